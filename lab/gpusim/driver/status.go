@@ -1,0 +1,35 @@
+package driver
+
+// Status is a snapshot of the driver, as `lab gpu NODE status` prints it.
+type Status struct {
+	// DriverVersion is that of the loaded module, and empty when none is loaded.
+	DriverVersion string `json:"driverVersion"`
+	// LibraryVersion is that of the installed libraries, and empty when there are none.
+	LibraryVersion string      `json:"libraryVersion"`
+	UVMLoaded      bool        `json:"uvmLoaded"`
+	GPUs           []GPUStatus `json:"gpus"`
+}
+
+// GPUStatus is the state of one GPU.
+type GPUStatus struct {
+	// Index is the GPU's place in PCI address order.
+	Index int    `json:"index"`
+	UUID  string `json:"uuid"`
+	// PCIAddress is in sysfs form, such as 0000:1a:00.0.
+	PCIAddress string `json:"pciAddress"`
+	Minor      int    `json:"minor"`
+	// NUMANode is -1 on a machine without NUMA.
+	NUMANode int `json:"numaNode"`
+	// OpenHandles counts the NVML and CUDA instances that hold the GPU open.
+	OpenHandles int `json:"openHandles"`
+	// Contexts counts the live CUDA contexts, and ContextsCreated all since boot.
+	Contexts        int `json:"contexts"`
+	ContextsCreated int `json:"contextsCreated"`
+	// MemoryUsedBytes leaves out the memory that the driver reserves.
+	MemoryUsedBytes uint64 `json:"memoryUsedBytes"`
+	ComputeMode     string `json:"computeMode"`
+	// Faults names the injected conditions: lost, hang, slow, oom and corrupt.
+	Faults []string `json:"faults,omitempty"`
+	// BlockedCalls counts the calls that are waiting on a hung or slow GPU.
+	BlockedCalls int `json:"blockedCalls"`
+}

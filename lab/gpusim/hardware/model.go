@@ -1,0 +1,53 @@
+// Package hardware describes the simulated machines: GPU models and where the
+// cards sit on the PCI bus. It holds facts only; package driver holds behavior.
+package hardware
+
+// MiB is the number of bytes in a mebibyte.
+const MiB = 1 << 20
+
+// Interconnect says how the GPUs of one model reach each other besides PCIe.
+type Interconnect int
+
+// The interconnects.
+const (
+	PCIeOnly Interconnect = iota
+	NVLinkBridge
+	NVSwitch
+)
+
+// Model holds what all cards of one product have in common.
+type Model struct {
+	Name        string
+	MachineName string // DMI product name of a server that carries these cards
+	DeviceID    uint16
+	SubsystemID uint16
+	VBIOS       string
+
+	Architecture               int // an NVML_DEVICE_ARCH_* value
+	ComputeMajor, ComputeMinor int
+	MIGCapable                 bool
+	Interconnect               Interconnect
+	NVLinks                    int
+
+	MemoryBytes   uint64
+	ReservedBytes uint64 // kept by the driver and firmware
+	ContextBytes  uint64 // the cost of an empty CUDA context
+}
+
+var models = map[string]Model{
+	"T4": {
+		Name: "Tesla T4", MachineName: "Lab Server T", DeviceID: 0x1eb8, SubsystemID: 0x12a2, VBIOS: "90.04.96.00.02",
+		Architecture: 6, ComputeMajor: 7, ComputeMinor: 5,
+		MemoryBytes: 15360 * MiB, ReservedBytes: 447 * MiB, ContextBytes: 102 * MiB,
+	},
+	"A100": {
+		Name: "NVIDIA A100 80GB PCIe", MachineName: "Lab Server A", DeviceID: 0x20b5, SubsystemID: 0x1533, VBIOS: "92.00.A0.00.05",
+		Architecture: 7, ComputeMajor: 8, ComputeMinor: 0, MIGCapable: true, Interconnect: NVLinkBridge, NVLinks: 12,
+		MemoryBytes: 81920 * MiB, ReservedBytes: 767 * MiB, ContextBytes: 416 * MiB,
+	},
+	"H100": {
+		Name: "NVIDIA H100 80GB HBM3", MachineName: "Lab Server H", DeviceID: 0x2330, SubsystemID: 0x16c1, VBIOS: "96.00.99.00.01",
+		Architecture: 9, ComputeMajor: 9, ComputeMinor: 0, MIGCapable: true, Interconnect: NVSwitch, NVLinks: 18,
+		MemoryBytes: 81559 * MiB, ReservedBytes: 480 * MiB, ContextBytes: 527 * MiB,
+	},
+}
