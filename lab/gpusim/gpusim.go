@@ -2,12 +2,12 @@ package gpusim
 
 import (
 	"context"
-	"errors"
-	"io"
-	"net"
+	"net/netip"
+	"path/filepath"
 
 	"github.com/gpuwright/gpuwright/lab/gpusim/driver"
 	"github.com/gpuwright/gpuwright/lab/gpusim/hardware"
+	"github.com/gpuwright/gpuwright/lab/gpusim/userspace"
 )
 
 const (
@@ -34,53 +34,24 @@ func ParseHardware(text string) (Hardware, error) { return hardware.ParseSpec(te
 
 // Artifacts locates the compiled programs and libraries.
 type Artifacts struct {
-	// CacheDir is the directory that was given to [Build].
+	// CacheDir is where other driver versions are built when a command asks for them.
 	CacheDir string `json:"cacheDir"`
 	// Dir holds the build for [DefaultDriverVersion].
 	Dir string `json:"dir"`
 }
 
 // CUDACheck returns the path of cuda-check, a workload for images that have glibc.
-func (a Artifacts) CUDACheck() string { return a.Dir + "/cuda-check" }
+func (a Artifacts) CUDACheck() string { return filepath.Join(a.Dir, userspace.CUDACheck) }
 
 // Build compiles the libraries and programs with gcc, unless cacheDir has them already.
 func Build(ctx context.Context, cacheDir string) (Artifacts, error) {
-	return Artifacts{}, errors.ErrUnsupported
+	dir, err := buildDriver(ctx, cacheDir, DefaultDriverVersion)
+	if err != nil {
+		return Artifacts{}, err
+	}
+	return Artifacts{CacheDir: filepath.Dir(dir), Dir: dir}, nil
 }
 
-// Config describes a node to [Create].
-type Config struct {
-	// Name seeds the UUIDs and serial numbers, so it must differ between nodes.
-	Name     string   `json:"name"`
-	Hardware Hardware `json:"hardware"`
-	// HostDriver has the first boot install [DefaultDriverVersion] into the node's root.
-	HostDriver bool `json:"hostDriver"`
-	// Lib64 puts the libraries in /usr/lib64, as on RHEL, and not in Ubuntu's multiarch directory.
-	Lib64     bool      `json:"lib64"`
-	Artifacts Artifacts `json:"artifacts"`
-}
-
-// Create records a new node's hardware in stateDir, which it makes. The
-// directory belongs to this package and must outlive the node's reboots.
-func Create(stateDir string, config Config) error { return errors.ErrUnsupported }
-
-// Boot mounts the simulated hardware under root and makes its device nodes.
-// Call it at each boot in the node's private mount namespace, after the root
-// and its /proc, /sys and /dev are mounted and before pivot_root.
-func Boot(ctx context.Context, stateDir, root string) error { return errors.ErrUnsupported }
-
-// Serve acts as the node's kernel driver for one boot, until ctx ends, and
-// closes the listener. Root is the running node's root as the caller sees it:
-// /proc/PID/root of the node's PID 1. Serve may start before [Boot] has run.
-func Serve(ctx context.Context, stateDir, root string, listener net.Listener) error {
-	return errors.ErrUnsupported
-}
-
-// ControlUsage lists the commands that [Control] takes.
-const ControlUsage = ``
-
-// Control runs the words after `lab gpu NODE` against a running node and writes
-// any output to out. It works from any network namespace.
-func Control(ctx context.Context, stateDir string, words []string, out io.Writer) error {
-	return errors.ErrUnsupported
+func buildDriver(ctx context.Context, cacheDir string, version userspace.Version) (string, error) {
+	return userspace.Build(ctx, cacheDir, version, netip.MustParseAddrPort(Address))
 }

@@ -1,0 +1,170 @@
+package driver
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gpuwright/gpuwright/lab/gpusim/hardware"
+)
+
+// call is a request about one GPU. Its methods run with Driver.mu held.
+type call struct {
+	driver    *Driver
+	session   *session
+	gpu       *gpu
+	arguments []uint64
+}
+
+var gpuCalls = map[string]struct {
+	arguments int
+	// cached calls are answered from the driver's tables and never wait on the card.
+	cached bool
+	run    func(call) (fields, error)
+}{
+	"identify":        {cached: true, run: call.identify},
+	"describe":        {run: call.describe},
+	"processes":       {run: call.processes},
+	"nvlink":          {arguments: 1, run: call.nvlink},   // LINK
+	"distance":        {arguments: 1, run: call.distance}, // GPU
+	"create-context":  {run: call.createContext},
+	"destroy-context": {arguments: 1, run: call.destroyContext}, // CONTEXT
+	"execute":         {arguments: 1, run: call.execute},        // CONTEXT
+	"allocate":        {arguments: 2, run: call.allocate},       // CONTEXT BYTES
+	"free":            {arguments: 2, run: call.free},           // CONTEXT ALLOCATION
+}
+
+func (d *Driver) callGPU(verb string, words []string) (fields, error) {
+	kind, known := gpuCalls[verb]
+	numbers, err := parseNumbers(words)
+	if !known || err != nil || len(numbers) != 2+kind.arguments {
+		return nil, errInvalid
+	}
+	s := d.sessions[numbers[0]]
+	if s == nil {
+		return nil, errInvalid
+	}
+	g, err := s.gpu(numbers[1])
+	if err != nil {
+		return nil, err
+	}
+	if !kind.cached {
+		if err := d.reach(s, g); err != nil {
+			return nil, err
+		}
+	}
+	return kind.run(call{driver: d, session: s, gpu: g, arguments: numbers[2:]})
+}
+
+func pciFields(device *hardware.PCIDevice) fields {
+	return fields{
+		"bus": device.Address.Bus, "slot": device.Address.Slot,
+		"deviceId":    uint32(device.Device)<<16 | uint32(device.Vendor),
+		"subsystemId": uint32(device.Subsystem)<<16 | uint32(device.Vendor),
+	}
+}
+
+func (c call) identify() (fields, error) {
+	reply := pciFields(c.gpu.PCIDevice)
+	reply["uuid"] = c.gpu.UUID
+	return reply, nil
+}
+
+func (c call) describe() (fields, error) {
+	g, model := c.gpu, c.gpu.model
+	reply := pciFields(g.PCIDevice)
+	reply["uuid"], reply["serial"] = g.UUID, g.Serial
+	reply["name"], reply["vbios"] = model.Name, model.VBIOS
+	reply["minor"] = c.driver.state.Minors[g.index]
+	reply["architecture"] = model.Architecture
+	reply["computeMajor"], reply["computeMinor"] = model.ComputeMajor, model.ComputeMinor
+	reply["computeMode"] = int(g.conditions.ComputeMode)
+	reply["migCapable"], reply["fabric"] = model.MIGCapable, model.Interconnect == hardware.NVSwitch
+	reply["total"], reply["reserved"] = model.MemoryBytes, model.ReservedBytes
+	reply["used"], reply["free"] = g.usedBytes(), g.freeBytes()
+	return reply, nil
+}
+
+func (c call) processes() (fields, error) {
+	var owners []*session
+	used := map[*session]uint64{}
+	for _, context := range c.gpu.contexts {
+		if used[context.owner] == 0 {
+			owners = append(owners, context.owner)
+		}
+		used[context.owner] += c.gpu.bytesOf(context)
+	}
+	reply := fields{"count": len(owners)}
+	for i, owner := range owners {
+		reply[fmt.Sprint("pid", i)], reply[fmt.Sprint("used", i)] = owner.pid, used[owner]
+	}
+	return reply, nil
+}
+
+func (c call) nvlink() (fields, error) {
+	link := c.arguments[0]
+	switch {
+	case c.gpu.model.NVLinks == 0:
+		return nil, errUnsupported
+	case link >= uint64(c.gpu.model.NVLinks):
+		return nil, errInvalid
+	case len(c.gpu.Links) == 0:
+		return fields{"active": false}, nil
+	}
+	reply := pciFields(c.gpu.Links[link])
+	reply["active"], reply["switch"] = true, c.gpu.model.Interconnect == hardware.NVSwitch
+	return reply, nil
+}
+
+func (c call) distance() (fields, error) {
+	other, err := c.session.gpu(c.arguments[0])
+	if err != nil {
+		return nil, err
+	}
+	if other == c.gpu {
+		return nil, errUnsupported
+	}
+	if err := c.driver.reach(c.session, other); err != nil {
+		return nil, err
+	}
+	return fields{"level": int(c.gpu.DistanceTo(other.GPU))}, nil
+}
+
+func (c call) createContext() (fields, error) {
+	id := c.driver.newID()
+	return fields{"context": id}, c.gpu.createContext(id, c.session)
+}
+
+func (c call) context() (*cudaContext, error) { return c.gpu.findContext(c.arguments[0], c.session) }
+
+func (c call) destroyContext() (fields, error) {
+	context, err := c.context()
+	c.gpu.contexts = slices.DeleteFunc(c.gpu.contexts, func(other *cudaContext) bool { return other == context })
+	return nil, err
+}
+
+// execute stands for any work on the card: a copy, a fill or a synchronization.
+func (c call) execute() (fields, error) {
+	_, err := c.context()
+	return fields{"corrupt": c.gpu.conditions.Corrupt}, err
+}
+
+func (c call) allocate() (fields, error) {
+	context, err := c.context()
+	if err != nil {
+		return nil, err
+	}
+	id := c.driver.newID()
+	return fields{"allocation": id}, c.gpu.allocate(context, id, c.arguments[1])
+}
+
+func (c call) free() (fields, error) {
+	context, err := c.context()
+	if err != nil {
+		return nil, err
+	}
+	if context.allocations[c.arguments[1]] == 0 {
+		return nil, errInvalid
+	}
+	delete(context.allocations, c.arguments[1])
+	return fields{}, nil
+}

@@ -1,0 +1,147 @@
+// Package driver is the simulated kernel driver: the state of one node's GPUs
+// during one boot, and the server through which the C libraries reach it.
+package driver
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/gpuwright/gpuwright/lab/gpusim/hardware"
+)
+
+// State is the part of the driver that shows in the node's files.
+type State struct {
+	// LibraryVersion is the installed driver, and empty when there is none.
+	LibraryVersion string `json:"libraryVersion"`
+	// Minors holds each GPU's device minor, in PCI address order.
+	Minors []int `json:"minors"`
+	// ModuleVersion is the loaded module, and empty when there is none.
+	ModuleVersion string `json:"-"`
+	UVMLoaded     bool   `json:"-"`
+}
+
+// NewState returns the state of a machine that has never booted. Minors follow
+// the order in which the kernel probes cards, which is often not PCI order.
+func NewState(gpus int, libraryVersion string) State {
+	return State{LibraryVersion: libraryVersion, Minors: make([]int, gpus)}.withMinorsFrom((gpus + 1) / 2)
+}
+
+func (s State) withMinorsFrom(first int) State {
+	s.Minors = slices.Clone(s.Minors)
+	for i := range s.Minors {
+		s.Minors[i] = (first + i) % len(s.Minors)
+	}
+	return s
+}
+
+// Booted returns the state right after a boot. As on a headless host, nothing has loaded nvidia_uvm.
+func (s State) Booted() State {
+	s.UVMLoaded = false
+	return s.withModuleReloaded()
+}
+
+func (s State) withModuleReloaded() State {
+	if len(s.Minors) > 0 { // The module refuses to load without a GPU.
+		s.ModuleVersion = s.LibraryVersion
+	}
+	return s
+}
+
+// Driver is safe for concurrent use.
+type Driver struct {
+	machine *hardware.Machine
+	majors  Majors
+	publish func(before, after State) error
+
+	mu       sync.Mutex
+	state    State
+	gpus     []*gpu
+	sessions map[uint64]*session
+	lastID   uint64 // of sessions, contexts and allocations
+}
+
+// New returns a driver in the given state. A change of state takes effect only
+// once publish has succeeded, so that the node's files never lag behind the driver.
+func New(machine *hardware.Machine, majors Majors, state State, publish func(before, after State) error) *Driver {
+	d := &Driver{machine: machine, majors: majors, state: state, publish: publish, sessions: map[uint64]*session{}}
+	for index, card := range machine.GPUs {
+		d.gpus = append(d.gpus, &gpu{GPU: card, index: index, model: machine.Model, changed: make(chan struct{})})
+	}
+	return d
+}
+
+func (d *Driver) newID() uint64 {
+	d.lastID++
+	return d.lastID
+}
+
+func (d *Driver) setState(next State) error {
+	if err := d.publish(d.state, next); err != nil {
+		return err
+	}
+	d.state = next
+	return nil
+}
+
+// Renumber gives each GPU the next minor, as a reload of the driver may.
+func (d *Driver) Renumber() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if len(d.gpus) < 2 {
+		return fmt.Errorf("cannot rotate the minors of %d GPUs: use a node with two or more", len(d.gpus))
+	}
+	return d.setState(d.state.withMinorsFrom(d.state.Minors[0] + 1))
+}
+
+// SetVersion records that another version of the driver is installed. Without
+// reload, the old module stays until the next boot and refuses the new libraries.
+func (d *Driver) SetVersion(version string, reload bool) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	next := d.state
+	next.LibraryVersion = version
+	if reload {
+		next = next.withModuleReloaded()
+	}
+	return d.setState(next)
+}
+
+// loadModule does the work of modprobe. The name has underscores, not dashes.
+func (d *Driver) loadModule(name string) error {
+	next := d.state
+	switch {
+	case next.LibraryVersion == "" || !slices.Contains([]string{"nvidia", "nvidia_uvm", "nvidia_modeset", "nvidia_drm"}, name):
+		return errNotFound
+	case len(d.gpus) == 0:
+		return errNoDevice
+	case next.ModuleVersion == "":
+		next = next.withModuleReloaded()
+	}
+	next.UVMLoaded = next.UVMLoaded || name == "nvidia_uvm"
+	return d.setState(next)
+}
+
+// Status returns a snapshot. It never waits on a hung GPU.
+func (d *Driver) Status() Status {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	status := Status{
+		DriverVersion: d.state.ModuleVersion, LibraryVersion: d.state.LibraryVersion, UVMLoaded: d.state.UVMLoaded,
+		GPUs: []GPUStatus{},
+	}
+	for _, g := range d.gpus {
+		handles := 0
+		for _, s := range d.sessions {
+			if s.attached[g] {
+				handles++
+			}
+		}
+		status.GPUs = append(status.GPUs, GPUStatus{
+			Index: g.index, UUID: g.UUID, PCIAddress: g.Address.String(), Minor: d.state.Minors[g.index], NUMANode: g.NUMANode,
+			OpenHandles: handles, Contexts: len(g.contexts), ContextsCreated: g.contextsCreated, MemoryUsedBytes: g.usedBytes(),
+			ComputeMode: g.conditions.ComputeMode.String(), Faults: g.conditions.faults(), BlockedCalls: g.blockedCalls,
+		})
+	}
+	return status
+}

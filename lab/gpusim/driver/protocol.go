@@ -1,0 +1,116 @@
+package driver
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// The protocol is one line each way; userspace/csrc/client.c is the other end.
+//
+//	request:  VERB ARGUMENT...               separated by spaces
+//	reply:    ok KEY=VALUE... | REFUSAL      separated by tabs
+//
+// These requests stand alone:
+//
+//	majors                      the device majors, if a module is loaded
+//	load MODULE                 modprobe
+//	open VERSION PID MINORS     starts a session that lasts as long as the connection
+//	close                       ends it sooner
+//
+// The others are in gpuCalls and have the form VERB SESSION GPU NUMBER..., where
+// GPU is an index among the session's GPUs. They travel on other connections
+// than the one that opened the session, so that a call stuck on one GPU delays
+// neither other threads nor the news that its process has died.
+
+// refusal is an error that each library translates into a code of its own API.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+
+const (
+	errInvalid     refusal = "invalid"
+	errUnsupported refusal = "unsupported"
+	errNotFound    refusal = "not-found"
+	errNotLoaded   refusal = "not-loaded"
+	errMismatch    refusal = "mismatch"
+	errNoDevice    refusal = "no-device"
+	errLost        refusal = "lost"
+	errBusy        refusal = "busy"
+	errNoMemory    refusal = "no-memory"
+	errNoContext   refusal = "no-context"
+)
+
+// fields is the content of a reply.
+type fields map[string]any
+
+func formatReply(reply fields, err error) string {
+	if r, ok := errors.AsType[refusal](err); ok {
+		return string(r)
+	}
+	if err != nil {
+		return "failed\tcause=" + strings.Join(strings.Fields(err.Error()), " ")
+	}
+	words := []string{"ok"}
+	for _, key := range slices.Sorted(maps.Keys(reply)) {
+		words = append(words, fmt.Sprintf("%s=%v", key, reply[key]))
+	}
+	return strings.Join(words, "\t")
+}
+
+func parseNumbers(words []string) ([]uint64, error) {
+	numbers := make([]uint64, len(words))
+	for i, word := range words {
+		var err error
+		if numbers[i], err = strconv.ParseUint(word, 10, 64); err != nil {
+			return nil, errInvalid
+		}
+	}
+	return numbers, nil
+}
+
+// connection is the driver's side of one client socket.
+type connection struct {
+	driver  *Driver
+	session *session
+}
+
+// answer returns the reply to one request.
+func (c *connection) answer(request string) string {
+	c.driver.mu.Lock()
+	defer c.driver.mu.Unlock()
+	verb, arguments, _ := strings.Cut(request, " ")
+	return formatReply(c.dispatch(verb, strings.Fields(arguments)))
+}
+
+func (c *connection) dispatch(verb string, arguments []string) (fields, error) {
+	d := c.driver
+	switch {
+	case verb == "majors" && d.state.ModuleVersion == "":
+		return nil, errNotLoaded
+	case verb == "majors":
+		return fields{"nvidia": d.majors.NVIDIA, "uvm": d.majors.UVM, "uvmLoaded": d.state.UVMLoaded}, nil
+	case verb == "load" && len(arguments) == 1:
+		return nil, d.loadModule(strings.ReplaceAll(arguments[0], "-", "_"))
+	case verb == "open" && len(arguments) == 3 && c.session == nil:
+		numbers, err := parseNumbers(arguments[1:])
+		if err != nil {
+			return nil, err
+		}
+		if c.session, err = d.openSession(arguments[0], numbers[0], numbers[1]); err != nil {
+			return nil, err
+		}
+		return fields{"session": c.session.id, "gpus": len(c.session.gpus)}, nil
+	case verb == "close":
+		if c.session != nil {
+			d.closeSession(c.session)
+			c.session = nil
+		}
+		return fields{}, nil
+	default:
+		return d.callGPU(verb, arguments)
+	}
+}

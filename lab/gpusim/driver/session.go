@@ -1,0 +1,49 @@
+package driver
+
+import "slices"
+
+// session is one initialized instance of NVML or CUDA in some process.
+type session struct {
+	id  uint64
+	pid uint64
+	// gpus are those whose nodes the process could open, in PCI address order.
+	// As with open files, a later change of minors or device rules leaves them be.
+	gpus     []*gpu
+	attached map[*gpu]bool
+	closed   chan struct{}
+}
+
+// openSession admits a library. Bit N of minors says that it could open /dev/nvidiaN.
+func (d *Driver) openSession(libraryVersion string, pid, minors uint64) (*session, error) {
+	switch d.state.ModuleVersion {
+	case "":
+		return nil, errNotLoaded
+	case libraryVersion:
+	default:
+		return nil, errMismatch
+	}
+	s := &session{id: d.newID(), pid: pid, attached: map[*gpu]bool{}, closed: make(chan struct{})}
+	for _, g := range d.gpus {
+		if minors&(1<<d.state.Minors[g.index]) != 0 {
+			s.gpus = append(s.gpus, g)
+		}
+	}
+	d.sessions[s.id] = s
+	return s, nil
+}
+
+// closeSession releases all that a session holds, even on a hung GPU.
+func (d *Driver) closeSession(s *session) {
+	for _, g := range s.gpus {
+		g.contexts = slices.DeleteFunc(g.contexts, func(c *cudaContext) bool { return c.owner == s })
+	}
+	delete(d.sessions, s.id)
+	close(s.closed)
+}
+
+func (s *session) gpu(index uint64) (*gpu, error) {
+	if index >= uint64(len(s.gpus)) {
+		return nil, errInvalid
+	}
+	return s.gpus[index], nil
+}

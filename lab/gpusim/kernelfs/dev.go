@@ -1,0 +1,100 @@
+package kernelfs
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gpuwright/gpuwright/lab/gpusim/driver"
+	"github.com/gpuwright/gpuwright/lab/gpusim/filetree"
+)
+
+const (
+	controlMinor = 255
+	modesetMinor = 254
+	videoGroup   = 44
+)
+
+type deviceNode struct {
+	path         string
+	major, minor uint32
+	mode         fs.FileMode
+	group        int
+}
+
+type drmNode struct {
+	name, kind string
+	minor      uint32
+}
+
+// drmNodes returns a GPU's DRM devices. The BMC's VGA adapter has taken card0.
+func drmNodes(index int) []drmNode {
+	card, render := uint32(1+index), uint32(128+index)
+	return []drmNode{{fmt.Sprint("card", card), "card", card}, {fmt.Sprint("renderD", render), "render", render}}
+}
+
+// deviceNodes leaves out /dev/nvidia-uvm, which no module makes: nvidia-modprobe does.
+func (f FS) deviceNodes(state driver.State) (nodes []deviceNode, links filetree.Tree) {
+	add := func(name string, major, minor uint32, mode fs.FileMode) {
+		nodes = append(nodes, deviceNode{path: "dev/" + name, major: major, minor: minor, mode: mode})
+	}
+	add("nvidiactl", f.Majors.NVIDIA, controlMinor, 0o666)
+	add("nvidia-modeset", f.Majors.NVIDIA, modesetMinor, 0o666)
+	for _, capability := range migCapabilities {
+		add(fmt.Sprint("nvidia-caps/nvidia-cap", capability.minor), f.Majors.Caps, capability.minor, fs.FileMode(capability.mode))
+	}
+	for n := range f.Machine.NVSwitches {
+		add(fmt.Sprint("nvidia-nvswitch", n), f.Majors.NVSwitch, uint32(n), 0o666)
+	}
+	if len(f.Machine.NVSwitches) > 0 {
+		add("nvidia-nvswitchctl", f.Majors.NVSwitch, controlMinor, 0o666)
+	}
+	links = filetree.Tree{}
+	for index, gpu := range f.Machine.GPUs {
+		add(fmt.Sprint("nvidia", state.Minors[index]), f.Majors.NVIDIA, uint32(state.Minors[index]), 0o666)
+		for _, drm := range drmNodes(index) {
+			nodes = append(nodes, deviceNode{"dev/dri/" + drm.name, f.Majors.DRM, drm.minor, 0o660, videoGroup})
+			links.Link(fmt.Sprintf("dev/dri/by-path/pci-%s-%s", gpu.Address, drm.kind), "dev/dri/"+drm.name)
+		}
+	}
+	return nodes, links
+}
+
+// MakeDeviceNodes makes the loaded module's nodes below root, replacing any that exist.
+func (f FS) MakeDeviceNodes(root string, state driver.State) (err error) {
+	if state.ModuleVersion == "" {
+		return nil
+	}
+	dir, err := os.OpenRoot(root)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, dir.Close()) }()
+	nodes, links := f.deviceNodes(state)
+	for _, node := range nodes {
+		if err := node.make(dir); err != nil {
+			return fmt.Errorf("make /%s (the lab needs root): %w", node.path, err)
+		}
+	}
+	return filetree.Apply(dir, nil, links)
+}
+
+func (n deviceNode) make(root *os.Root) error {
+	if err := root.MkdirAll(path.Dir(n.path), 0o755); err != nil {
+		return err
+	}
+	parent, err := root.Open(path.Dir(n.path))
+	if err != nil {
+		return err
+	}
+	staged := path.Join(path.Dir(n.path), ".staged")
+	err = unix.Mknodat(int(parent.Fd()), path.Base(staged), unix.S_IFCHR, int(unix.Mkdev(n.major, n.minor)))
+	if err := errors.Join(err, parent.Close()); err != nil {
+		return err
+	}
+	return errors.Join(root.Chmod(staged, n.mode), root.Chown(staged, 0, n.group), root.Rename(staged, n.path))
+}

@@ -1,0 +1,114 @@
+package kernelfs
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gpuwright/gpuwright/lab/gpusim/driver"
+	"github.com/gpuwright/gpuwright/lab/gpusim/filetree"
+)
+
+const versionFormat = `NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  %s  Release Build  (builder@lab)  ` + `
+GCC version:  gcc version 13.3.0 (GCC) ` + "\n"
+
+const params = `ResmanDebugLevel: 4294967295
+ModifyDeviceFiles: 1
+DeviceFileUID: 0
+DeviceFileGID: 0
+DeviceFileMode: 438
+NvLinkDisable: 0
+RmProfilingAdminOnly: 1
+EnableGpuFirmware: 18
+RegistryDwords: ""
+ExcludedGpus: ""
+`
+
+const informationFormat = "Model: \t\t %s\n" +
+	"IRQ:   \t\t %d\n" +
+	"GPU UUID: \t %s\n" +
+	"Video BIOS: \t %s\n" +
+	"Bus Type: \t PCIe\n" +
+	"DMA Size: \t 47 bits\n" +
+	"DMA Mask: \t 0x7fffffffffff\n" +
+	"Bus Location: \t %s\n" +
+	"Device Minor: \t %d\n" +
+	"GPU Firmware: \t %s\n" +
+	"GPU Excluded:\t No\n"
+
+// migCapabilities are the capabilities that exist while no GPU is in MIG mode.
+var migCapabilities = []struct {
+	name        string
+	minor, mode uint32
+}{{"config", 1, 0o400}, {"monitor", 2, 0o444}}
+
+func (f FS) addProcDriver(tree filetree.Tree, state driver.State) {
+	if state.ModuleVersion == "" {
+		return
+	}
+	const dir = "proc/driver/nvidia"
+	tree.File(dir+"/version", fmt.Sprintf(versionFormat, state.ModuleVersion))
+	tree.File(dir+"/params", params)
+	for index, gpu := range f.Machine.GPUs {
+		const firstIRQ = 41
+		tree.File(fmt.Sprintf("%s/gpus/%s/information", dir, gpu.Address), fmt.Sprintf(informationFormat,
+			f.Machine.Model.Name, firstIRQ+index, gpu.UUID, strings.ToLower(f.Machine.Model.VBIOS),
+			gpu.Address, state.Minors[index], state.ModuleVersion))
+	}
+	for _, capability := range migCapabilities {
+		tree.File(dir+"/capabilities/mig/"+capability.name,
+			fmt.Sprintf("DeviceFileMinor: %d\nDeviceFileMode: %d\nDeviceFileModify: 1\n", capability.minor, capability.mode))
+	}
+	tree.File("proc/driver/nvidia-caps/mig-minors", migMinors())
+}
+
+// migMinors returns the driver's fixed table, which lists every instance that could ever exist.
+func migMinors() string {
+	const gpus, gpuInstances, computeInstances = 32, 15, 8
+	var table strings.Builder
+	minor := 0
+	add := func(name string) {
+		minor++
+		fmt.Fprintln(&table, name, minor)
+	}
+	for _, capability := range migCapabilities {
+		add(capability.name)
+	}
+	for gpu := range gpus {
+		for gi := range gpuInstances {
+			add(fmt.Sprintf("gpu%d/gi%d/access", gpu, gi))
+			for ci := range computeInstances {
+				add(fmt.Sprintf("gpu%d/gi%d/ci%d/access", gpu, gi, ci))
+			}
+		}
+	}
+	return table.String()
+}
+
+// procDevices lists the kernel's fixed majors, in which systemd looks up
+// DeviceAllow=char-pts and the like, and those of the loaded modules.
+func (f FS) procDevices(state driver.State) string {
+	type device struct {
+		major uint32
+		name  string
+	}
+	devices := []device{
+		{1, "mem"}, {4, "tty"}, {5, "/dev/tty"}, {5, "/dev/console"}, {5, "/dev/ptmx"}, {10, "misc"}, {128, "ptm"}, {136, "pts"},
+	}
+	if m := f.Majors; state.ModuleVersion != "" {
+		devices = append(devices,
+			device{m.NVIDIA, "nvidia"}, device{m.NVIDIA, "nvidia-modeset"}, device{m.NVIDIA, "nvidiactl"},
+			device{m.Caps, "nvidia-caps"}, device{m.NVSwitch, "nvidia-nvswitch"}, device{m.DRM, "drm"})
+	}
+	if state.UVMLoaded {
+		devices = append(devices, device{f.Majors.UVM, "nvidia-uvm"})
+	}
+	slices.SortStableFunc(devices, func(a, b device) int { return cmp.Compare(a.major, b.major) })
+
+	var list strings.Builder
+	for _, d := range devices {
+		fmt.Fprintf(&list, "%3d %s\n", d.major, d.name)
+	}
+	return "Character devices:\n" + list.String() + "\nBlock devices:\n  7 loop\n259 blkext\n"
+}

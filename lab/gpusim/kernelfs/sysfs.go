@@ -1,0 +1,80 @@
+package kernelfs
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/gpuwright/gpuwright/lab/gpusim/driver"
+	"github.com/gpuwright/gpuwright/lab/gpusim/filetree"
+	"github.com/gpuwright/gpuwright/lab/gpusim/hardware"
+)
+
+func (f FS) addSysfs(tree filetree.Tree, state driver.State) {
+	tree.File("sys/class/dmi/id/sys_vendor", "gpuwright\n")
+	tree.File("sys/class/dmi/id/product_name", f.Machine.ProductName+"\n")
+	tree.File("sys/class/dmi/id/product_uuid", f.Machine.ProductUUID+"\n")
+
+	loaded := state.ModuleVersion != ""
+	for _, device := range f.Machine.Devices {
+		addPCIDevice(tree, device, device.Driver != "" && (loaded || device.Vendor != hardware.VendorNVIDIA))
+	}
+	if !loaded {
+		return
+	}
+	for index, gpu := range f.Machine.GPUs {
+		for _, node := range drmNodes(index) {
+			dir := deviceDir(gpu.PCIDevice) + "/drm/" + node.name
+			tree.File(dir+"/dev", fmt.Sprintf("%d:%d\n", f.Majors.DRM, node.minor))
+			tree.Link("sys/class/drm/"+node.name, dir)
+		}
+	}
+	modules := []string{"nvidia", "nvidia_modeset", "nvidia_drm"}
+	if state.UVMLoaded {
+		modules = append(modules, "nvidia_uvm")
+	}
+	for _, module := range modules {
+		tree.File("sys/module/"+module+"/version", state.ModuleVersion+"\n")
+		tree.File("sys/module/"+module+"/initstate", "live\n")
+	}
+}
+
+func deviceDir(device *hardware.PCIDevice) string {
+	if device.Parent == nil {
+		return fmt.Sprintf("sys/devices/pci0000:%02x/%s", device.Address.Bus, device.Address)
+	}
+	return deviceDir(device.Parent) + "/" + device.Address.String()
+}
+
+func addPCIDevice(tree filetree.Tree, d *hardware.PCIDevice, bound bool) {
+	dir := deviceDir(d)
+	modalias := fmt.Sprintf("pci:v%08Xd%08Xsv%08Xsd%08Xbc%02Xsc%02Xi%02X",
+		d.Vendor, d.Device, d.Vendor, d.Subsystem, d.Class>>16, d.Class>>8&0xff, d.Class&0xff)
+	uevent := []string{
+		fmt.Sprintf("PCI_CLASS=%04X", d.Class),
+		fmt.Sprintf("PCI_ID=%04X:%04X", d.Vendor, d.Device),
+		fmt.Sprintf("PCI_SUBSYS_ID=%04X:%04X", d.Vendor, d.Subsystem),
+		"PCI_SLOT_NAME=" + d.Address.String(),
+		"MODALIAS=" + modalias,
+	}
+	if bound {
+		driverDir := "sys/bus/pci/drivers/" + d.Driver
+		tree.Link(dir+"/driver", driverDir)
+		tree.Link(driverDir+"/"+d.Address.String(), dir)
+		uevent = append([]string{"DRIVER=" + d.Driver}, uevent...)
+	}
+	for name, value := range map[string]string{
+		"vendor":           fmt.Sprintf("0x%04x", d.Vendor),
+		"device":           fmt.Sprintf("0x%04x", d.Device),
+		"subsystem_vendor": fmt.Sprintf("0x%04x", d.Vendor),
+		"subsystem_device": fmt.Sprintf("0x%04x", d.Subsystem),
+		"class":            fmt.Sprintf("0x%06x", d.Class),
+		"revision":         "0xa1",
+		"numa_node":        fmt.Sprint(d.NUMANode),
+		"modalias":         modalias,
+		"uevent":           strings.Join(uevent, "\n"),
+	} {
+		tree.File(dir+"/"+name, value+"\n")
+	}
+	tree.Link(dir+"/subsystem", "sys/bus/pci")
+	tree.Link("sys/bus/pci/devices/"+d.Address.String(), dir)
+}

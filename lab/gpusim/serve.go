@@ -1,0 +1,155 @@
+package gpusim
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gpuwright/gpuwright/lab/gpusim/driver"
+	"github.com/gpuwright/gpuwright/lab/gpusim/kernelfs"
+	"github.com/gpuwright/gpuwright/lab/gpusim/userspace"
+)
+
+// server ties a node's driver to its files for one boot.
+type server struct {
+	node   node
+	root   string
+	kernel kernelfs.FS
+	driver *driver.Driver
+	// commands runs control commands one at a time.
+	commands sync.Mutex
+}
+
+// Serve acts as the node's kernel driver for one boot, until ctx ends, and
+// closes the listener. Root is the running node's root as the caller sees it:
+// /proc/PID/root of the node's PID 1. Serve may start before [Boot] has run.
+func Serve(ctx context.Context, stateDir, root string, listener net.Listener) error {
+	n, err := loadNode(stateDir)
+	if err != nil {
+		return errors.Join(err, listener.Close())
+	}
+	s := &server{node: n, root: root, kernel: n.kernel()}
+	s.driver = driver.New(s.kernel.Machine, n.Majors, n.State.Booted(), s.publish)
+
+	control, err := listenForCommands(ctx, n)
+	if err != nil {
+		return errors.Join(err, listener.Close())
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return acceptAll(ctx, listener, func(conn net.Conn) { s.driver.ServeConn(conn) }) })
+	group.Go(func() error { return acceptAll(ctx, control, func(conn net.Conn) { s.answerCommand(ctx, conn) }) })
+	return group.Wait()
+}
+
+// acceptAll closes the listener and all connections when it returns, which is without error when ctx ends.
+func acceptAll(ctx context.Context, listener net.Listener, handle func(net.Conn)) error {
+	var handlers sync.WaitGroup
+	defer handlers.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	context.AfterFunc(ctx, func() { _ = listener.Close() })
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			if ctx.Err() != nil {
+				return nil
+			}
+			return fmt.Errorf("simulated driver: %w", err)
+		}
+		handlers.Go(func() {
+			ctx, done := context.WithCancel(ctx)
+			defer done()
+			context.AfterFunc(ctx, func() { _ = conn.Close() })
+			handle(conn)
+		})
+	}
+}
+
+// publish carries a change in the driver over to the node's files and to the next boot.
+func (s *server) publish(before, after driver.State) error {
+	if before.ModuleVersion != after.ModuleVersion || !slices.Equal(before.Minors, after.Minors) {
+		if err := s.checkRoot(); err != nil {
+			return err
+		}
+		if err := s.kernel.MakeDeviceNodes(s.root, after); err != nil {
+			return err
+		}
+	}
+	if err := s.kernel.Update(before, after); err != nil {
+		return err
+	}
+	saved := s.node
+	saved.State = after
+	return saved.save()
+}
+
+// checkRoot guards every write below s.root, which is the host's own root until the node has pivoted.
+func (s *server) checkRoot() error {
+	if !s.kernel.MountedIn(s.root) {
+		return errors.New("the node has not finished booting: try again when it has")
+	}
+	return nil
+}
+
+func (s *server) answerCommand(ctx context.Context, conn net.Conn) {
+	var request controlRequest
+	err := json.NewDecoder(conn).Decode(&request)
+	if err == nil {
+		err = s.run(ctx, request)
+	}
+	reply := controlReply{Status: s.driver.Status()}
+	if err != nil {
+		reply.Error = err.Error()
+	}
+	// A client that has gone away needs no reply.
+	_ = json.NewEncoder(conn).Encode(reply)
+}
+
+func (s *server) run(ctx context.Context, request controlRequest) error {
+	cmd, err := parseCommand(request.Words)
+	if err != nil {
+		return err
+	}
+	s.commands.Lock()
+	defer s.commands.Unlock()
+	switch cmd := cmd.(type) {
+	case injectCommand:
+		return s.driver.Inject(cmd.index, cmd.change)
+	case renumberCommand:
+		return s.driver.Renumber()
+	case driverCommand:
+		if err := s.checkRoot(); err != nil {
+			return err
+		}
+		host := userspace.Host{Root: s.root, Lib64: s.node.Config.Lib64}
+		installed := userspace.Version(s.driver.Status().LibraryVersion)
+		if err := host.InstallDriver(ctx, request.BuiltDir, cmd.version, installed); err != nil {
+			return err
+		}
+		return s.driver.SetVersion(string(cmd.version), !cmd.librariesOnly)
+	default: // Every reply carries the status.
+		return nil
+	}
+}
+
+func listenForCommands(ctx context.Context, n node) (net.Listener, error) {
+	if err := os.RemoveAll(n.path(controlSocket)); err != nil {
+		return nil, err
+	}
+	listener, err := withSocketPath(n, func(path string) (net.Listener, error) {
+		return new(net.ListenConfig).Listen(ctx, "unix", path)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("listen for GPU commands: %w", err)
+	}
+	// The path that it would unlink is no longer valid.
+	listener.(*net.UnixListener).SetUnlinkOnClose(false)
+	return listener, nil
+}

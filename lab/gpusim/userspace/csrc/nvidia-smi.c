@@ -1,0 +1,227 @@
+// A stand-in for nvidia-smi. Like the real one, it prints its errors on standard output.
+#define NVML_NO_UNVERSIONED_FUNC_DEFS
+#include <nvml.h>
+
+#include <dlfcn.h>
+#include <getopt.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#define EXIT_OTHER_ERROR 255
+#define MAX_COLUMNS 32
+
+static void *libnvml;
+#define NVML(function) ((__typeof__(&function))dlsym(libnvml, #function))
+
+enum field { INDEX, UUID, NAME, SERIAL, BUS_ID, DRIVER, COMPUTE_CAP, COMPUTE_MODE, MIG_MODE, TOTAL, USED, FREE, FIELDS };
+
+static const struct {
+	const char *name, *alias, *unit;
+} fields[FIELDS] = {
+	[INDEX] = {.name = "index"},
+	[UUID] = {.name = "uuid", .alias = "gpu_uuid"},
+	[NAME] = {.name = "name", .alias = "gpu_name"},
+	[SERIAL] = {.name = "serial", .alias = "gpu_serial"},
+	[BUS_ID] = {.name = "pci.bus_id", .alias = "gpu_bus_id"},
+	[DRIVER] = {.name = "driver_version"},
+	[COMPUTE_CAP] = {.name = "compute_cap"},
+	[COMPUTE_MODE] = {.name = "compute_mode"},
+	[MIG_MODE] = {.name = "mig.mode.current"},
+	[TOTAL] = {.name = "memory.total", .unit = "MiB"},
+	[USED] = {.name = "memory.used", .unit = "MiB"},
+	[FREE] = {.name = "memory.free", .unit = "MiB"},
+};
+
+struct gpu {
+	char value[FIELDS][NVML_DEVICE_UUID_V2_BUFFER_SIZE];
+};
+
+struct request {
+	bool list, header, units;
+	enum field columns[MAX_COLUMNS];
+	int column_count;
+};
+
+// The documented exit codes are NVML's own numbers.
+static int exit_code(nvmlReturn_t result)
+{
+	return result <= NVML_ERROR_GPU_IS_LOST || result == NVML_ERROR_LIB_RM_VERSION_MISMATCH ? (int)result : EXIT_OTHER_ERROR;
+}
+
+static nvmlReturn_t read_gpu(unsigned index, struct gpu *gpu)
+{
+	const unsigned size = sizeof *gpu->value;
+	nvmlDevice_t device;
+	nvmlPciInfo_t pci;
+	nvmlMemory_v2_t memory = {.version = nvmlMemory_v2};
+	nvmlComputeMode_t mode;
+	int major, minor;
+	unsigned mig, pending_mig;
+	nvmlReturn_t result;
+	if ((result = NVML(nvmlDeviceGetHandleByIndex_v2)(index, &device)) ||
+	    (result = NVML(nvmlDeviceGetUUID)(device, gpu->value[UUID], size)) ||
+	    (result = NVML(nvmlDeviceGetName)(device, gpu->value[NAME], size)) ||
+	    (result = NVML(nvmlDeviceGetSerial)(device, gpu->value[SERIAL], size)) ||
+	    (result = NVML(nvmlSystemGetDriverVersion)(gpu->value[DRIVER], size)) ||
+	    (result = NVML(nvmlDeviceGetPciInfo_v3)(device, &pci)) ||
+	    (result = NVML(nvmlDeviceGetMemoryInfo_v2)(device, &memory)) ||
+	    (result = NVML(nvmlDeviceGetComputeMode)(device, &mode)) ||
+	    (result = NVML(nvmlDeviceGetCudaComputeCapability)(device, &major, &minor)))
+		return result;
+	bool has_mig = NVML(nvmlDeviceGetMigMode)(device, &mig, &pending_mig) == NVML_SUCCESS;
+
+	snprintf(gpu->value[INDEX], size, "%u", index);
+	snprintf(gpu->value[BUS_ID], size, "%s", pci.busId);
+	snprintf(gpu->value[COMPUTE_CAP], size, "%d.%d", major, minor);
+	snprintf(gpu->value[COMPUTE_MODE], size, "%s",
+		 mode == NVML_COMPUTEMODE_DEFAULT ? "Default" : mode == NVML_COMPUTEMODE_PROHIBITED ? "Prohibited" : "Exclusive_Process");
+	snprintf(gpu->value[MIG_MODE], size, "%s", !has_mig ? "[N/A]" : mig ? "Enabled" : "Disabled");
+	snprintf(gpu->value[TOTAL], size, "%llu", memory.total >> 20);
+	snprintf(gpu->value[USED], size, "%llu", memory.used >> 20);
+	snprintf(gpu->value[FREE], size, "%llu", memory.free >> 20);
+	return NVML_SUCCESS;
+}
+
+// Prints the header when gpu is NULL.
+static void print_csv(const struct request *request, const struct gpu *gpu)
+{
+	for (int i = 0; i < request->column_count; i++) {
+		enum field field = request->columns[i];
+		printf("%s%s", i > 0 ? ", " : "", gpu ? gpu->value[field] : fields[field].name);
+		if (fields[field].unit && (request->units || !gpu))
+			printf(gpu ? " %s" : " [%s]", fields[field].unit);
+	}
+	putchar('\n');
+}
+
+static const char table_rule[] = "+-----------------------------------------+------------------------+----------------------+";
+
+static void print_table_header(void)
+{
+	char driver[NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE];
+	int cuda;
+	NVML(nvmlSystemGetDriverVersion)(driver, sizeof driver);
+	NVML(nvmlSystemGetCudaDriverVersion_v2)(&cuda);
+	printf("%s", ctime(&(time_t){time(NULL)}));
+	puts("+-----------------------------------------------------------------------------------------+");
+	printf("| NVIDIA-SMI %-22s Driver Version: %-14s CUDA Version: %d.%-5d |\n", DRIVER_VERSION, driver, cuda / 1000, cuda % 1000 / 10);
+	puts(table_rule);
+	puts("| GPU  Name                               | Bus-Id                 |           Compute M. |");
+	puts("|                                         |           Memory-Usage |               MIG M. |");
+	puts("|=========================================+========================+======================|");
+}
+
+static void print_table_row(const struct gpu *gpu)
+{
+	printf("| %3s  %-34s | %-22s | %20s |\n", gpu->value[INDEX], gpu->value[NAME], gpu->value[BUS_ID], gpu->value[COMPUTE_MODE]);
+	printf("| %39s | %7sMiB / %6sMiB | %20s |\n", "", gpu->value[USED], gpu->value[TOTAL], gpu->value[MIG_MODE]);
+	puts(table_rule);
+}
+
+static int report(const struct request *request)
+{
+	unsigned count = 0;
+	NVML(nvmlDeviceGetCount_v2)(&count);
+	if (count == 0) {
+		puts(request->list ? "No devices found." : "No devices were found");
+		return exit_code(NVML_ERROR_NOT_FOUND);
+	}
+	if (request->column_count > 0 && request->header)
+		print_csv(request, NULL);
+	else if (request->column_count == 0 && !request->list)
+		print_table_header();
+
+	int status = EXIT_SUCCESS;
+	for (unsigned index = 0; index < count; index++) {
+		struct gpu gpu;
+		nvmlReturn_t result = read_gpu(index, &gpu);
+		if (result != NVML_SUCCESS) {
+			printf("Unable to determine the device handle for GPU%u: %s\n", index, NVML(nvmlErrorString)(result));
+			status = exit_code(result);
+		} else if (request->column_count > 0) {
+			print_csv(request, &gpu);
+		} else if (request->list) {
+			printf("GPU %u: %s (UUID: %s)\n", index, gpu.value[NAME], gpu.value[UUID]);
+		} else {
+			print_table_row(&gpu);
+		}
+	}
+	return status;
+}
+
+static void exit_with_usage(void)
+{
+	puts("Invalid combination of input arguments. This stand-in takes no arguments, -L,\n"
+	     "or --query-gpu=FIELD,... --format=csv[,noheader][,nounits].");
+	exit(exit_code(NVML_ERROR_INVALID_ARGUMENT));
+}
+
+static enum field parse_field(const char *name)
+{
+	for (enum field field = 0; field < FIELDS; field++)
+		if (strcmp(name, fields[field].name) == 0 || (fields[field].alias && strcmp(name, fields[field].alias) == 0))
+			return field;
+	printf("Field \"%s\" is not a valid field to query.\n\n", name);
+	exit(exit_code(NVML_ERROR_INVALID_ARGUMENT));
+}
+
+static struct request parse_arguments(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{"list-gpus", no_argument, NULL, 'L'},
+		{"query-gpu", required_argument, NULL, 'Q'},
+		{"format", required_argument, NULL, 'F'},
+		{0},
+	};
+	struct request request = {0};
+	const char *format = "";
+	opterr = 0;
+	for (int option; (option = getopt_long(argc, argv, "L", options, NULL)) != -1;) {
+		if (option == 'L')
+			request.list = true;
+		else if (option == 'F')
+			format = optarg;
+		else if (option != 'Q')
+			exit_with_usage();
+		for (char *name; option == 'Q' && (name = strsep(&optarg, ","));) {
+			if (request.column_count == MAX_COLUMNS)
+				exit_with_usage();
+			request.columns[request.column_count++] = parse_field(name);
+		}
+	}
+	if (optind < argc || (request.column_count > 0) != (strstr(format, "csv") != NULL))
+		exit_with_usage();
+	request.header = !strstr(format, "noheader");
+	request.units = !strstr(format, "nounits");
+	return request;
+}
+
+int main(int argc, char **argv)
+{
+	struct request request = parse_arguments(argc, argv);
+	if (!(libnvml = dlopen("libnvidia-ml.so.1", RTLD_NOW))) {
+		puts("NVIDIA-SMI couldn't find libnvidia-ml.so library in your system. "
+		     "Please make sure that the NVIDIA Display Driver is properly installed and present in your system.");
+		return exit_code(NVML_ERROR_LIBRARY_NOT_FOUND);
+	}
+	nvmlReturn_t result = NVML(nvmlInit_v2)();
+	if (result == NVML_SUCCESS) {
+		int status = report(&request);
+		NVML(nvmlShutdown)();
+		return status;
+	}
+	if (result == NVML_ERROR_DRIVER_NOT_LOADED)
+		puts("NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver. "
+		     "Make sure that the latest NVIDIA driver is installed and running.\n");
+	else
+		printf("Failed to initialize NVML: %s\n", NVML(nvmlErrorString)(result));
+	if (result == NVML_ERROR_LIB_RM_VERSION_MISMATCH) {
+		char version[NVML_SYSTEM_NVML_VERSION_BUFFER_SIZE];
+		NVML(nvmlSystemGetNVMLVersion)(version, sizeof version);
+		printf("NVML library version: %s\n", strchr(version, '.') + 1);
+	}
+	return exit_code(result);
+}

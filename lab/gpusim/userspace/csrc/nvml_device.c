@@ -1,0 +1,228 @@
+// libnvidia-ml: queries about one device. Each asks the driver anew, so each can hang or find the GPU lost.
+#include "nvml_internal.h"
+
+#include <stdio.h>
+
+static nvmlReturn_t describe(nvmlDevice_t device, const void *output, struct reply *gpu)
+{
+	unsigned index;
+	TRY(device_index(device, output, &index));
+	return to_nvml(gpu_query(gpu, index, "describe"));
+}
+
+// Defines a query with one result, which value computes from the reply gpu.
+#define VALUE_QUERY(function, type, value)                       \
+	nvmlReturn_t function(nvmlDevice_t device, type *output) \
+	{                                                        \
+		struct reply gpu;                                \
+		TRY(describe(device, output, &gpu));             \
+		*output = (value);                               \
+		return NVML_SUCCESS;                             \
+	}
+
+#define TEXT_QUERY(function, key)                                                     \
+	nvmlReturn_t function(nvmlDevice_t device, char *buffer, unsigned int length) \
+	{                                                                             \
+		struct reply gpu;                                                     \
+		TRY(describe(device, buffer, &gpu));                                  \
+		return copy_text(buffer, length, reply_text(&gpu, key));              \
+	}
+
+static nvmlPciInfo_t pci_info(const struct reply *reply)
+{
+	nvmlPciInfo_t pci = {
+		.bus = reply_number(reply, "bus"),
+		.device = reply_number(reply, "slot"),
+		.pciDeviceId = reply_number(reply, "deviceId"),
+		.pciSubSystemId = reply_number(reply, "subsystemId"),
+	};
+	snprintf(pci.busId, sizeof pci.busId, NVML_DEVICE_PCI_BUS_ID_FMT, NVML_DEVICE_PCI_BUS_ID_FMT_ARGS(&pci));
+	snprintf(pci.busIdLegacy, sizeof pci.busIdLegacy, NVML_DEVICE_PCI_BUS_ID_LEGACY_FMT,
+		 pci.domain, (uint8_t)pci.bus, (uint8_t)pci.device);
+	return pci;
+}
+
+// The first version of the structure counts reserved memory as used.
+static nvmlMemory_t memory_info(const struct reply *gpu)
+{
+	return (nvmlMemory_t){
+		.total = reply_number(gpu, "total"),
+		.free = reply_number(gpu, "free"),
+		.used = reply_number(gpu, "used") + reply_number(gpu, "reserved"),
+	};
+}
+
+TEXT_QUERY(nvmlDeviceGetName, "name")
+TEXT_QUERY(nvmlDeviceGetSerial, "serial")
+TEXT_QUERY(nvmlDeviceGetUUID, "uuid")
+TEXT_QUERY(nvmlDeviceGetVbiosVersion, "vbios")
+
+VALUE_QUERY(nvmlDeviceGetArchitecture, nvmlDeviceArchitecture_t, reply_number(&gpu, "architecture"))
+VALUE_QUERY(nvmlDeviceGetBrand, nvmlBrandType_t, NVML_BRAND_NVIDIA)
+VALUE_QUERY(nvmlDeviceGetComputeMode, nvmlComputeMode_t, reply_number(&gpu, "computeMode"))
+VALUE_QUERY(nvmlDeviceGetMaxMigDeviceCount, unsigned int, 0)
+VALUE_QUERY(nvmlDeviceGetMemoryInfo, nvmlMemory_t, memory_info(&gpu))
+VALUE_QUERY(nvmlDeviceGetMinorNumber, unsigned int, reply_number(&gpu, "minor"))
+VALUE_QUERY(nvmlDeviceGetPciInfo_v3, nvmlPciInfo_t, pci_info(&gpu))
+VALUE_QUERY(nvmlDeviceGetPersistenceMode, nvmlEnableState_t, NVML_FEATURE_DISABLED)
+VALUE_QUERY(nvmlDeviceGetVirtualizationMode, nvmlGpuVirtualizationMode_t, NVML_GPU_VIRTUALIZATION_MODE_NONE)
+VALUE_QUERY(nvmlDeviceIsMigDeviceHandle, unsigned int, 0)
+
+nvmlReturn_t nvmlDeviceGetIndex(nvmlDevice_t device, unsigned int *index)
+{
+	struct reply gpu;
+	TRY(describe(device, index, &gpu));
+	return device_index(device, index, index);
+}
+
+// This is the NUMA node of the GPU's own memory, which only coherent platforms have.
+nvmlReturn_t nvmlDeviceGetNumaNodeId(nvmlDevice_t device, unsigned int *node)
+{
+	struct reply gpu;
+	TRY(describe(device, node, &gpu));
+	return NVML_ERROR_NOT_SUPPORTED;
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *memory)
+{
+	struct reply gpu;
+	TRY(describe(device, memory, &gpu));
+	if (memory->version != nvmlMemory_v2)
+		return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+	memory->total = reply_number(&gpu, "total");
+	memory->reserved = reply_number(&gpu, "reserved");
+	memory->free = reply_number(&gpu, "free");
+	memory->used = reply_number(&gpu, "used");
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetCudaComputeCapability(nvmlDevice_t device, int *major, int *minor)
+{
+	struct reply gpu;
+	TRY(describe(device, major ? minor : NULL, &gpu));
+	*major = reply_number(&gpu, "computeMajor");
+	*minor = reply_number(&gpu, "computeMinor");
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned int *current, unsigned int *pending)
+{
+	struct reply gpu;
+	TRY(describe(device, current ? pending : NULL, &gpu));
+	if (!reply_flag(&gpu, "migCapable"))
+		return NVML_ERROR_NOT_SUPPORTED;
+	*current = *pending = NVML_DEVICE_MIG_DISABLE;
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned int index, nvmlDevice_t *migDevice)
+{
+	(void)index;
+	struct reply gpu;
+	TRY(describe(device, migDevice, &gpu));
+	return reply_flag(&gpu, "migCapable") ? NVML_ERROR_NOT_FOUND : NVML_ERROR_NOT_SUPPORTED;
+}
+
+// A single machine's fabric has the zero cluster UUID and clique.
+nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t device, nvmlGpuFabricInfo_t *info)
+{
+	struct reply gpu;
+	TRY(describe(device, info, &gpu));
+	if (!reply_flag(&gpu, "fabric"))
+		return NVML_ERROR_NOT_SUPPORTED;
+	*info = (nvmlGpuFabricInfo_t){.state = NVML_GPU_FABRIC_STATE_COMPLETED};
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t device, nvmlGpuFabricInfoV_t *info)
+{
+	struct reply gpu;
+	TRY(describe(device, info, &gpu));
+	if (!reply_flag(&gpu, "fabric"))
+		return NVML_ERROR_NOT_SUPPORTED;
+	if (info->version == nvmlGpuFabricInfo_v2)
+		*(nvmlGpuFabricInfo_v2_t *)info =
+			(nvmlGpuFabricInfo_v2_t){.version = info->version, .state = NVML_GPU_FABRIC_STATE_COMPLETED};
+	else if (info->version == nvmlGpuFabricInfo_v3)
+		*(nvmlGpuFabricInfo_v3_t *)info =
+			(nvmlGpuFabricInfo_v3_t){.version = info->version, .state = NVML_GPU_FABRIC_STATE_COMPLETED};
+	else
+		return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+	return NVML_SUCCESS;
+}
+
+static nvmlReturn_t describe_link(nvmlDevice_t device, unsigned link, const void *output, struct reply *reply)
+{
+	unsigned index;
+	TRY(device_index(device, output, &index));
+	return to_nvml(gpu_request(reply, index, "nvlink", "%u", link));
+}
+
+nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t device, unsigned int link, nvmlEnableState_t *isActive)
+{
+	struct reply reply;
+	TRY(describe_link(device, link, isActive, &reply));
+	*isActive = reply_flag(&reply, "active") ? NVML_FEATURE_ENABLED : NVML_FEATURE_DISABLED;
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetNvLinkRemotePciInfo_v2(nvmlDevice_t device, unsigned int link, nvmlPciInfo_t *pci)
+{
+	struct reply reply;
+	TRY(describe_link(device, link, pci, &reply));
+	if (!reply_flag(&reply, "active"))
+		return NVML_ERROR_NOT_SUPPORTED;
+	*pci = pci_info(&reply);
+	pci->pciSubSystemId = 0; // nvml.h leaves it indeterminate.
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetNvLinkRemoteDeviceType(nvmlDevice_t device, unsigned int link, nvmlIntNvLinkDeviceType_t *type)
+{
+	struct reply reply;
+	TRY(describe_link(device, link, type, &reply));
+	if (!reply_flag(&reply, "active"))
+		return NVML_ERROR_NOT_SUPPORTED;
+	*type = reply_flag(&reply, "switch") ? NVML_NVLINK_DEVICE_TYPE_SWITCH : NVML_NVLINK_DEVICE_TYPE_GPU;
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetTopologyCommonAncestor(nvmlDevice_t device1, nvmlDevice_t device2, nvmlGpuTopologyLevel_t *level)
+{
+	unsigned first, second;
+	TRY(device_index(device1, level, &first));
+	TRY(device_index(device2, level, &second));
+	struct reply reply;
+	TRY(to_nvml(gpu_request(&reply, first, "distance", "%u", second)));
+	*level = reply_number(&reply, "level");
+	return NVML_SUCCESS;
+}
+
+static uint64_t numbered_field(const struct reply *reply, const char *name, unsigned number)
+{
+	char key[32];
+	snprintf(key, sizeof key, "%s%u", name, number);
+	return reply_number(reply, key);
+}
+
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned int *count, nvmlProcessInfo_t *infos)
+{
+	unsigned index;
+	TRY(device_index(device, count, &index));
+	struct reply reply;
+	TRY(to_nvml(gpu_query(&reply, index, "processes")));
+	unsigned room = *count;
+	*count = reply_number(&reply, "count");
+	if (*count > room)
+		return NVML_ERROR_INSUFFICIENT_SIZE;
+	if (*count > 0 && !infos)
+		return NVML_ERROR_INVALID_ARGUMENT;
+	for (unsigned i = 0; i < *count; i++)
+		infos[i] = (nvmlProcessInfo_t){
+			.pid = numbered_field(&reply, "pid", i),
+			.usedGpuMemory = numbered_field(&reply, "used", i),
+			.gpuInstanceId = UINT32_MAX,
+			.computeInstanceId = UINT32_MAX,
+		};
+	return NVML_SUCCESS;
+}

@@ -1,0 +1,131 @@
+#include "session.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#define CONTROL_MINOR 255
+
+// The driver releases the session when this socket closes.
+static int session_socket = -1;
+static _Atomic uint64_t session_id;
+// A connection that no thread is using, kept for the next request.
+static atomic_int spare_socket = -1;
+
+// Returns 0 if the process may use the device, and otherwise an errno.
+//
+// No real driver has these majors, so an open that the file's mode and the
+// device cgroup both allow ends in ENXIO. A node with other numbers is never
+// opened: it could be real hardware.
+static int try_device(const char *path, unsigned major, unsigned minor)
+{
+	struct stat node;
+	// glibc's stat() would need version 2.33.
+	if (syscall(SYS_newfstatat, AT_FDCWD, path, &node, 0) != 0)
+		return errno;
+	if (!S_ISCHR(node.st_mode) || node.st_rdev != makedev(major, minor))
+		return ENODEV;
+	int fd = open(path, O_RDWR | O_CLOEXEC);
+	if (fd < 0)
+		return errno == ENXIO ? 0 : errno;
+	close(fd);
+	return ENODEV;
+}
+
+static enum outcome start_session(int socket, unsigned *gpu_count)
+{
+	struct reply reply;
+	enum outcome outcome = driver_request(socket, &reply, "majors");
+	if (outcome != OUTCOME_OK)
+		return outcome;
+	unsigned major = reply_number(&reply, "nvidia");
+
+	switch (try_device("/dev/nvidiactl", major, CONTROL_MINOR)) {
+	case 0:
+		break;
+	case EPERM: // The device cgroup. This is "Failed to initialize NVML: Unknown Error".
+		return OUTCOME_FAILED;
+	case EACCES:
+		return OUTCOME_NO_PERMISSION;
+	default:
+		return OUTCOME_NOT_LOADED;
+	}
+
+	unsigned minors = 0;
+	for (unsigned minor = 0; minor < MAX_GPUS; minor++) {
+		char path[32];
+		snprintf(path, sizeof path, "/dev/nvidia%u", minor);
+		if (try_device(path, major, minor) == 0)
+			minors |= 1u << minor;
+	}
+	outcome = driver_request(socket, &reply, "open %s %d %u", DRIVER_VERSION, getpid(), minors);
+	session_id = reply_number(&reply, "session");
+	*gpu_count = reply_number(&reply, "gpus");
+	return outcome;
+}
+
+enum outcome session_open(unsigned *gpu_count)
+{
+	session_socket = driver_connect();
+	if (session_socket < 0)
+		return OUTCOME_NOT_LOADED;
+	enum outcome outcome = start_session(session_socket, gpu_count);
+	if (outcome != OUTCOME_OK)
+		session_close();
+	return outcome;
+}
+
+static void keep_spare(int socket)
+{
+	int displaced = atomic_exchange(&spare_socket, socket);
+	if (displaced >= 0)
+		close(displaced);
+}
+
+void session_close(void)
+{
+	// Waiting for the reply means that the handles are gone when the caller goes on.
+	struct reply reply;
+	driver_request(session_socket, &reply, "close");
+	close(session_socket);
+	session_socket = -1;
+	keep_spare(-1);
+}
+
+bool uvm_usable(void)
+{
+	struct reply reply;
+	return driver_request(session_socket, &reply, "majors") == OUTCOME_OK && reply_flag(&reply, "uvmLoaded") &&
+	       try_device("/dev/nvidia-uvm", reply_number(&reply, "uvm"), 0) == 0;
+}
+
+enum outcome gpu_request(struct reply *reply, unsigned gpu, const char *verb, const char *format, ...)
+{
+	char rest[128];
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(rest, sizeof rest, format, arguments);
+	va_end(arguments);
+
+	int socket = atomic_exchange(&spare_socket, -1);
+	if (socket < 0)
+		socket = driver_connect();
+	enum outcome outcome = driver_request(socket, reply, "%s %" PRIu64 " %u %s", verb, session_id, gpu, rest);
+	if (outcome != OUTCOME_FAILED)
+		keep_spare(socket);
+	else if (socket >= 0)
+		close(socket);
+	return outcome;
+}
+
+enum outcome gpu_query(struct reply *reply, unsigned gpu, const char *verb)
+{
+	return gpu_request(reply, gpu, verb, "%s", "");
+}

@@ -1,0 +1,25 @@
+// A library's session with the driver. Each library that links this in has one.
+#pragma once
+
+#include "client.h"
+
+#pragma GCC visibility push(hidden)
+
+#define MAX_GPUS 8
+
+// Opens the session, with those GPUs whose device nodes this process can open.
+// The caller keeps session_open and session_close from running concurrently.
+enum outcome session_open(unsigned *gpu_count);
+void session_close(void);
+
+// Reports whether /dev/nvidia-uvm can be opened and has its module behind it.
+bool uvm_usable(void);
+
+// Makes a request about one of the session's GPUs. Any number of threads may wait in it.
+enum outcome gpu_request(struct reply *reply, unsigned gpu, const char *verb, const char *format, ...)
+	__attribute__((format(printf, 4, 5)));
+
+// The same, for a verb without arguments.
+enum outcome gpu_query(struct reply *reply, unsigned gpu, const char *verb);
+
+#pragma GCC visibility pop
