@@ -1,0 +1,186 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gpuwright/gpuwright/lab/internal/network"
+	"github.com/gpuwright/gpuwright/lab/internal/node"
+	"github.com/gpuwright/gpuwright/lab/internal/spec"
+	"github.com/gpuwright/gpuwright/lab/internal/wait"
+)
+
+const bootTimeout = 3 * time.Minute
+
+// Add adds nodes to the lab and waits until they are Ready. If that fails, none of them is left.
+func (l Lab) Add(ctx context.Context, nodes []spec.Node) error {
+	return l.exclusively(ctx, func() error {
+		s, err := l.running()
+		if err != nil {
+			return err
+		}
+		return l.addNodes(ctx, s, nodes)
+	})
+}
+
+// Reboot reboots a node and waits until it is Ready again. A hard reboot is a power cut.
+func (l Lab) Reboot(ctx context.Context, name string, hard bool) error {
+	s, err := l.running()
+	if err != nil {
+		return err
+	}
+	n, err := l.Node(name)
+	if err != nil {
+		return err
+	}
+	oldBootID, err := n.Reboot(ctx, hard)
+	if err != nil {
+		return fmt.Errorf("reboot %s: %w", name, err)
+	}
+	return l.waitForBoot(ctx, s, n, oldBootID)
+}
+
+func (l Lab) addNodes(ctx context.Context, s state, specs []spec.Node) error {
+	existing, err := l.nodes()
+	if err != nil {
+		return err
+	}
+	added, err := l.planNodes(s, existing, specs)
+	if err != nil {
+		return err
+	}
+	group, groupCtx := errgroup.WithContext(ctx)
+	for _, n := range added {
+		group.Go(func() error {
+			if err := n.Create(groupCtx, s.CA); err != nil {
+				return fmt.Errorf("create node %s: %w", n.Spec.Name, err)
+			}
+			if err := n.PowerOn(groupCtx); err != nil {
+				return err
+			}
+			return l.waitForBoot(groupCtx, s, n, "")
+		})
+	}
+	if err = group.Wait(); err != nil {
+		for _, n := range added {
+			err = errors.Join(err, l.removeNode(context.WithoutCancel(ctx), s, n))
+		}
+	}
+	return err
+}
+
+func (l Lab) planNodes(s state, existing []node.Node, specs []spec.Node) ([]node.Node, error) {
+	if err := checkRoom(len(existing), len(specs)); err != nil {
+		return nil, err
+	}
+	var added []node.Node
+	var slot network.Slot
+	for _, wanted := range specs {
+		if slices.ContainsFunc(existing, func(n node.Node) bool { return n.Spec.Name == wanted.Name }) {
+			return nil, fmt.Errorf("lab %q already has a node %s: pick another name", l.name, wanted.Name)
+		}
+		slot++
+		for slices.ContainsFunc(existing, func(n node.Node) bool { return n.Slot == slot }) {
+			slot++
+		}
+		added = append(added, node.Node{
+			Dir:              l.path(nodesDir, wanted.Name),
+			Spec:             wanted,
+			Slot:             slot,
+			Kubernetes:       s.Spec.Kubernetes,
+			Parts:            s.Parts,
+			ToolsDir:         s.ToolsDir,
+			Hub:              s.Hub,
+			Cgroup:           s.Cgroup.Child("node-" + wanted.Name),
+			SupervisorCgroup: s.daemonCgroup().Child("supervisor-" + wanted.Name),
+		})
+	}
+	return added, nil
+}
+
+func checkRoom(existing, added int) error {
+	if existing+added > network.MaxNodes {
+		return fmt.Errorf("a lab has addresses for %d nodes, not %d", network.MaxNodes, existing+added)
+	}
+	return nil
+}
+
+func (l Lab) removeNode(ctx context.Context, s state, n node.Node) error {
+	if err := n.Destroy(ctx); err != nil {
+		return fmt.Errorf("remove node %s: %w", n.Spec.Name, err)
+	}
+	client, err := l.controlPlane(s).Client()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	if err := client.Nodes().Delete(ctx, n.Spec.Name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+		return err
+	}
+	return nil
+}
+
+// waitForBoot waits until the node, in another boot than oldBootID, can take pods that reach the API server.
+func (l Lab) waitForBoot(ctx context.Context, s state, n node.Node, oldBootID string) error {
+	client, err := l.controlPlane(s).Client()
+	if err != nil {
+		return err
+	}
+	err = wait.Until(ctx, bootTimeout, func(ctx context.Context) error {
+		if err := n.CheckPower(); err != nil {
+			return wait.Abort(err)
+		}
+		uptime, err := n.Uptime()
+		if err != nil {
+			return errors.New("it has not booted")
+		}
+		if uptime.BootID == oldBootID {
+			return errors.New("it has not shut down: try `lab reboot --hard`")
+		}
+		object, err := client.Nodes().Get(ctx, n.Spec.Name, metav1.GetOptions{})
+		if err != nil {
+			return fmt.Errorf("its kubelet has not registered: %w", err)
+		}
+		if err := checkReady(object, uptime.BootID); err != nil {
+			return err
+		}
+		if err := network.Reach(ctx, uptime.Init, net.JoinHostPort(network.APIServiceIP, "443")); err != nil {
+			return fmt.Errorf("its kube-proxy does not route services: %w", err)
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("node %s did not become Ready: %w%s", n.Spec.Name, err, n.Journal(ctx))
+	}
+	l.log.Printf("%s is Ready", n.Spec.Name)
+	return nil
+}
+
+func checkReady(object *corev1.Node, bootID string) error {
+	if object.Status.NodeInfo.BootID != bootID {
+		return errors.New("its kubelet has not reported since the boot")
+	}
+	i := slices.IndexFunc(object.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady })
+	if i < 0 {
+		return errors.New("it has no Ready condition")
+	}
+	if ready := object.Status.Conditions[i]; ready.Status != corev1.ConditionTrue {
+		return fmt.Errorf("its kubelet says: %s", ready.Message)
+	}
+	for _, taint := range object.Spec.Taints {
+		if taint.Key == corev1.TaintNodeNotReady || taint.Key == corev1.TaintNodeUnreachable {
+			return fmt.Errorf("it still has the taint %s", taint.Key)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,179 @@
+// Package spec parses and checks what the user asks of the lab. It has no side effects.
+package spec
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gpuwright/gpuwright/lab/gpusim"
+)
+
+// Distro is a Kubernetes distribution whose layout a node has.
+type Distro string
+
+// Kubeadm is the layout of a node that kubeadm has joined.
+const Kubeadm Distro = "kubeadm"
+
+// shippedContainerd lists the available distributions, with the containerd that each comes with.
+var shippedContainerd = map[Distro]Containerd{Kubeadm: Containerd2}
+
+var unavailableDistros = []Distro{"k3s", "rke2", "microk8s", "k0s", "kind", "charmed", "talos", "okd", "docker"}
+
+// Containerd is a release series of containerd.
+type Containerd string
+
+// The containerd series that a node can run.
+const (
+	Containerd16 Containerd = "1.6"
+	Containerd17 Containerd = "1.7"
+	Containerd2  Containerd = "2"
+)
+
+// Driver says whether a node comes with an NVIDIA driver.
+type Driver string
+
+// The values of the driver key.
+const (
+	DriverHost Driver = "host"
+	DriverNone Driver = "none"
+)
+
+// CgroupDriver says who makes the cgroups of a node's pods.
+type CgroupDriver string
+
+// The values of the cgroup-driver key.
+const (
+	CgroupSystemd CgroupDriver = "systemd"
+	CgroupFS      CgroupDriver = "cgroupfs"
+)
+
+// Node describes one machine of a lab.
+type Node struct {
+	Name         string          `json:"name"`
+	Distro       Distro          `json:"distro"`
+	Containerd   Containerd      `json:"containerd"`
+	CgroupDriver CgroupDriver    `json:"cgroupDriver"`
+	GPUs         gpusim.Hardware `json:"gpus"`
+	Driver       Driver          `json:"driver"`
+	OS           OS              `json:"os"`
+}
+
+const defaultGPUs = "2xA100"
+
+var dnsLabel = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
+
+// CheckName reports whether name can name a node or a lab.
+func CheckName(name string) error {
+	if !dnsLabel.MatchString(name) {
+		return fmt.Errorf("%q is not a valid name: use up to 63 lowercase letters, digits and inner hyphens", name)
+	}
+	return nil
+}
+
+// ParseNodes parses arguments of the form NAME[:key=value,...].
+func ParseNodes(args []string) ([]Node, error) {
+	nodes := make([]Node, 0, len(args))
+	for _, arg := range args {
+		node, err := parseNode(arg)
+		if err != nil {
+			return nil, fmt.Errorf("node %q: %w", arg, err)
+		}
+		if slices.ContainsFunc(nodes, func(n Node) bool { return n.Name == node.Name }) {
+			return nil, fmt.Errorf("two nodes are named %s: give each its own name", node.Name)
+		}
+		nodes = append(nodes, node)
+	}
+	return nodes, nil
+}
+
+func parseNode(arg string) (Node, error) {
+	name, settings, hasSettings := strings.Cut(arg, ":")
+	if err := CheckName(name); err != nil {
+		return Node{}, err
+	}
+	node := Node{Name: name, Distro: Kubeadm, CgroupDriver: CgroupSystemd, Driver: DriverHost, OS: defaultOS}
+	if err := node.set("gpus", defaultGPUs); err != nil {
+		return Node{}, err
+	}
+	if hasSettings {
+		if err := node.apply(strings.Split(settings, ",")); err != nil {
+			return Node{}, err
+		}
+	}
+	if node.Containerd == "" {
+		node.Containerd = shippedContainerd[node.Distro]
+	}
+	return node, nil
+}
+
+func (n *Node) apply(settings []string) error {
+	var seen []string
+	for _, setting := range settings {
+		key, value, ok := strings.Cut(setting, "=")
+		if !ok {
+			return errors.New("write settings as key=value,key=value, as in n1:containerd=1.7,gpus=1xT4")
+		}
+		if slices.Contains(seen, key) {
+			return fmt.Errorf("%s is set twice: keep one", key)
+		}
+		seen = append(seen, key)
+		if err := n.set(key, value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (n *Node) set(key, value string) (err error) {
+	switch key {
+	case "distro":
+		if slices.Contains(unavailableDistros, Distro(value)) {
+			return fmt.Errorf("distro %s is not available in this lab: use %s", value, list(sortedKeys(shippedContainerd)))
+		}
+		n.Distro, err = oneOf(key, value, sortedKeys(shippedContainerd)...)
+	case "containerd":
+		n.Containerd, err = oneOf(key, value, Containerd16, Containerd17, Containerd2)
+	case "cgroup-driver":
+		n.CgroupDriver, err = oneOf(key, value, CgroupSystemd, CgroupFS)
+	case "driver":
+		n.Driver, err = oneOf(key, value, DriverHost, DriverNone)
+	case "os":
+		n.OS, err = oneOf(key, value, sortedKeys(osReleases)...)
+	case "gpus":
+		n.GPUs, err = gpusim.ParseHardware(value)
+	default:
+		err = fmt.Errorf("unknown key %q: use distro, containerd, cgroup-driver, gpus, driver or os", key)
+	}
+	return err
+}
+
+func oneOf[T ~string](what, value string, allowed ...T) (T, error) {
+	if !slices.Contains(allowed, T(value)) {
+		return "", fmt.Errorf("unknown %s %q: use %s", what, value, list(allowed))
+	}
+	return T(value), nil
+}
+
+func sortedKeys[K ~string, V any](m map[K]V) []K {
+	return slices.Sorted(maps.Keys(m))
+}
+
+// list writes choices as "a, b or c".
+func list[T ~string](choices []T) string {
+	var b strings.Builder
+	for i, choice := range choices {
+		switch {
+		case i == 0:
+		case i == len(choices)-1:
+			b.WriteString(" or ")
+		default:
+			b.WriteString(", ")
+		}
+		b.WriteString(string(choice))
+	}
+	return b.String()
+}

@@ -1,0 +1,49 @@
+package spec
+
+import (
+	"fmt"
+	"strings"
+)
+
+// OS is the operating system that a node claims to run. Its programs are Debian's regardless.
+type OS string
+
+// Systems that the lab refers to by name.
+const (
+	RHEL9     OS = "rhel9"
+	defaultOS OS = "ubuntu24.04"
+)
+
+type osRelease struct {
+	name, prettyName, id, idLike, versionID, codename string
+}
+
+var osReleases = map[OS]osRelease{
+	defaultOS:     {"Ubuntu", "Ubuntu 24.04.3 LTS", "ubuntu", "debian", "24.04", "noble"},
+	"ubuntu22.04": {"Ubuntu", "Ubuntu 22.04.5 LTS", "ubuntu", "debian", "22.04", "jammy"},
+	"debian12":    {"Debian GNU/Linux", "Debian GNU/Linux 12 (bookworm)", "debian", "", "12", "bookworm"},
+	RHEL9:         {"Red Hat Enterprise Linux", "Red Hat Enterprise Linux 9.6 (Plow)", "rhel", "fedora", "9.6", ""},
+	"rocky9":      {"Rocky Linux", "Rocky Linux 9.6 (Blue Onyx)", "rocky", "rhel centos fedora", "9.6", ""},
+}
+
+// Release returns the system's os-release file.
+func (o OS) Release() string {
+	r := osReleases[o]
+	var b strings.Builder
+	for _, field := range [][2]string{
+		{"NAME", r.name},
+		{"PRETTY_NAME", r.prettyName},
+		{"ID", r.id},
+		{"ID_LIKE", r.idLike},
+		{"VERSION_ID", r.versionID},
+		{"VERSION_CODENAME", r.codename},
+	} {
+		if field[1] != "" {
+			fmt.Fprintf(&b, "%s=%q\n", field[0], field[1])
+		}
+	}
+	return b.String()
+}
+
+// UsesLib64 reports whether the system keeps libraries in /usr/lib64 and not in a multiarch directory.
+func (o OS) UsesLib64() bool { return strings.Contains(osReleases[o].idLike, "fedora") }

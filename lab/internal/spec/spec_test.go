@@ -1,0 +1,98 @@
+package spec
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/gpuwright/gpuwright/lab/gpusim"
+)
+
+func hardware(t *testing.T, text string) gpusim.Hardware {
+	t.Helper()
+	gpus, err := gpusim.ParseHardware(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return gpus
+}
+
+func TestParseNodes(t *testing.T) {
+	got, err := ParseNodes([]string{"n1", "old-one:containerd=1.6,gpus=1xT4,driver=none,os=rhel9,cgroup-driver=cgroupfs"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := []Node{
+		{Name: "n1", Distro: Kubeadm, Containerd: Containerd2, CgroupDriver: CgroupSystemd, GPUs: hardware(t, "2xA100"), Driver: DriverHost, OS: "ubuntu24.04"},
+		{Name: "old-one", Distro: Kubeadm, Containerd: Containerd16, CgroupDriver: CgroupFS, GPUs: hardware(t, "1xT4"), Driver: DriverNone, OS: RHEL9},
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("nodes (-want +got):\n%s", diff)
+	}
+}
+
+func TestParseNodesNamesTheFix(t *testing.T) {
+	for args, want := range map[string]string{
+		"N1":                         "lowercase letters",
+		"../n1":                      "not a valid name",
+		":gpus=0":                    "not a valid name",
+		"n1 n1":                      "two nodes are named n1",
+		"n1:":                        "key=value",
+		"n1:gpus":                    "key=value",
+		"n1:gpu=0":                   `unknown key "gpu"`,
+		"n1:gpus=0,gpus=1xT4":        "gpus is set twice",
+		"n1:gpus=many":               "many",
+		"n1:containerd=1.5":          "use 1.6, 1.7 or 2",
+		"n1:distro=k3s":              "k3s is not available in this lab: use kubeadm",
+		"n1:distro=k4s":              `unknown distro "k4s"`,
+		"n1:driver=yes":              "use host or none",
+		"n1:cgroup-driver=v2":        "use systemd or cgroupfs",
+		"n1 n2:os=windows,driver=no": `node "n2:os=windows,driver=no": unknown os`,
+	} {
+		if _, err := ParseNodes(strings.Fields(args)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got error %v, want one with %q", args, err, want)
+		}
+	}
+}
+
+func TestParseKubernetes(t *testing.T) {
+	for _, test := range []struct {
+		version       string
+		micromamba    bool
+		want, wantErr string
+	}{
+		{version: "", micromamba: true, want: "1.34.3"},
+		{version: "", want: "1.37.2"},
+		{version: "1.37", micromamba: true, want: "1.37.2"},
+		{version: "v1.30.3", micromamba: true, want: "1.30.3"},
+		{version: "1.30", wantErr: "micromamba is not on PATH"},
+		{version: "1.3", micromamba: true, wantErr: "use 1.30, 1.31, 1.32, 1.33, 1.34 or 1.37"},
+	} {
+		got, err := ParseKubernetes(test.version, test.micromamba)
+		if test.wantErr != "" {
+			if err == nil || !strings.Contains(err.Error(), test.wantErr) {
+				t.Errorf("%+v: got error %v", test, err)
+			}
+		} else if err != nil || got.String() != test.want {
+			t.Errorf("%+v: got %s, %v", test, got, err)
+		}
+	}
+}
+
+func TestOS(t *testing.T) {
+	want := `NAME="Red Hat Enterprise Linux"
+PRETTY_NAME="Red Hat Enterprise Linux 9.6 (Plow)"
+ID="rhel"
+ID_LIKE="fedora"
+VERSION_ID="9.6"
+`
+	if diff := cmp.Diff(want, RHEL9.Release()); diff != "" {
+		t.Errorf("os-release (-want +got):\n%s", diff)
+	}
+	for os, want := range map[OS]bool{RHEL9: true, "rocky9": true, defaultOS: false, "debian12": false} {
+		if got := os.UsesLib64(); got != want {
+			t.Errorf("%s uses lib64: got %t", os, got)
+		}
+	}
+}
