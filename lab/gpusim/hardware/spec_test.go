@@ -1,0 +1,16 @@
+package hardware
+
+import "testing"
+
+func TestParseSpec(t *testing.T) {
+	for _, text := range []string{"0", "1xT4", "2xA100", "8xH100"} {
+		if spec, err := ParseSpec(text); err != nil || spec.String() != text {
+			t.Errorf("ParseSpec(%q) = %v, %v", text, spec, err)
+		}
+	}
+	for _, text := range []string{"", "2", "A100", "0xT4", "-1xT4", "9xH100", "2xV100"} {
+		if spec, err := ParseSpec(text); err == nil {
+			t.Errorf("ParseSpec(%q) = %v, want an error", text, spec)
+		}
+	}
+}
