@@ -2,22 +2,29 @@ package cluster
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 
 	"github.com/gpuwright/gpuwright/lab/internal/files"
 )
 
+const maxLockAttempts = 10
+
 // exclusively calls change while no other command changes the lab.
 // The lock is inside the lab's directory, so that nothing outlives the lab.
 func (l Lab) exclusively(ctx context.Context, change func() error) error {
 	path := l.path(lockFile)
-	for {
+	for attempt := 1; ; attempt++ {
 		lock, err := files.Lock(ctx, path, func() { l.log.Printf("waiting for another command that is changing lab %q", l.name) })
+		// Another command may remove the directory while the lock is being made or awaited.
+		if errors.Is(err, fs.ErrNotExist) && attempt < maxLockAttempts {
+			continue
+		}
 		if err != nil {
 			return err
 		}
-		// The last holder may have removed the lab, and the lock with it.
 		if isAt(lock, path) {
 			defer func() { _ = lock.Close() }()
 			defer l.removeIfUnused(path)

@@ -46,7 +46,7 @@ var distros = map[spec.Distro]distroPaths{
 // maskedUnits would act on the host's kernel, or wait for what a node does not have.
 var maskedUnits = []string{
 	"systemd-sysctl.service", "systemd-modules-load.service", "systemd-binfmt.service", "systemd-random-seed.service",
-	"systemd-pstore.service", "systemd-remount-fs.service", "systemd-logind.service", "systemd-timesyncd.service",
+	"systemd-pstore.service", "systemd-remount-fs.service", "systemd-timesyncd.service",
 	"systemd-networkd.service", "systemd-firstboot.service", "systemd-repart.service", "systemd-journald-audit.socket",
 	"getty.target", "console-getty.service", "timers.target", "modprobe@.service",
 	"proc-sys-fs-binfmt_misc.automount", "proc-sys-fs-binfmt_misc.mount", "dev-hugepages.mount",
