@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/gpuwright/gpuwright/lab/internal/cgroup"
 	"github.com/gpuwright/gpuwright/lab/internal/files"
@@ -87,6 +90,9 @@ func Launch(args []string) error {
 	if err := cgroup.Group(strings.Split(dirs, "\n")).Add(os.Getpid()); err != nil {
 		return err
 	}
+	// A pipe that the caller had inherited would stay open for the life of the lab. Linux before 5.11 refuses this.
+	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
+
 	path := args[0]
 	if path == Self {
 		args[0] = "lab"
