@@ -1,0 +1,69 @@
+package v1alpha1
+
+// Condition types. Reconciling and Stalled follow kstatus: each is present only while true.
+const (
+	// ConditionReady is True when a GPU pod would work, Unknown while waiting, and False otherwise.
+	ConditionReady = "Ready"
+	// ConditionReconciling means that the node is expected to become ready unaided.
+	ConditionReconciling = "Reconciling"
+	// ConditionStalled means that somebody has to act.
+	ConditionStalled = "Stalled"
+)
+
+// Reason is the stable name of a finding. Later releases add reasons, so this is no enum.
+//
+// +kubebuilder:validation:Pattern=`^[A-Z][A-Za-z0-9]*$`
+// +kubebuilder:validation:MaxLength=64
+type Reason string
+
+// Reasons that the controller gives for a node.
+const (
+	ReasonGPUsReady         Reason = "GPUsReady"
+	ReasonGPUsHidden        Reason = "GPUsHidden"
+	ReasonGPUsMissing       Reason = "GPUsMissing"
+	ReasonNodeNotReady      Reason = "NodeNotReady"
+	ReasonWaitingForAgent   Reason = "WaitingForAgent"
+	ReasonWaitingForKubelet Reason = "WaitingForKubelet"
+	ReasonImagePullFailed   Reason = "ImagePullFailed"
+	ReasonPodFailing        Reason = "PodFailing"
+)
+
+// Reasons that the CLI gives for the installation as a whole.
+const (
+	ReasonWaitingForRollout Reason = "WaitingForRollout"
+	ReasonPodRefused        Reason = "PodRefused"
+	ReasonControllerMissing Reason = "ControllerMissing"
+)
+
+// Reasons that the agent gives for a node.
+const (
+	ReasonHostUnreadable        Reason = "HostUnreadable"
+	ReasonHostSetupFailed       Reason = "HostSetupFailed"
+	ReasonDriverNotInstalled    Reason = "DriverNotInstalled"
+	ReasonDriverNotLoaded       Reason = "DriverNotLoaded"
+	ReasonDriverIncomplete      Reason = "DriverIncomplete"
+	ReasonDriverVersionMismatch Reason = "DriverVersionMismatch"
+	ReasonDriverUnresponsive    Reason = "DriverUnresponsive"
+	ReasonDriverFailed          Reason = "DriverFailed"
+	ReasonRegistrationFailed    Reason = "RegistrationFailed"
+	ReasonRuntimeUnreachable    Reason = "RuntimeUnreachable"
+	ReasonIsolationNotEnforced  Reason = "IsolationNotEnforced"
+)
+
+// Reasons that the agent gives for one GPU.
+const (
+	ReasonGPULost           Reason = "GPULost"
+	ReasonGPUUnresponsive   Reason = "GPUUnresponsive"
+	ReasonGPUQueryFailed    Reason = "GPUQueryFailed"
+	ReasonHeldByOtherDriver Reason = "HeldByOtherDriver"
+	ReasonMIGEnabled        Reason = "MIGEnabled"
+	ReasonCUDACheckFailed   Reason = "CUDACheckFailed"
+)
+
+// Reasons that the controller gives for a policy.
+const (
+	ReasonPolicyAccepted  Reason = "Accepted"
+	ReasonInvalidSelector Reason = "InvalidSelector"
+	ReasonPriorityTie     Reason = "PriorityTie"
+	ReasonRuleUnmatched   Reason = "RuleUnmatched"
+)

@@ -1,0 +1,75 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// GPUNode is the row of one GPU node, named after its Node. gpuwright writes all of it.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,categories=gpuwright
+// +kubebuilder:subresource:status
+// +kubebuilder:metadata:annotations="helm.sh/resource-policy=keep"
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=GPUs,type=string,JSONPath=`.status.summary.gpus`
+// +kubebuilder:printcolumn:name=Product,type=string,JSONPath=`.status.summary.product`
+// +kubebuilder:printcolumn:name=Driver,type=string,JSONPath=`.status.driver.version`
+// +kubebuilder:printcolumn:name=Injection,type=string,JSONPath=`.status.injection.method`
+// +kubebuilder:printcolumn:name=Runtime,type=string,priority=1,JSONPath=`.status.runtime.name`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
+// +kubebuilder:printcolumn:name=Age,type=date,priority=1,JSONPath=`.metadata.creationTimestamp`
+type GPUNode struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// +optional
+	Spec GPUNodeSpec `json:"spec"`
+	// +optional
+	// +kubebuilder:default={}
+	Status GPUNodeStatus `json:"status,omitzero"`
+}
+
+// GPUNodeSpec is what the policies ask of this node's agent.
+type GPUNodeSpec struct {
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	GPUs []GPURule `json:"gpus,omitempty"`
+}
+
+// GPUNodeStatus joins the agent's report and the controller's verdict on it.
+type GPUNodeStatus struct {
+	Report  `json:",inline"`
+	Verdict `json:",inline"`
+}
+
+// Verdict is the part of the status that only the controller may write.
+type Verdict struct {
+	// ObservedGeneration is -1 until the controller has looked, so that tools wait for a new object.
+	// +optional
+	// +kubebuilder:default=-1
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// Summary is present once the node has been seen with a GPU.
+	// +optional
+	Summary *Summary `json:"summary,omitempty"`
+}
+
+// Summary holds the columns of `kubectl get gpunodes` that are computed from the report.
+type Summary struct {
+	// GPUs reads "offered/present", such as 7/8.
+	GPUs string `json:"gpus"`
+	// +optional
+	Product string `json:"product,omitempty"`
+}
+
+// GPUNodeList is a list of GPUNode.
+//
+// +kubebuilder:object:root=true
+type GPUNodeList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []GPUNode `json:"items"`
+}

@@ -1,0 +1,152 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// GPUPolicy changes how the GPUs of some nodes are offered. With no policy, every GPU is offered whole.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,categories=gpuwright
+// +kubebuilder:subresource:status
+// +kubebuilder:metadata:annotations="helm.sh/resource-policy=keep"
+// +kubebuilder:printcolumn:name=Priority,type=integer,JSONPath=`.spec.priority`
+// +kubebuilder:printcolumn:name=Nodes,type=integer,JSONPath=`.status.matchedNodes`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+type GPUPolicy struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// +optional
+	Spec GPUPolicySpec `json:"spec,omitzero"`
+	// +optional
+	// +kubebuilder:default={}
+	Status GPUPolicyStatus `json:"status,omitzero"`
+}
+
+// GPUPolicySpec has sections. For a node, each section comes from the matching policy of highest
+// priority that sets it; a tie goes to the first name in alphabetical order.
+type GPUPolicySpec struct {
+	// NodeSelector picks the nodes. Without it the policy matches all of them.
+	// +optional
+	NodeSelector *NodeSelector `json:"nodeSelector,omitempty"`
+
+	// Priority ranks policies that match the same node. Higher wins; unset is 0.
+	// +optional
+	Priority int32 `json:"priority,omitempty"`
+
+	// GPUs holds rules. Each GPU follows the first rule that matches it, and is offered whole if none does.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=32
+	GPUs []GPURule `json:"gpus,omitempty"`
+
+	// StartupTaint is the key of a taint that new nodes are created with. It is removed once the node's GPUs are ready.
+	// +optional
+	// +kubebuilder:validation:MaxLength=317
+	// +kubebuilder:validation:XValidation:rule=`self.matches('^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')`,message="must be a taint's key alone, without value or effect, such as example.com/gpu-not-ready"
+	// +kubebuilder:validation:XValidation:rule=`!self.matches('^([^/]*[.])?(kubernetes|k8s)[.]io/')`,message="must not be one of Kubernetes' own taints; use a key of your own, such as example.com/gpu-not-ready"
+	StartupTaint string `json:"startupTaint,omitempty"`
+}
+
+// NodeSelector is a Kubernetes label selector, bounded so that the API server can validate it.
+//
+// +structType=atomic
+type NodeSelector struct {
+	// +optional
+	// +kubebuilder:validation:MaxProperties=64
+	MatchLabels map[string]string `json:"matchLabels,omitempty"`
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=64
+	MatchExpressions []LabelRequirement `json:"matchExpressions,omitempty"`
+}
+
+// LabelRequirement is one term of a label selector.
+//
+// +kubebuilder:validation:XValidation:rule=`(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)`,message="In and NotIn need values; Exists and DoesNotExist take none"
+type LabelRequirement struct {
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=317
+	Key string `json:"key"`
+	// +kubebuilder:validation:Enum=In;NotIn;Exists;DoesNotExist
+	Operator metav1.LabelSelectorOperator `json:"operator"`
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=1024
+	// +kubebuilder:validation:items:MaxLength=63
+	Values []string `json:"values,omitempty"`
+}
+
+// GPURule says what to do with the GPUs that it matches.
+type GPURule struct {
+	// Match picks GPUs. Without it the rule matches all of them.
+	// +optional
+	Match *GPUMatch `json:"match,omitempty"`
+
+	// Hidden keeps the GPUs from being offered to new pods. Pods that already have them keep them.
+	// +optional
+	Hidden bool `json:"hidden,omitempty"`
+}
+
+// GPUMatch picks GPUs. A GPU has to satisfy every field that is set.
+type GPUMatch struct {
+	// Indices are places in PCI address order, from 0. A lost card keeps its place.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:Minimum=0
+	// +kubebuilder:validation:items:Maximum=63
+	Indices []int32 `json:"indices,omitempty"`
+
+	// UUIDs are as `nvidia-smi -L` prints them.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MaxLength=64
+	// +kubebuilder:validation:items:XValidation:rule=`self.matches('^GPU-[0-9a-fA-F-]{36}$')`,message="must be a whole GPU UUID as nvidia-smi -L prints it, starting with GPU-"
+	UUIDs []string `json:"uuids,omitempty"`
+
+	// PCIAddresses are as sysfs (0000:3b:00.0) or nvidia-smi (00000000:3B:00.0) writes them.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MaxLength=32
+	// +kubebuilder:validation:items:XValidation:rule=`self.matches('^[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}[.][0-7]$')`,message="must be a full PCI address, such as 0000:3b:00.0"
+	PCIAddresses []string `json:"pciAddresses,omitempty"`
+
+	// Product is a pattern for the whole product name, in which * stands for any text and ? for one character.
+	// Case is ignored, and a space equals a hyphen.
+	// +optional
+	// +kubebuilder:validation:MaxLength=96
+	// +kubebuilder:validation:XValidation:rule=`self.matches('^[-A-Za-z0-9 _.*?]+$')`,message="may hold letters, digits, spaces, - _ . and the wildcards * and ?, such as *A100*"
+	Product string `json:"product,omitempty"`
+}
+
+// GPUPolicyStatus says whether a policy does what it asks for.
+type GPUPolicyStatus struct {
+	// ObservedGeneration is -1 until the controller has looked, so that tools wait for a new object.
+	// +optional
+	// +kubebuilder:default=-1
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// MatchedNodes counts the GPU nodes that the selector matches.
+	// +optional
+	MatchedNodes int32 `json:"matchedNodes"`
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// GPUPolicyList is a list of GPUPolicy.
+//
+// +kubebuilder:object:root=true
+type GPUPolicyList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []GPUPolicy `json:"items"`
+}

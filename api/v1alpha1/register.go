@@ -1,0 +1,45 @@
+// Package v1alpha1 is the gpuwright.io API: GPUPolicy says what an admin wants, GPUNode what a node has.
+//
+// +kubebuilder:object:generate=true
+// +groupName=gpuwright.io
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// GroupVersion names this API.
+var GroupVersion = schema.GroupVersion{Group: "gpuwright.io", Version: "v1alpha1"}
+
+// AddToScheme registers this API's kinds.
+func AddToScheme(scheme *runtime.Scheme) error {
+	scheme.AddKnownTypes(GroupVersion, &GPUPolicy{}, &GPUPolicyList{}, &GPUNode{}, &GPUNodeList{})
+	metav1.AddToGroupVersion(scheme, GroupVersion)
+	return nil
+}
+
+const (
+	// ResourceGPU is the extended resource that pods request.
+	ResourceGPU = "nvidia.com/gpu"
+
+	// LabelNoGPU keeps the agent off a node. Its value is the ID of the boot in which no GPU was found.
+	LabelNoGPU = "gpuwright.io/no-gpu"
+
+	// LabelName and LabelComponent, with the values below, select gpuwright's own workloads.
+	LabelName      = "app.kubernetes.io/name"
+	LabelComponent = "app.kubernetes.io/component"
+
+	// AppName is the value of LabelName.
+	AppName = "gpuwright"
+	// ComponentAgent is the value of LabelComponent for the agent.
+	ComponentAgent = "agent"
+	// ComponentController is the value of LabelComponent for the controller.
+	ComponentController = "controller"
+)
+
+// ComponentLabels returns the labels that select one of gpuwright's workloads.
+func ComponentLabels(component string) map[string]string {
+	return map[string]string{LabelName: AppName, LabelComponent: component}
+}

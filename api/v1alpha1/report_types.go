@@ -1,0 +1,198 @@
+package v1alpha1
+
+// Report is the part of a GPUNode's status that its agent writes: bounded facts, never instructions.
+// A fact that could not be learned is left out.
+type Report struct {
+	// +optional
+	Agent *Agent `json:"agent,omitempty"`
+	// +optional
+	Platform *Platform `json:"platform,omitempty"`
+	// +optional
+	Runtime *Runtime `json:"runtime,omitempty"`
+	// +optional
+	Injection *Injection `json:"injection,omitempty"`
+	// +optional
+	Driver *Driver `json:"driver,omitempty"`
+	// GPUs is in PCI address order, and includes hidden and lost cards.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=64
+	GPUs []GPU `json:"gpus,omitempty"`
+	// Blocker is the first thing that keeps all of the node's GPUs from being offered.
+	// +optional
+	Blocker *Finding `json:"blocker,omitempty"`
+	// Warnings do not keep GPUs from being offered.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=16
+	Warnings []Finding `json:"warnings,omitempty"`
+}
+
+// Finding is something that is wrong, and what shows it.
+type Finding struct {
+	Reason Reason `json:"reason"`
+	// +optional
+	// +kubebuilder:validation:MaxLength=1024
+	Evidence string `json:"evidence,omitempty"`
+}
+
+// Agent says who made a report, and of what.
+type Agent struct {
+	// +kubebuilder:validation:MaxLength=128
+	Version string `json:"version"`
+	// BootID is the boot that the report describes.
+	// +kubebuilder:validation:MaxLength=64
+	BootID string `json:"bootID"`
+	// ObservedGeneration is the generation of the spec that the agent has applied.
+	ObservedGeneration int64 `json:"observedGeneration"`
+}
+
+// Platform describes the machine.
+type Platform struct {
+	// +optional
+	// +kubebuilder:validation:MaxLength=128
+	OS string `json:"os,omitempty"`
+	// +optional
+	// +kubebuilder:validation:MaxLength=128
+	Kernel string `json:"kernel,omitempty"`
+	// Machine is the product name in the firmware's DMI table.
+	// +optional
+	// +kubebuilder:validation:MaxLength=128
+	Machine string `json:"machine,omitempty"`
+}
+
+// Runtime describes the container runtime, in its own words.
+type Runtime struct {
+	// +kubebuilder:validation:MaxLength=128
+	Name string `json:"name"`
+	// +kubebuilder:validation:MaxLength=128
+	Version string `json:"version"`
+	// +kubebuilder:validation:MaxLength=1024
+	Socket string `json:"socket"`
+}
+
+// InjectionMethod is how a GPU and its driver get into a container.
+//
+// +kubebuilder:validation:MaxLength=32
+type InjectionMethod string
+
+const (
+	// InjectionCDI names a Container Device Interface device, which the runtime resolves.
+	InjectionCDI InjectionMethod = "CDI"
+	// InjectionMounts lists plain devices and mounts, which every runtime takes.
+	InjectionMounts InjectionMethod = "Mounts"
+)
+
+// Injection says which method a node uses, why, and what that method lacks.
+type Injection struct {
+	Method InjectionMethod `json:"method"`
+	// +optional
+	// +kubebuilder:validation:MaxLength=1024
+	Why string `json:"why,omitempty"`
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:items:MaxLength=256
+	Limitations []string `json:"limitations,omitempty"`
+}
+
+// Driver describes the loaded NVIDIA driver.
+type Driver struct {
+	// +kubebuilder:validation:MaxLength=128
+	Version string `json:"version"`
+	// CUDAVersion is the newest CUDA that the driver supports, as major.minor.
+	// +optional
+	// +kubebuilder:validation:MaxLength=16
+	CUDAVersion string `json:"cudaVersion,omitempty"`
+}
+
+// GPUState says whether pods can be given a GPU.
+//
+// +kubebuilder:validation:MaxLength=32
+type GPUState string
+
+const (
+	// GPUHealthy is offered to pods.
+	GPUHealthy GPUState = "Healthy"
+	// GPUUnhealthy is not offered; its own problem or the node's blocker says why.
+	GPUUnhealthy GPUState = "Unhealthy"
+	// GPUHidden is not offered, by policy.
+	GPUHidden GPUState = "Hidden"
+)
+
+// CUDACheck is the outcome of the CUDA round trip for this boot and driver.
+//
+// +kubebuilder:validation:MaxLength=32
+type CUDACheck string
+
+const (
+	// CUDACheckPassed means that memory was allocated, set and copied back.
+	CUDACheckPassed CUDACheck = "Passed"
+	// CUDACheckFailed means that it was not.
+	CUDACheckFailed CUDACheck = "Failed"
+	// CUDACheckInUse means that a workload already had the GPU, so the check stayed away.
+	CUDACheckInUse CUDACheck = "InUse"
+)
+
+// GPU is one card.
+type GPU struct {
+	// Index is the card's place in PCI address order.
+	Index int32 `json:"index"`
+	// +kubebuilder:validation:MaxLength=32
+	PCIAddress string `json:"pciAddress"`
+	// PCIDeviceID is four hexadecimal digits.
+	// +optional
+	// +kubebuilder:validation:MaxLength=4
+	PCIDeviceID string `json:"pciDeviceID,omitempty"`
+	// PCIClass is 0302 for a compute card and 0300 for one that can drive a display.
+	// +optional
+	// +kubebuilder:validation:MaxLength=4
+	PCIClass string `json:"pciClass,omitempty"`
+	// +optional
+	NUMANode *int32 `json:"numaNode,omitempty"`
+
+	GPUIdentity `json:",inline"`
+
+	// +optional
+	State GPUState `json:"state,omitempty"`
+	// +optional
+	CUDACheck CUDACheck `json:"cudaCheck,omitempty"`
+	// +optional
+	Problem *Finding `json:"problem,omitempty"`
+}
+
+// GPUIdentity is what the driver says about a card. It is remembered while the card cannot be asked.
+type GPUIdentity struct {
+	// +optional
+	// +kubebuilder:validation:MaxLength=64
+	UUID string `json:"uuid,omitempty"`
+	// +optional
+	// +kubebuilder:validation:MaxLength=128
+	Product string `json:"product,omitempty"`
+	// +optional
+	MemoryMiB int64 `json:"memoryMiB,omitempty"`
+	// ComputeCapability is major.minor.
+	// +optional
+	// +kubebuilder:validation:MaxLength=16
+	ComputeCapability string `json:"computeCapability,omitempty"`
+	// +optional
+	MIGCapable bool `json:"migCapable,omitempty"`
+	// VGPU is true for a virtual GPU in a guest.
+	// +optional
+	VGPU bool `json:"vgpu,omitempty"`
+	// Clique is <cluster UUID>.<clique ID> for a card on an NVLink fabric.
+	// +optional
+	// +kubebuilder:validation:MaxLength=63
+	Clique string `json:"clique,omitempty"`
+}
+
+// Count returns how many GPUs are in the given state.
+func (r *Report) Count(state GPUState) int {
+	count := 0
+	for i := range r.GPUs {
+		if r.GPUs[i].State == state {
+			count++
+		}
+	}
+	return count
+}

@@ -1,0 +1,53 @@
+{{/* Names are fixed, since a cluster has one gpuwright. */}}
+
+{{- define "gpuwright.image" -}}
+{{- $registry := required "no image that nodes can reach: copy it with `gpuwright image push REGISTRY`, then set registry=REGISTRY" .Values.registry -}}
+{{- $registry }}/{{ .Values.image.repository }}
+{{- with .Values.image.digest }}@{{ . }}{{ else }}:{{ .Values.image.tag | default .Chart.AppVersion }}{{ end -}}
+{{- end }}
+
+{{/* Takes the component's name. */}}
+{{- define "gpuwright.labels" -}}
+app.kubernetes.io/name: gpuwright
+app.kubernetes.io/component: {{ . }}
+{{- end }}
+
+{{/* Takes .Values.agent or .Values.controller. */}}
+{{- define "gpuwright.nodeSelector" -}}
+{{- merge (dict "kubernetes.io/os" "linux") (.nodeSelector | default dict) | toJson -}}
+{{- end }}
+
+{{/* What both pods share. Takes (list $ "agent"). */}}
+{{- define "gpuwright.pod" -}}
+{{- $values := (first .).Values -}}
+{{- $own := get $values (last .) -}}
+serviceAccountName: gpuwright-{{ last . }}
+enableServiceLinks: false
+nodeSelector: {{ include "gpuwright.nodeSelector" $own }}
+{{- with $own.tolerations }}
+tolerations: {{ toJson . }}
+{{- end }}
+{{- with $own.priorityClassName }}
+priorityClassName: {{ quote . }}
+{{- end }}
+{{- with $values.imagePullSecrets }}
+imagePullSecrets: {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{/* What both containers share. Takes (list $ "agent"). */}}
+{{- define "gpuwright.container" -}}
+{{- $root := first . -}}
+name: {{ last . }}
+image: {{ include "gpuwright.image" $root | quote }}
+imagePullPolicy: {{ $root.Values.image.pullPolicy | default "IfNotPresent" }}
+terminationMessagePolicy: FallbackToLogsOnError
+readinessProbe:
+  httpGet: {path: /readyz, port: 8081}
+  periodSeconds: 2
+  timeoutSeconds: 2
+  failureThreshold: 5
+{{- with (get $root.Values (last .)).resources }}
+resources: {{ toJson . }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,36 @@
+# All agents share one service account, so RBAC cannot tell them apart. A pod's token names its node.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: gpuwright-agent
+  labels: {{- include "gpuwright.labels" "agent" | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [gpuwright.io]
+        apiVersions: ["*"]
+        operations: [UPDATE]
+        resources: [gpunodes/status]
+  matchConditions:
+    - name: from-an-agent
+      expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:gpuwright-agent"
+  validations:
+    - expression: request.userInfo.?extra[?"authentication.kubernetes.io/node-name"].orValue([]) == [object.metadata.name]
+      message: an agent may write only the GPUNode of the node that it runs on
+      reason: Forbidden
+    - expression: >-
+        object.?status.?conditions == oldObject.?status.?conditions &&
+        object.?status.?summary == oldObject.?status.?summary &&
+        object.?status.?observedGeneration == oldObject.?status.?observedGeneration
+      message: only the controller may write conditions, summary and observedGeneration
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: gpuwright-agent
+  labels: {{- include "gpuwright.labels" "agent" | nindent 4 }}
+spec:
+  policyName: gpuwright-agent
+  validationActions: [Deny]

@@ -1,0 +1,45 @@
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: gpuwright-agent
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "gpuwright.labels" "agent" | nindent 4 }}
+    app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+spec:
+  selector:
+    matchLabels: {{- include "gpuwright.labels" "agent" | nindent 6 }}
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate: {maxUnavailable: 25%}
+  template:
+    metadata:
+      labels: {{- include "gpuwright.labels" "agent" | nindent 8 }}
+    spec:
+      {{- include "gpuwright.pod" (list $ "agent") | nindent 6 }}
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - {key: gpuwright.io/no-gpu, operator: DoesNotExist}
+      # NVML lists only the processes that its caller can see, and a GPU in use must not look free.
+      hostPID: true
+      terminationGracePeriodSeconds: 10
+      containers:
+        - {{ include "gpuwright.container" (list $ "agent") | nindent 10 | trim }}
+          args: [agent, -log-level={{ .Values.logLevel }}]
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - name: POD_UID
+              valueFrom: {fieldRef: {fieldPath: metadata.uid}}
+          securityContext:
+            privileged: true
+            runAsUser: 0
+            readOnlyRootFilesystem: true
+          volumeMounts:
+            - {name: host, mountPath: /host, mountPropagation: HostToContainer}
+      volumes:
+        - name: host
+          hostPath: {path: /, type: Directory}

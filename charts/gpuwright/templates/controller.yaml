@@ -1,0 +1,45 @@
+{{- $terms := list }}
+{{- range $key, $value := include "gpuwright.nodeSelector" .Values.agent | fromJson }}
+{{- $terms = append $terms (printf "%s=%s" $key $value) }}
+{{- end -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: gpuwright-controller
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "gpuwright.labels" "controller" | nindent 4 }}
+    app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+spec:
+  replicas: 1
+  selector:
+    matchLabels: {{- include "gpuwright.labels" "controller" | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "gpuwright.labels" "controller" | nindent 8 }}
+    spec:
+      {{- include "gpuwright.pod" (list $ "controller") | nindent 6 }}
+      affinity:
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              preference:
+                matchExpressions:
+                  - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+      terminationGracePeriodSeconds: 10
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - {{ include "gpuwright.container" (list $ "controller") | nindent 10 | trim }}
+          args:
+            - controller
+            - -log-level={{ .Values.logLevel }}
+            - {{ printf "-node-selector=%s" (join "," $terms) | quote }}
+          env:
+            - name: POD_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}

@@ -1,0 +1,434 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+    helm.sh/resource-policy: keep
+  name: gpunodes.gpuwright.io
+spec:
+  group: gpuwright.io
+  names:
+    categories:
+    - gpuwright
+    kind: GPUNode
+    listKind: GPUNodeList
+    plural: gpunodes
+    singular: gpunode
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.summary.gpus
+      name: GPUs
+      type: string
+    - jsonPath: .status.summary.product
+      name: Product
+      type: string
+    - jsonPath: .status.driver.version
+      name: Driver
+      type: string
+    - jsonPath: .status.injection.method
+      name: Injection
+      type: string
+    - jsonPath: .status.runtime.name
+      name: Runtime
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      priority: 1
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: GPUNode is the row of one GPU node, named after its Node. gpuwright
+          writes all of it.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: GPUNodeSpec is what the policies ask of this node's agent.
+            properties:
+              gpus:
+                items:
+                  description: GPURule says what to do with the GPUs that it matches.
+                  properties:
+                    hidden:
+                      description: Hidden keeps the GPUs from being offered to new
+                        pods. Pods that already have them keep them.
+                      type: boolean
+                    match:
+                      description: Match picks GPUs. Without it the rule matches all
+                        of them.
+                      properties:
+                        indices:
+                          description: Indices are places in PCI address order, from
+                            0. A lost card keeps its place.
+                          items:
+                            format: int32
+                            maximum: 63
+                            minimum: 0
+                            type: integer
+                          maxItems: 64
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: set
+                        pciAddresses:
+                          description: PCIAddresses are as sysfs (0000:3b:00.0) or
+                            nvidia-smi (00000000:3B:00.0) writes them.
+                          items:
+                            maxLength: 32
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a full PCI address, such as 0000:3b:00.0
+                              rule: self.matches('^[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}[.][0-7]$')
+                          maxItems: 64
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: set
+                        product:
+                          description: |-
+                            Product is a pattern for the whole product name, in which * stands for any text and ? for one character.
+                            Case is ignored, and a space equals a hyphen.
+                          maxLength: 96
+                          type: string
+                          x-kubernetes-validations:
+                          - message: may hold letters, digits, spaces, - _ . and the
+                              wildcards * and ?, such as *A100*
+                            rule: self.matches('^[-A-Za-z0-9 _.*?]+$')
+                        uuids:
+                          description: UUIDs are as `nvidia-smi -L` prints them.
+                          items:
+                            maxLength: 64
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a whole GPU UUID as nvidia-smi -L prints
+                                it, starting with GPU-
+                              rule: self.matches('^GPU-[0-9a-fA-F-]{36}$')
+                          maxItems: 64
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: set
+                      type: object
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
+            type: object
+          status:
+            default: {}
+            description: GPUNodeStatus joins the agent's report and the controller's
+              verdict on it.
+            properties:
+              agent:
+                description: Agent says who made a report, and of what.
+                properties:
+                  bootID:
+                    description: BootID is the boot that the report describes.
+                    maxLength: 64
+                    type: string
+                  observedGeneration:
+                    description: ObservedGeneration is the generation of the spec
+                      that the agent has applied.
+                    format: int64
+                    type: integer
+                  version:
+                    maxLength: 128
+                    type: string
+                required:
+                - bootID
+                - observedGeneration
+                - version
+                type: object
+              blocker:
+                description: Blocker is the first thing that keeps all of the node's
+                  GPUs from being offered.
+                properties:
+                  evidence:
+                    maxLength: 1024
+                    type: string
+                  reason:
+                    description: Reason is the stable name of a finding. Later releases
+                      add reasons, so this is no enum.
+                    maxLength: 64
+                    pattern: ^[A-Z][A-Za-z0-9]*$
+                    type: string
+                required:
+                - reason
+                type: object
+              conditions:
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              driver:
+                description: Driver describes the loaded NVIDIA driver.
+                properties:
+                  cudaVersion:
+                    description: CUDAVersion is the newest CUDA that the driver supports,
+                      as major.minor.
+                    maxLength: 16
+                    type: string
+                  version:
+                    maxLength: 128
+                    type: string
+                required:
+                - version
+                type: object
+              gpus:
+                description: GPUs is in PCI address order, and includes hidden and
+                  lost cards.
+                items:
+                  description: GPU is one card.
+                  properties:
+                    clique:
+                      description: Clique is <cluster UUID>.<clique ID> for a card
+                        on an NVLink fabric.
+                      maxLength: 63
+                      type: string
+                    computeCapability:
+                      description: ComputeCapability is major.minor.
+                      maxLength: 16
+                      type: string
+                    cudaCheck:
+                      description: CUDACheck is the outcome of the CUDA round trip
+                        for this boot and driver.
+                      maxLength: 32
+                      type: string
+                    index:
+                      description: Index is the card's place in PCI address order.
+                      format: int32
+                      type: integer
+                    memoryMiB:
+                      format: int64
+                      type: integer
+                    migCapable:
+                      type: boolean
+                    numaNode:
+                      format: int32
+                      type: integer
+                    pciAddress:
+                      maxLength: 32
+                      type: string
+                    pciClass:
+                      description: PCIClass is 0302 for a compute card and 0300 for
+                        one that can drive a display.
+                      maxLength: 4
+                      type: string
+                    pciDeviceID:
+                      description: PCIDeviceID is four hexadecimal digits.
+                      maxLength: 4
+                      type: string
+                    problem:
+                      description: Finding is something that is wrong, and what shows
+                        it.
+                      properties:
+                        evidence:
+                          maxLength: 1024
+                          type: string
+                        reason:
+                          description: Reason is the stable name of a finding. Later
+                            releases add reasons, so this is no enum.
+                          maxLength: 64
+                          pattern: ^[A-Z][A-Za-z0-9]*$
+                          type: string
+                      required:
+                      - reason
+                      type: object
+                    product:
+                      maxLength: 128
+                      type: string
+                    state:
+                      description: GPUState says whether pods can be given a GPU.
+                      maxLength: 32
+                      type: string
+                    uuid:
+                      maxLength: 64
+                      type: string
+                    vgpu:
+                      description: VGPU is true for a virtual GPU in a guest.
+                      type: boolean
+                  required:
+                  - index
+                  - pciAddress
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-type: atomic
+              injection:
+                description: Injection says which method a node uses, why, and what
+                  that method lacks.
+                properties:
+                  limitations:
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  method:
+                    description: InjectionMethod is how a GPU and its driver get into
+                      a container.
+                    maxLength: 32
+                    type: string
+                  why:
+                    maxLength: 1024
+                    type: string
+                required:
+                - method
+                type: object
+              observedGeneration:
+                default: -1
+                description: ObservedGeneration is -1 until the controller has looked,
+                  so that tools wait for a new object.
+                format: int64
+                type: integer
+              platform:
+                description: Platform describes the machine.
+                properties:
+                  kernel:
+                    maxLength: 128
+                    type: string
+                  machine:
+                    description: Machine is the product name in the firmware's DMI
+                      table.
+                    maxLength: 128
+                    type: string
+                  os:
+                    maxLength: 128
+                    type: string
+                type: object
+              runtime:
+                description: Runtime describes the container runtime, in its own words.
+                properties:
+                  name:
+                    maxLength: 128
+                    type: string
+                  socket:
+                    maxLength: 1024
+                    type: string
+                  version:
+                    maxLength: 128
+                    type: string
+                required:
+                - name
+                - socket
+                - version
+                type: object
+              summary:
+                description: Summary is present once the node has been seen with a
+                  GPU.
+                properties:
+                  gpus:
+                    description: GPUs reads "offered/present", such as 7/8.
+                    type: string
+                  product:
+                    type: string
+                required:
+                - gpus
+                type: object
+              warnings:
+                description: Warnings do not keep GPUs from being offered.
+                items:
+                  description: Finding is something that is wrong, and what shows
+                    it.
+                  properties:
+                    evidence:
+                      maxLength: 1024
+                      type: string
+                    reason:
+                      description: Reason is the stable name of a finding. Later releases
+                        add reasons, so this is no enum.
+                      maxLength: 64
+                      pattern: ^[A-Z][A-Za-z0-9]*$
+                      type: string
+                  required:
+                  - reason
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

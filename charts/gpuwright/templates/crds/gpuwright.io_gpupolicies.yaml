@@ -1,0 +1,275 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+    helm.sh/resource-policy: keep
+  name: gpupolicies.gpuwright.io
+spec:
+  group: gpuwright.io
+  names:
+    categories:
+    - gpuwright
+    kind: GPUPolicy
+    listKind: GPUPolicyList
+    plural: gpupolicies
+    singular: gpupolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.priority
+      name: Priority
+      type: integer
+    - jsonPath: .status.matchedNodes
+      name: Nodes
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: GPUPolicy changes how the GPUs of some nodes are offered. With
+          no policy, every GPU is offered whole.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: |-
+              GPUPolicySpec has sections. For a node, each section comes from the matching policy of highest
+              priority that sets it; a tie goes to the first name in alphabetical order.
+            properties:
+              gpus:
+                description: GPUs holds rules. Each GPU follows the first rule that
+                  matches it, and is offered whole if none does.
+                items:
+                  description: GPURule says what to do with the GPUs that it matches.
+                  properties:
+                    hidden:
+                      description: Hidden keeps the GPUs from being offered to new
+                        pods. Pods that already have them keep them.
+                      type: boolean
+                    match:
+                      description: Match picks GPUs. Without it the rule matches all
+                        of them.
+                      properties:
+                        indices:
+                          description: Indices are places in PCI address order, from
+                            0. A lost card keeps its place.
+                          items:
+                            format: int32
+                            maximum: 63
+                            minimum: 0
+                            type: integer
+                          maxItems: 64
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: set
+                        pciAddresses:
+                          description: PCIAddresses are as sysfs (0000:3b:00.0) or
+                            nvidia-smi (00000000:3B:00.0) writes them.
+                          items:
+                            maxLength: 32
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a full PCI address, such as 0000:3b:00.0
+                              rule: self.matches('^[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}[.][0-7]$')
+                          maxItems: 64
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: set
+                        product:
+                          description: |-
+                            Product is a pattern for the whole product name, in which * stands for any text and ? for one character.
+                            Case is ignored, and a space equals a hyphen.
+                          maxLength: 96
+                          type: string
+                          x-kubernetes-validations:
+                          - message: may hold letters, digits, spaces, - _ . and the
+                              wildcards * and ?, such as *A100*
+                            rule: self.matches('^[-A-Za-z0-9 _.*?]+$')
+                        uuids:
+                          description: UUIDs are as `nvidia-smi -L` prints them.
+                          items:
+                            maxLength: 64
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a whole GPU UUID as nvidia-smi -L prints
+                                it, starting with GPU-
+                              rule: self.matches('^GPU-[0-9a-fA-F-]{36}$')
+                          maxItems: 64
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: set
+                      type: object
+                  type: object
+                maxItems: 32
+                minItems: 1
+                type: array
+                x-kubernetes-list-type: atomic
+              nodeSelector:
+                description: NodeSelector picks the nodes. Without it the policy matches
+                  all of them.
+                properties:
+                  matchExpressions:
+                    items:
+                      description: LabelRequirement is one term of a label selector.
+                      properties:
+                        key:
+                          maxLength: 317
+                          minLength: 1
+                          type: string
+                        operator:
+                          description: A label selector operator is the set of operators
+                            that can be used in a selector requirement.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            maxLength: 63
+                            type: string
+                          maxItems: 1024
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values; Exists and DoesNotExist
+                          take none
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
+                          && size(self.values) > 0)
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    maxProperties: 64
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              priority:
+                description: Priority ranks policies that match the same node. Higher
+                  wins; unset is 0.
+                format: int32
+                type: integer
+              startupTaint:
+                description: StartupTaint is the key of a taint that new nodes are
+                  created with. It is removed once the node's GPUs are ready.
+                maxLength: 317
+                type: string
+                x-kubernetes-validations:
+                - message: must be a taint's key alone, without value or effect, such
+                    as example.com/gpu-not-ready
+                  rule: self.matches('^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
+                - message: must not be one of Kubernetes' own taints; use a key of
+                    your own, such as example.com/gpu-not-ready
+                  rule: '!self.matches(''^([^/]*[.])?(kubernetes|k8s)[.]io/'')'
+            type: object
+          status:
+            default: {}
+            description: GPUPolicyStatus says whether a policy does what it asks for.
+            properties:
+              conditions:
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              matchedNodes:
+                description: MatchedNodes counts the GPU nodes that the selector matches.
+                format: int32
+                type: integer
+              observedGeneration:
+                default: -1
+                description: ObservedGeneration is -1 until the controller has looked,
+                  so that tools wait for a new object.
+                format: int64
+                type: integer
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,38 @@
+# The registry, with an optional path, that nodes pull from. `gpuwright install --registry` sets it.
+registry: ""
+
+image:
+  # The name under `registry`.
+  repository: gpuwright
+  # Empty means the chart's appVersion.
+  tag: ""
+  # Wins over the tag. `gpuwright install` sets it.
+  digest: ""
+  pullPolicy: IfNotPresent
+
+# Secrets in the release's namespace, as [{name: my-secret}].
+imagePullSecrets: []
+
+# debug, info, warn or error.
+logLevel: info
+
+agent:
+  # Narrows the nodes that gpuwright looks at. It leaves nodes without a GPU by itself.
+  nodeSelector: {}
+  tolerations:
+    - operator: Exists
+  priorityClassName: system-node-critical
+  # There is no memory limit, because the CUDA check briefly needs hundreds of MiB for each GPU.
+  resources:
+    requests: {cpu: 10m, memory: 48Mi}
+
+controller:
+  nodeSelector: {}
+  tolerations:
+    - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+    - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+    - {key: CriticalAddonsOnly, operator: Exists}
+  priorityClassName: system-cluster-critical
+  resources:
+    requests: {cpu: 10m, memory: 48Mi}
+    limits: {memory: 512Mi}

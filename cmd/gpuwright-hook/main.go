@@ -1,0 +1,25 @@
+//go:build linux && cgo
+
+// gpuwright-hook is the OCI hook that gpuwright's CDI spec names. Its commands are NVIDIA's own.
+// It is linked statically, because the container runtime runs it on the host.
+package main
+
+import (
+	"context"
+	"os"
+
+	"github.com/NVIDIA/nvidia-container-toolkit/cmd/nvidia-cdi-hook/commands"
+	"github.com/sirupsen/logrus"
+	"github.com/urfave/cli/v3"
+)
+
+func main() {
+	logger := logrus.New()
+	command := commands.ConfigureCDIHookCommand(logger, &cli.Command{
+		Name:  "gpuwright-hook",
+		Usage: "prepare a container for the NVIDIA driver",
+	})
+	if err := command.Run(context.Background(), os.Args); err != nil {
+		logger.Fatal(err)
+	}
+}

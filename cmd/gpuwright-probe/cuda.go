@@ -1,0 +1,96 @@
+//go:build linux && cgo
+
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+
+	"github.com/google/uuid"
+)
+
+const (
+	checkBytes   = 4096
+	checkPattern = 0xA5
+)
+
+// checkHostGPU does the round trip on one of the host's GPUs, and gives CUDA no other.
+func checkHostGPU(wanted string) error {
+	path, _, err := locateLibrary(cudaSoname)
+	if err != nil {
+		return err
+	}
+	if err := os.Setenv("CUDA_VISIBLE_DEVICES", wanted); err != nil {
+		return err
+	}
+	checked, err := checkVisibleGPUs(path)
+	if err == nil && (len(checked) != 1 || checked[0] != wanted) {
+		return fmt.Errorf("CUDA was asked for %s and gave %v", wanted, checked)
+	}
+	return err
+}
+
+// selfTest loads CUDA as any program in a pod would, and lists the GPUs that work in a file.
+func selfTest(resultFile string) error {
+	checked, err := checkVisibleGPUs(cudaSoname)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(resultFile, []byte(strings.Join(checked, "\n")), 0o644)
+}
+
+func checkVisibleGPUs(libraryPath string) (uuids []string, err error) {
+	runtime.LockOSThread() // a CUDA context is current on one thread
+	defer runtime.UnlockOSThread()
+
+	cuda, err := openCUDA(libraryPath)
+	if err != nil {
+		return nil, err
+	}
+	if err := cuda.call("cuInit", 0); err != nil {
+		return nil, err
+	}
+	count, device, id := newOut[int32](), newOut[int32](), newOut[uuid.UUID]()
+	if err := cuda.call("cuDeviceGetCount", count.address()); err != nil {
+		return nil, err
+	}
+	for ordinal := range *count.value {
+		if err := cuda.call("cuDeviceGet", device.address(), uintptr(ordinal)); err != nil {
+			return nil, err
+		}
+		if err := cuda.call("cuDeviceGetUuid", id.address(), uintptr(*device.value)); err != nil {
+			return nil, err
+		}
+		if err := roundTrip(cuda, uintptr(*device.value)); err != nil {
+			return nil, err
+		}
+		uuids = append(uuids, "GPU-"+id.value.String())
+	}
+	return uuids, nil
+}
+
+func roundTrip(cuda *libcuda, device uintptr) error {
+	context, memory, copied := newOut[uintptr](), newOut[uintptr](), newOut[[checkBytes]byte]()
+	if err := cuda.call("cuCtxCreate_v2", context.address(), 0, device); err != nil {
+		return err
+	}
+	defer func() { _ = cuda.call("cuCtxDestroy_v2", *context.value) }() // frees the memory too
+
+	if err := cuda.call("cuMemAlloc_v2", memory.address(), checkBytes); err != nil {
+		return err
+	}
+	if err := cuda.call("cuMemsetD8_v2", *memory.value, checkPattern, checkBytes); err != nil {
+		return err
+	}
+	if err := cuda.call("cuMemcpyDtoH_v2", copied.address(), *memory.value, checkBytes); err != nil {
+		return err
+	}
+	if bytes.Count(copied.value[:], []byte{checkPattern}) != checkBytes {
+		return errors.New("memory copied back from the GPU differs from what was written")
+	}
+	return nil
+}

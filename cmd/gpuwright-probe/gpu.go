@@ -1,0 +1,119 @@
+//go:build linux && cgo
+
+package main
+
+import (
+	"fmt"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+	"github.com/google/uuid"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/probe"
+)
+
+func describeGPU(pciAddress string) (*probe.GPU, error) {
+	library, err := openNVML()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = library.Shutdown() }()
+
+	device, result := library.DeviceGetHandleByPciBusId(pciAddress)
+	if result != nvml.SUCCESS {
+		return nil, queryFailure("open the card", result)
+	}
+	gpu := &probe.GPU{}
+	if gpu.UUID, result = device.GetUUID(); result != nvml.SUCCESS {
+		return nil, queryFailure("read the UUID", result)
+	}
+	if gpu.Minor, result = device.GetMinorNumber(); result != nvml.SUCCESS {
+		return nil, queryFailure("read the device minor", result)
+	}
+
+	// A call to a symbol that this driver lacks would kill the process.
+	has := func(symbol string) bool { return library.Extensions().LookupSymbol(symbol) == nil }
+	readIdentity(device, has, gpu)
+	readUse(device, gpu)
+	readLinks(device, has, gpu)
+
+	generator, err := newEditsGenerator(library)
+	if err != nil {
+		return nil, err
+	}
+	specs, err := generator.GetDeviceSpecsByID(gpu.UUID)
+	if err != nil {
+		return nil, fmt.Errorf("listing the card's device nodes: %w", err)
+	}
+	if len(specs) == 0 || len(specs[0].ContainerEdits.DeviceNodes) == 0 {
+		return nil, fmt.Errorf("the host has no /dev/nvidia%d", gpu.Minor)
+	}
+	gpu.Edits = specs[0].ContainerEdits
+	return gpu, nil
+}
+
+func queryFailure(what string, result nvml.Return) error {
+	reason := v1alpha1.ReasonGPUQueryFailed
+	if result == nvml.ERROR_GPU_IS_LOST {
+		reason = v1alpha1.ReasonGPULost
+	}
+	return probe.Fail(reason, "NVML could not %s: %v", what, result)
+}
+
+// readIdentity leaves out whatever the card cannot report.
+func readIdentity(device nvml.Device, has func(string) bool, gpu *probe.GPU) {
+	if name, result := device.GetName(); result == nvml.SUCCESS {
+		gpu.Product = name
+	}
+	if memory, result := device.GetMemoryInfo(); result == nvml.SUCCESS {
+		gpu.MemoryMiB = int64(memory.Total >> 20)
+	}
+	if major, minor, result := device.GetCudaComputeCapability(); result == nvml.SUCCESS {
+		gpu.ComputeCapability = fmt.Sprintf("%d.%d", major, minor)
+	}
+	if mode, result := device.GetVirtualizationMode(); result == nvml.SUCCESS {
+		gpu.VGPU = mode == nvml.GPU_VIRTUALIZATION_MODE_VGPU
+	}
+	if has("nvmlDeviceGetMigMode") {
+		current, _, result := device.GetMigMode()
+		gpu.MIGCapable = result == nvml.SUCCESS
+		gpu.MIGEnabled = gpu.MIGCapable && current == nvml.DEVICE_MIG_ENABLE
+	}
+	if has("nvmlDeviceGetGpuFabricInfo") {
+		fabric, result := device.GetGpuFabricInfo()
+		cluster := uuid.UUID(fabric.ClusterUuid)
+		// NVSwitches inside one machine complete with a cluster UUID of zero; that is no clique.
+		if result == nvml.SUCCESS && fabric.State == nvml.GPU_FABRIC_STATE_COMPLETED &&
+			nvml.Return(fabric.Status) == nvml.SUCCESS && cluster != uuid.Nil {
+			gpu.Clique = fmt.Sprintf("%s.%d", cluster, fabric.CliqueId)
+		}
+	}
+}
+
+func readUse(device nvml.Device, gpu *probe.GPU) {
+	if mode, result := device.GetComputeMode(); result == nvml.SUCCESS {
+		gpu.Exclusive = mode == nvml.COMPUTEMODE_EXCLUSIVE_PROCESS
+	}
+	if processes, result := device.GetComputeRunningProcesses(); result == nvml.SUCCESS {
+		gpu.InUse = len(processes) > 0
+	}
+}
+
+// readLinks asks only this card. Questions about a pair would fail or hang with the other card.
+func readLinks(device nvml.Device, has func(string) bool, gpu *probe.GPU) {
+	gpu.NVLinks = map[string]int{}
+	for link := range nvml.NVLINK_MAX_LINKS {
+		if state, result := device.GetNvLinkState(link); result != nvml.SUCCESS || state != nvml.FEATURE_ENABLED {
+			continue
+		}
+		if has("nvmlDeviceGetNvLinkRemoteDeviceType") {
+			if kind, result := device.GetNvLinkRemoteDeviceType(link); result == nvml.SUCCESS && kind == nvml.NVLINK_DEVICE_TYPE_SWITCH {
+				gpu.SwitchLinks++
+				continue
+			}
+		}
+		if remote, result := device.GetNvLinkRemotePciInfo(link); result == nvml.SUCCESS {
+			gpu.NVLinks[fmt.Sprintf("%04x:%02x:%02x.0", remote.Domain, remote.Bus, remote.Device)]++
+		}
+	}
+}

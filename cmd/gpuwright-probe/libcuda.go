@@ -1,0 +1,69 @@
+//go:build linux && cgo
+
+package main
+
+/*
+#cgo LDFLAGS: -ldl
+#include <dlfcn.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+// Every call that we make takes at most three integers or pointers, which amd64 and arm64 pass alike.
+static int call(void *function, uintptr_t a, uintptr_t b, uintptr_t c) {
+	return ((int (*)(uintptr_t, uintptr_t, uintptr_t))function)(a, b, c);
+}
+*/
+import "C"
+
+import (
+	"fmt"
+	"unsafe"
+)
+
+// libcuda calls the CUDA driver API by symbol name, so that a missing symbol is an ordinary error.
+type libcuda struct{ handle unsafe.Pointer }
+
+func openCUDA(path string) (*libcuda, error) {
+	name := C.CString(path)
+	defer C.free(unsafe.Pointer(name))
+	handle := C.dlopen(name, C.RTLD_NOW)
+	if handle == nil {
+		return nil, fmt.Errorf("loading CUDA: %s", C.GoString(C.dlerror()))
+	}
+	return &libcuda{handle}, nil
+}
+
+func (l *libcuda) invoke(symbol string, args ...uintptr) (code int, found bool) {
+	name := C.CString(symbol)
+	defer C.free(unsafe.Pointer(name))
+	function := C.dlsym(l.handle, name)
+	if function == nil {
+		return 0, false
+	}
+	var padded [3]uintptr
+	copy(padded[:], args)
+	return int(C.call(function, C.uintptr_t(padded[0]), C.uintptr_t(padded[1]), C.uintptr_t(padded[2]))), true
+}
+
+func (l *libcuda) call(symbol string, args ...uintptr) error {
+	code, found := l.invoke(symbol, args...)
+	if !found {
+		return fmt.Errorf("libcuda has no %s", symbol)
+	}
+	if code == 0 {
+		return nil
+	}
+	name := newOut[*C.char]()
+	l.invoke("cuGetErrorName", uintptr(code), name.address())
+	return fmt.Errorf("%s failed with %s (%d)", symbol, C.GoString(*name.value), code)
+}
+
+// out is a result parameter. It lives in C's heap, where its address is stable, until the process exits.
+type out[T any] struct{ value *T }
+
+func newOut[T any]() out[T] {
+	var zero T
+	return out[T]{(*T)(C.calloc(1, C.size_t(unsafe.Sizeof(zero))))}
+}
+
+func (o out[T]) address() uintptr { return uintptr(unsafe.Pointer(o.value)) }

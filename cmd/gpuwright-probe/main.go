@@ -1,0 +1,73 @@
+//go:build linux && cgo
+
+// gpuwright-probe answers one question about the NVIDIA driver and exits. See package probe for the protocol.
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"syscall"
+
+	"github.com/NVIDIA/go-nvml/pkg/dl"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/probe"
+)
+
+func main() {
+	root := flag.String("root", "/", "where the host's / is mounted")
+	flag.Parse()
+	if err := run(*root, flag.Arg(0), flag.Arg(1)); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func run(root, command, argument string) error {
+	if err := enterHost(root); err != nil {
+		return err
+	}
+	switch command {
+	case probe.CommandDriver:
+		driver, err := describeDriver()
+		return answer(driver, err, v1alpha1.ReasonDriverFailed)
+	case probe.CommandGPU:
+		gpu, err := describeGPU(argument)
+		return answer(gpu, err, v1alpha1.ReasonGPUQueryFailed)
+	case probe.CommandCUDA:
+		return answer(&struct{}{}, checkHostGPU(argument), v1alpha1.ReasonCUDACheckFailed)
+	case probe.CommandSelfTest:
+		return selfTest(argument)
+	}
+	return errors.New("usage: gpuwright-probe [-root DIR] driver | gpu PCI-ADDRESS | cuda UUID | selftest FILE")
+}
+
+// enterHost makes the host's root our own. NVIDIA's code opens /dev, /proc and /sys by fixed paths and
+// follows absolute links, and all of that then lands on the host.
+func enterHost(root string) error {
+	// With all of our glibc loaded first, the driver's libraries cannot pull in a part of the host's.
+	for _, name := range probe.GlibcLibraries {
+		if err := dl.New(name, dl.RTLD_NOW).Open(); err != nil {
+			return fmt.Errorf("loading %s: %w", name, err)
+		}
+	}
+	if root == "/" {
+		return nil
+	}
+	if err := syscall.Chroot(root); err != nil {
+		return fmt.Errorf("entering %s: %w", root, err)
+	}
+	return os.Chdir("/")
+}
+
+func answer[T any](result *T, err error, otherwise v1alpha1.Reason) error {
+	reply := probe.Answer[T]{Result: result}
+	if err != nil {
+		reply = probe.Answer[T]{Failure: &probe.Failure{Reason: otherwise, Evidence: err.Error()}}
+		errors.As(err, &reply.Failure)
+	}
+	return json.NewEncoder(os.Stdout).Encode(reply)
+}

@@ -1,0 +1,107 @@
+// gpuwrightd is the program in gpuwright's pods: the controller or the agent. The chart starts it.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+	ctrl "sigs.k8s.io/controller-runtime"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/agent"
+	"github.com/gpuwright/gpuwright/internal/controller"
+	"github.com/gpuwright/gpuwright/internal/host"
+	"github.com/gpuwright/gpuwright/internal/image/layout"
+	"github.com/gpuwright/gpuwright/internal/probe"
+	"github.com/gpuwright/gpuwright/internal/version"
+)
+
+// The chart has the same values.
+const (
+	healthAddress = ":8081"
+	hostRoot      = "/host"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	err := run(ctx, os.Args[1:])
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "gpuwrightd:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, args []string) error {
+	if len(args) == 0 || args[0] != v1alpha1.ComponentAgent && args[0] != v1alpha1.ComponentController {
+		return errors.New("usage: gpuwrightd agent|controller [flags]")
+	}
+	var level slog.Level
+	flags := flag.NewFlagSet(args[0], flag.ContinueOnError)
+	flags.TextVar(&level, "log-level", slog.LevelInfo, "debug, info, warn or error")
+	nodeSelector := flags.String("node-selector", "", "the nodes that the agent runs on (controller only)")
+	if err := flags.Parse(args[1:]); err != nil {
+		return err
+	}
+	handler := slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})
+	slog.SetDefault(slog.New(handler))
+	klog.SetSlogLogger(slog.Default())
+	ctrl.SetLogger(logr.FromSlogHandler(handler))
+	slog.Info("starting", "component", args[0], "version", version.Version)
+
+	config, err := rest.InClusterConfig()
+	if err != nil {
+		return err
+	}
+	config.UserAgent = fmt.Sprintf("gpuwright-%s/%s", args[0], version.Version)
+	if args[0] == v1alpha1.ComponentAgent {
+		return runAgent(ctx, config)
+	}
+	selector, err := labels.Parse(*nodeSelector)
+	if err != nil {
+		return fmt.Errorf("-node-selector: %w", err)
+	}
+	return controller.Run(ctx, config, controller.Config{Namespace: os.Getenv("POD_NAMESPACE"), NodeSelector: selector, HealthAddress: healthAddress})
+}
+
+func runAgent(ctx context.Context, config *rest.Config) error {
+	link, err := agent.NewLink(config, os.Getenv("NODE_NAME"))
+	if err != nil {
+		return err
+	}
+	nodeAgent, err := agent.New(agent.Config{
+		Root:       host.Root(hostRoot),
+		Prober:     &probe.Client{Command: []string{layout.Probe}, Root: hostRoot, Timeout: probe.DefaultTimeout},
+		HookSource: layout.Hook,
+		PodUID:     os.Getenv("POD_UID"),
+	}, link)
+	if err != nil {
+		return err
+	}
+
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	health := &http.Server{Addr: healthAddress, ReadHeaderTimeout: 5 * time.Second, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if !nodeAgent.Ready() {
+			http.Error(w, "the agent has not reported yet", http.StatusServiceUnavailable)
+		}
+	})}
+	go func() { fail(health.ListenAndServe()) }()
+	nodeAgent.Run(ctx)
+	if cause := context.Cause(ctx); !errors.Is(cause, context.Canceled) {
+		return cause
+	}
+	return nil
+}

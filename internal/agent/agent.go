@@ -1,0 +1,198 @@
+// Package agent runs on each GPU node. It surveys the host, prepares it, offers the GPUs and reports.
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/agent/deviceplugin"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/host"
+	"github.com/gpuwright/gpuwright/internal/inject"
+	"github.com/gpuwright/gpuwright/internal/survey"
+)
+
+const (
+	// A pass follows every event. Sysfs and a failing card raise none, so there is also one each resync,
+	// and sooner while something is wrong.
+	resync     = time.Minute
+	firstRetry = time.Second
+)
+
+// Prober asks the driver, and tries it.
+type Prober interface {
+	survey.Prober
+	CheckCUDA(ctx context.Context, uuid string) error
+}
+
+// Config is what an agent works with.
+type Config struct {
+	Root   host.Root
+	Prober Prober
+	// HookSource is the CDI hook in our own image.
+	HookSource string
+	// PodUID tells the runtime that runs us from others on the host.
+	PodUID string
+}
+
+// Agent is one node's agent.
+type Agent struct {
+	Config
+	link   *Link
+	plugin *deviceplugin.Plugin
+
+	// These belong to the loop.
+	journal *host.Journal
+	state   state
+
+	// wake asks for a pass; a channel sent on refresh also does, and is closed after it.
+	wake    chan struct{}
+	refresh chan chan struct{}
+
+	latest atomic.Pointer[outcome]
+	// registration is nil until the kubelet has accepted the plugin, or has failed to for long.
+	registration atomic.Pointer[error]
+}
+
+// outcome is the result of a pass. It is not changed once published.
+type outcome struct {
+	survey      *survey.Survey
+	description *inject.Description
+	injection   survey.Injection
+	report      v1alpha1.Report
+	devices     []deviceplugin.Device
+}
+
+// New reads what an earlier agent left on the host.
+func New(config Config, link *Link) (*Agent, error) {
+	a := &Agent{Config: config, link: link, wake: make(chan struct{}, 1), refresh: make(chan chan struct{})}
+	a.plugin = deviceplugin.New(v1alpha1.ResourceGPU, a.Root, a.describe)
+
+	var journalErr, stateErr error
+	a.journal, journalErr = host.OpenJournal(a.Root)
+	a.state, stateErr = loadState(a.Root)
+	for _, err := range []error{journalErr, stateErr} {
+		if errors.Is(err, host.ErrDamagedState) {
+			slog.Warn("starting without a state file", "err", err)
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return a, nil
+}
+
+// Run works until ctx ends. It leaves the host as it is, so that running pods do not notice.
+func (a *Agent) Run(ctx context.Context) {
+	var group sync.WaitGroup
+	defer group.Wait()
+	group.Go(func() { a.link.Run(ctx, a.requestPass) })
+	watcher := newHostWatcher(a.Root)
+	group.Go(func() { watcher.run(ctx, a.requestPass) })
+	// The kubelet fails waiting pods against an empty list, so we register only once there is a real one.
+	serve := sync.OnceFunc(func() { group.Go(func() { a.plugin.Serve(ctx, a.noteRegistration) }) })
+
+	retry := firstRetry
+	var waiting chan struct{}
+	for {
+		next := resync
+		if result := a.pass(ctx); result != nil {
+			a.publish(result)
+			watcher.follow(result)
+			if len(result.devices) > 0 {
+				serve()
+			}
+			if result.troubled() {
+				next, retry = retry, min(2*retry, resync)
+			} else {
+				retry = firstRetry
+			}
+		}
+		if waiting != nil {
+			close(waiting)
+			waiting = nil
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-a.wake:
+		case waiting = <-a.refresh:
+		case <-time.After(next):
+		}
+	}
+}
+
+func (o *outcome) troubled() bool {
+	return o.report.Blocker != nil || o.report.Count(v1alpha1.GPUUnhealthy) > 0 || o.survey.RuntimeError != nil
+}
+
+func (a *Agent) requestPass() { signal(a.wake) }
+
+// signal leaves a note on a channel of capacity one, unless one is already there.
+func signal(notes chan<- struct{}) {
+	select {
+	case notes <- struct{}{}:
+	default:
+	}
+}
+
+func (a *Agent) publish(result *outcome) {
+	a.latest.Store(result)
+	a.plugin.SetDevices(result.devices)
+	report := result.report
+	if err := a.registration.Load(); err != nil && *err != nil && report.Blocker == nil {
+		report.Blocker = diagnose.New(v1alpha1.ReasonRegistrationFailed, "The GPUs cannot be offered: %v", *err)
+	}
+	a.link.Publish(a.state.NodeUID, report)
+}
+
+func (a *Agent) noteRegistration(err error) {
+	before := a.registration.Swap(&err)
+	if failedBefore := before != nil && *before != nil; failedBefore != (err != nil) {
+		a.requestPass()
+	}
+}
+
+// Ready reports whether the GPUNode holds this process's report, and the kubelet has had its chance to answer.
+func (a *Agent) Ready() bool {
+	latest := a.latest.Load()
+	return latest != nil && a.link.Published() && (len(latest.devices) == 0 || a.registration.Load() != nil)
+}
+
+// describe returns a description that has just been checked against the host, after a new pass if it needs one.
+func (a *Agent) describe(ctx context.Context, uuids []string) (*inject.Description, error) {
+	latest := a.latest.Load()
+	if latest.report.Blocker != nil || !latest.survey.StillTrue(a.Root, uuids) {
+		if err := a.awaitPass(ctx); err != nil {
+			return nil, fmt.Errorf("the node's driver or runtime has changed and is still being examined: %w", err)
+		}
+		latest = a.latest.Load()
+	}
+	if blocker := latest.report.Blocker; blocker != nil {
+		return nil, fmt.Errorf("%s: %s", blocker.Reason, diagnose.Message(blocker))
+	}
+	if latest.description == nil {
+		return nil, errors.New("this node has no GPU")
+	}
+	return latest.description, nil
+}
+
+func (a *Agent) awaitPass(ctx context.Context) error {
+	done := make(chan struct{})
+	select {
+	case a.refresh <- done:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,68 @@
+package agent
+
+import (
+	"context"
+	"sync"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/agent/deviceplugin"
+	"github.com/gpuwright/gpuwright/internal/survey"
+)
+
+// checkCUDA proves each card before it is offered, once for each boot and driver.
+// So no check runs on a card that the kubelet could hand out meanwhile.
+func (a *Agent) checkCUDA(ctx context.Context, s *survey.Survey, rebooted bool) {
+	settled := map[string]v1alpha1.CUDACheck{}
+	if !rebooted && a.state.Driver == s.LoadedDriver {
+		for _, gpu := range a.state.GPUs {
+			if gpu.State != v1alpha1.GPUUnhealthy {
+				settled[gpu.UUID] = gpu.CUDACheck
+			}
+		}
+	}
+	var group sync.WaitGroup
+	for i := range s.Cards {
+		card := &s.Cards[i]
+		if card.Probed == nil || card.Problem != nil {
+			continue
+		}
+		if card.CUDACheck = settled[card.UUID]; card.CUDACheck != "" || card.HiddenBy(a.state.Spec.GPUs) {
+			continue
+		}
+		if a.belongsToWorkload(card, rebooted) {
+			// A user of a card that failed the check does not make it good.
+			if earlier := a.failedCheck(card.UUID); earlier != nil && !rebooted {
+				card.CUDACheck, card.Problem = v1alpha1.CUDACheckFailed, earlier
+			} else {
+				card.CUDACheck = v1alpha1.CUDACheckInUse
+			}
+			continue
+		}
+		group.Go(func() {
+			card.CUDACheck = v1alpha1.CUDACheckPassed
+			if err := a.Prober.CheckCUDA(ctx, card.UUID); err != nil {
+				card.CUDACheck, card.Problem = v1alpha1.CUDACheckFailed, survey.Explain(err, v1alpha1.ReasonCUDACheckFailed)
+			}
+		})
+	}
+	group.Wait()
+}
+
+// belongsToWorkload reports whether a context of ours could cost a workload memory or, in exclusive mode, its card.
+// After a reboot the kubelet's assignments are leftovers: it starts no GPU container before we register.
+func (a *Agent) belongsToWorkload(card *survey.Card, rebooted bool) bool {
+	if card.Probed.InUse {
+		return true
+	}
+	// A stale assignment must not keep a failed card from being tried again; no new pod can have it.
+	return card.Probed.Exclusive && !rebooted && a.failedCheck(card.UUID) == nil && deviceplugin.MayBeAssigned(a.Root, card.UUID)
+}
+
+func (a *Agent) failedCheck(uuid string) *v1alpha1.Finding {
+	for _, gpu := range a.state.GPUs {
+		if gpu.UUID == uuid && gpu.CUDACheck == v1alpha1.CUDACheckFailed {
+			return gpu.Problem
+		}
+	}
+	return nil
+}

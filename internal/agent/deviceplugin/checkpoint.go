@@ -1,0 +1,67 @@
+package deviceplugin
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+	api "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
+
+	"github.com/gpuwright/gpuwright/internal/host"
+	"github.com/gpuwright/gpuwright/internal/platform"
+)
+
+var errNotInCheckpoint = errors.New("the kubelet's checkpoint does not list it")
+
+// allocation is one container's share of one resource.
+type allocation struct {
+	devices []string // sorted
+	answer  *api.ContainerAllocateResponse
+}
+
+// readCheckpoint reads the answers that the kubelet will replay from where the kubelet keeps them.
+// A copy of our own could disagree after a crash, and would miss the answers of an earlier plugin.
+func readCheckpoint(root host.Root) ([]allocation, error) {
+	content, err := root.ReadFile(path.Join(platform.DevicePluginDir, "kubelet_internal_checkpoint"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	var checkpoint struct {
+		Data struct {
+			PodDeviceEntries []struct {
+				DeviceIDs map[string][]string // by NUMA node
+				AllocResp []byte
+			}
+		}
+	}
+	if err := json.Unmarshal(content, &checkpoint); err != nil {
+		return nil, fmt.Errorf("reading the kubelet's checkpoint: %w", err)
+	}
+	var allocations []allocation
+	for _, entry := range checkpoint.Data.PodDeviceEntries {
+		allocation := allocation{answer: &api.ContainerAllocateResponse{}}
+		if err := proto.Unmarshal(entry.AllocResp, allocation.answer); err != nil {
+			return nil, fmt.Errorf("reading the kubelet's checkpoint: %w", err)
+		}
+		for _, ids := range entry.DeviceIDs {
+			allocation.devices = append(allocation.devices, ids...)
+		}
+		slices.Sort(allocation.devices)
+		allocations = append(allocations, allocation)
+	}
+	return allocations, nil
+}
+
+// MayBeAssigned reports whether the kubelet has given a device to a pod, or cannot rule that out.
+// The pod may have ended: the kubelet forgets an assignment only at its next allocation.
+func MayBeAssigned(root host.Root, id string) bool {
+	allocations, err := readCheckpoint(root)
+	return err != nil || slices.ContainsFunc(allocations, func(a allocation) bool { return slices.Contains(a.devices, id) })
+}

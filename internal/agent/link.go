@@ -1,0 +1,134 @@
+package agent
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+)
+
+const (
+	gpuNodes     = "gpunodes"
+	patchTimeout = 15 * time.Second
+)
+
+// Link is the agent's whole use of the API server: it watches one GPUNode and patches that object's status.
+// Nothing waits for it, so the node goes on working while the API server is away.
+type Link struct {
+	client rest.Interface
+	name   string
+
+	node      atomic.Pointer[v1alpha1.GPUNode]
+	pending   atomic.Pointer[addressedReport]
+	published atomic.Bool
+	dirty     chan struct{}
+}
+
+// addressedReport keeps a report made for a deleted GPUNode from reaching its successor.
+type addressedReport struct {
+	nodeUID types.UID
+	report  v1alpha1.Report
+}
+
+// NewLink returns a link to the GPUNode of this name.
+func NewLink(config *rest.Config, name string) (*Link, error) {
+	scheme := runtime.NewScheme()
+	if err := v1alpha1.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	config = rest.CopyConfig(config)
+	config.APIPath, config.GroupVersion = "/apis", &v1alpha1.GroupVersion
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	restClient, err := rest.RESTClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	return &Link{client: restClient, name: name, dirty: make(chan struct{}, 1)}, nil
+}
+
+// Node returns the GPUNode as last seen, or nil.
+func (l *Link) Node() *v1alpha1.GPUNode { return l.node.Load() }
+
+// Publish has the report written, if it differs from the one that is there.
+func (l *Link) Publish(nodeUID types.UID, report v1alpha1.Report) {
+	l.pending.Store(&addressedReport{nodeUID, report})
+	signal(l.dirty)
+}
+
+// Published reports whether the GPUNode has held a report of this process.
+func (l *Link) Published() bool { return l.published.Load() }
+
+// Run watches and writes until ctx ends. It calls specChanged when there is a new spec.
+func (l *Link) Run(ctx context.Context, specChanged func()) {
+	seen := func(object any) {
+		node, _ := object.(*v1alpha1.GPUNode)
+		if old := l.node.Swap(node); old == nil || old.UID != node.UID || old.Generation != node.Generation {
+			specChanged()
+		}
+		signal(l.dirty)
+	}
+	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: cache.NewListWatchFromClient(l.client, gpuNodes, "", fields.OneTermEqualSelector("metadata.name", l.name)),
+		ObjectType:    &v1alpha1.GPUNode{},
+		Handler: cache.ResourceEventHandlerFuncs{
+			AddFunc:    seen,
+			UpdateFunc: func(_, object any) { seen(object) },
+			DeleteFunc: func(any) { l.node.Store(nil) },
+		},
+	})
+	var group sync.WaitGroup
+	defer group.Wait()
+	group.Go(func() { informer.RunWithContext(ctx) })
+
+	retry := firstRetry
+	var again <-chan time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-l.dirty:
+		case <-again:
+		}
+		if err := l.write(ctx); err != nil && ctx.Err() == nil {
+			slog.Warn("the report was not written", "retryIn", retry, "err", err)
+			again, retry = time.After(retry), min(2*retry, resync)
+		} else {
+			again, retry = nil, firstRetry
+		}
+	}
+}
+
+func (l *Link) write(ctx context.Context) error {
+	node, pending := l.node.Load(), l.pending.Load()
+	if node == nil || pending == nil || pending.nodeUID != node.UID {
+		return nil
+	}
+	if !equality.Semantic.DeepEqual(node.Status.Report, pending.report) {
+		wanted := node.DeepCopy()
+		wanted.Status.Report = pending.report
+		patch, err := client.MergeFrom(node).Data(wanted)
+		if err != nil {
+			return err
+		}
+		err = l.client.Patch(types.MergePatchType).Resource(gpuNodes).Name(l.name).SubResource("status").
+			Timeout(patchTimeout).Body(patch).Do(ctx).Error()
+		if err != nil {
+			return err
+		}
+		slog.Info("reported", "healthy", pending.report.Count(v1alpha1.GPUHealthy), "gpus", len(pending.report.GPUs), "blocker", pending.report.Blocker)
+	}
+	l.published.Store(true)
+	return nil
+}

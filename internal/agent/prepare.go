@@ -1,0 +1,95 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/host"
+	"github.com/gpuwright/gpuwright/internal/inject"
+	"github.com/gpuwright/gpuwright/internal/probe"
+	"github.com/gpuwright/gpuwright/internal/survey"
+)
+
+const (
+	modprobeTimeout = 30 * time.Second
+	// hookLabel is that of the host's own programs, which a confined runtime may execute.
+	hookLabel = "system_u:object_r:bin_t:s0"
+)
+
+// lazyDevices are made by nvidia-modprobe on first use, which a container cannot trigger.
+var lazyDevices = []struct {
+	path, driver string
+	minor        uint32
+}{
+	{"/dev/nvidia-uvm", "nvidia-uvm", 0},
+	{"/dev/nvidia-uvm-tools", "nvidia-uvm", 1},
+	{"/dev/nvidia-modeset", "nvidia-modeset", 254},
+}
+
+// prepareDriver does for containers what the first CUDA program on the host would do.
+func (a *Agent) prepareDriver(ctx context.Context) error {
+	if _, registered := a.Root.CharMajor("nvidia-uvm"); !registered && a.Root.ModuleLoaded("nvidia") {
+		ctx, cancel := context.WithTimeout(ctx, modprobeTimeout)
+		defer cancel()
+		if err := a.journal.LoadModule(ctx, "nvidia-uvm"); err != nil {
+			return probe.Fail(v1alpha1.ReasonDriverIncomplete, "CUDA needs the nvidia-uvm module, which did not load: %v", err)
+		}
+	}
+	for _, device := range lazyDevices {
+		if major, registered := a.Root.CharMajor(device.driver); registered {
+			if err := a.journal.MakeDevice(device.path, host.DeviceNumber{Major: major, Minor: device.minor}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// prepareInjection puts on the host what the chosen method needs, and withdraws a spec that is no longer true.
+func (a *Agent) prepareInjection(description *inject.Description, injection survey.Injection) error {
+	described := description != nil && len(description.GPUs) > 0
+	err := a.journal.RemoveFiles(func(file string) bool {
+		return path.Base(file) == inject.SpecName && (!described || file != injection.SpecPath)
+	})
+	if err != nil || !described {
+		return err
+	}
+	if err := a.linkDevices(description); err != nil || injection.Method != v1alpha1.InjectionCDI {
+		return err
+	}
+
+	hook, err := os.ReadFile(a.HookSource)
+	if err != nil {
+		return err
+	}
+	if err := a.journal.WriteFile(host.File{Path: injection.HookPath, Content: hook, Mode: 0o755, SELinuxLabel: hookLabel}); err != nil {
+		return err
+	}
+	spec, err := description.Spec(injection.HookPath)
+	if err != nil {
+		return err
+	}
+	content, err := json.MarshalIndent(spec, "", "  ")
+	if err != nil {
+		return err
+	}
+	return a.journal.WriteFile(host.File{Path: injection.SpecPath, Content: content, Mode: 0o644})
+}
+
+// linkDevices makes the /dev/char links that udev makes for other devices. systemd knows a container's
+// devices by those names, and a daemon-reload takes away every device that has none.
+func (a *Agent) linkDevices(description *inject.Description) error {
+	for _, node := range description.DeviceNodes(description.UUIDs()) {
+		link := fmt.Sprintf("/dev/char/%d:%d", node.Major, node.Minor)
+		if err := a.journal.Symlink(".."+strings.TrimPrefix(node.Path, "/dev"), link); err != nil {
+			return err
+		}
+	}
+	return nil
+}

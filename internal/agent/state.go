@@ -1,0 +1,43 @@
+package agent
+
+import (
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/host"
+)
+
+const (
+	stateFile   = "agent.json"
+	stateFormat = 1
+)
+
+// state lets an agent that restarts carry on, with or without an API server.
+type state struct {
+	// NodeUID is the GPUNode's. Deleting that object is how an admin has removed cards forgotten.
+	NodeUID    types.UID            `json:"nodeUID"`
+	Generation int64                `json:"generation"`
+	Spec       v1alpha1.GPUNodeSpec `json:"spec"`
+
+	// GPUs is the inventory. Its CUDA checks hold for this boot and driver only.
+	GPUs   []v1alpha1.GPU `json:"gpus"`
+	BootID string         `json:"bootID"`
+	Driver string         `json:"driver"`
+}
+
+func loadState(root host.Root) (state, error) {
+	var loaded state
+	if err := root.LoadState(stateFile, stateFormat, &loaded); err != nil {
+		return state{}, err
+	}
+	return loaded, nil
+}
+
+func (s *state) save(root host.Root) error { return root.SaveState(stateFile, stateFormat, s) }
+
+func (s *state) follow(node *v1alpha1.GPUNode) {
+	if node.UID != s.NodeUID {
+		s.GPUs = nil
+	}
+	s.NodeUID, s.Generation, s.Spec = node.UID, node.Generation, node.Spec
+}

@@ -1,0 +1,78 @@
+package agent
+
+import (
+	"context"
+	"log/slog"
+	"path"
+	"strings"
+
+	"github.com/fsnotify/fsnotify"
+
+	"github.com/gpuwright/gpuwright/internal/host"
+	"github.com/gpuwright/gpuwright/internal/inject"
+)
+
+// hostWatcher notices a driver or a runtime that comes, goes or changes.
+// It only makes the agent prompt: the resync and the check before each container start do not depend on it.
+type hostWatcher struct {
+	root    host.Root
+	watcher *fsnotify.Watcher
+}
+
+func newHostWatcher(root host.Root) *hostWatcher {
+	watcher, err := fsnotify.NewWatcher()
+	if err != nil {
+		slog.Warn("changes on the host will be noticed late", "err", err)
+	}
+	w := &hostWatcher{root, watcher}
+	w.add("/dev") // a module that loads or unloads
+	w.add("/etc") // a package that runs ldconfig
+	return w
+}
+
+func (w *hostWatcher) add(dir string) {
+	if path, err := w.root.Path(dir); err == nil && w.watcher != nil {
+		_ = w.watcher.Add(path)
+	}
+}
+
+// follow adds the directories that a pass has learned of.
+func (w *hostWatcher) follow(result *outcome) {
+	if runtime := result.survey.Runtime; runtime != nil {
+		w.add(path.Dir(runtime.Socket))
+	}
+	if spec := result.injection.SpecPath; spec != "" {
+		w.add(path.Dir(spec))
+	}
+}
+
+func (w *hostWatcher) run(ctx context.Context, changed func()) {
+	if w.watcher == nil {
+		return
+	}
+	defer func() { _ = w.watcher.Close() }()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-w.watcher.Errors: // an overflow, in which anything may have happened
+			changed()
+		case event := <-w.watcher.Events:
+			if matters(event) {
+				changed()
+			}
+		}
+	}
+}
+
+func matters(event fsnotify.Event) bool {
+	switch name := path.Base(event.Name); {
+	case name == inject.SpecName:
+		return event.Has(fsnotify.Remove)
+	case strings.HasSuffix(name, ".sock"):
+		return event.Has(fsnotify.Create)
+	case name == "ld.so.cache" || strings.HasPrefix(name, "nvidia"):
+		return event.Has(fsnotify.Create | fsnotify.Remove)
+	}
+	return false
+}

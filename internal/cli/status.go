@@ -1,0 +1,164 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/kube"
+	"github.com/gpuwright/gpuwright/internal/overview"
+	"github.com/gpuwright/gpuwright/internal/text"
+)
+
+const (
+	defaultTimeout = 5 * time.Minute
+	// statusPatience outlasts the agent's longest pause between tries, so a fix made just before is seen.
+	statusPatience = 75 * time.Second
+	maxNamesShown  = 8
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	var wait bool
+	var timeout time.Duration
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show each GPU node: ready, or the cause and its fix",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cluster, err := a.connect(cmd.Context())
+			if err != nil {
+				return err
+			}
+			var state *overview.Overview
+			if wait {
+				state, err = a.waitFor(cmd.Context(), cluster, timeout, statusPatience)
+			} else {
+				state, err = overview.Collect(cmd.Context(), cluster, cluster.Namespace)
+			}
+			if err != nil {
+				return err
+			}
+			return a.printStatus(state)
+		},
+	}
+	cmd.Flags().BoolVar(&wait, "wait", false, "wait until all is ready, or only lasting failures are left")
+	cmd.Flags().DurationVar(&timeout, "timeout", defaultTimeout, "how long to wait")
+	a.addOutputFlag(cmd)
+	return cmd
+}
+
+func (a *app) waitFor(ctx context.Context, cluster *kube.Cluster, timeout, patience time.Duration) (*overview.Overview, error) {
+	waiter := overview.Waiter{
+		Collect: func(ctx context.Context) (*overview.Overview, error) {
+			return overview.Collect(ctx, cluster, cluster.Namespace)
+		},
+		Interval: time.Second, Timeout: timeout, Patience: patience,
+		Progress: func(node string, outcome overview.Outcome) {
+			a.progress("  %s: %s", cmp.Or(node, "cluster"), outcome.Message)
+		},
+	}
+	return waiter.Wait(ctx)
+}
+
+func (a *app) printStatus(state *overview.Overview) error {
+	return problemIf(!state.Ready, a.print(state, func(p *page) { describeStatus(p, state) }))
+}
+
+func describeStatus(p *page, state *overview.Overview) {
+	rows := [][]string{{"NODE", "STATE", "GPUS", "PRODUCT", "DRIVER", "INJECTION", "RUNTIME"}}
+	var causes, notes groups
+	readyNodes, readyGPUs := 0, 0
+	for i := range state.Nodes {
+		node := &state.Nodes[i]
+		rows = append(rows, statusRow(node))
+		if node.State == diagnose.Ready {
+			readyNodes++
+			readyGPUs += node.Count(v1alpha1.GPUHealthy)
+		} else {
+			causes.add(node.Name, fmt.Sprintf("%s: %s", node.Reason, node.Message))
+		}
+		for _, finding := range sideFindings(&node.Report) {
+			if message := diagnose.Message(finding); node.State == diagnose.Ready || message != node.Message {
+				causes.add(node.Name, fmt.Sprintf("%s: %s", finding.Reason, message))
+			}
+		}
+		if injection := node.Injection; injection != nil && len(injection.Limitations) > 0 && node.State == diagnose.Ready {
+			notes.add(node.Name, append([]string{"Plain mounts are used, which lack a little:"}, bullets(injection.Limitations)...)...)
+		}
+	}
+
+	p.line("gpuwright %s: %d of %s ready, with %s", state.Version, readyNodes, text.Count(len(state.Nodes), "GPU node"), text.Count(readyGPUs, "GPU"))
+	if len(state.Nodes) > 0 {
+		p.line("")
+		p.table(rows)
+	} else if state.Ready {
+		p.line("No node has an NVIDIA GPU on its PCI bus.")
+	}
+	notes.describe(p)
+	causes.describe(p)
+	for _, problem := range state.Problems {
+		p.line("\n%s: %s", problem.Reason, problem.Message)
+	}
+}
+
+// sideFindings are those that a node's verdict need not mention: each bad card's, and the warnings.
+func sideFindings(report *v1alpha1.Report) (findings []*v1alpha1.Finding) {
+	for i := range report.GPUs {
+		if problem := diagnose.OfGPU(&report.GPUs[i]); problem != nil {
+			findings = append(findings, problem)
+		}
+	}
+	for i := range report.Warnings {
+		findings = append(findings, &report.Warnings[i])
+	}
+	return findings
+}
+
+func statusRow(node *overview.Node) []string {
+	summary := cmp.Or(node.Summary, &v1alpha1.Summary{})
+	driver := cmp.Or(node.Driver, &v1alpha1.Driver{})
+	injection := cmp.Or(node.Injection, &v1alpha1.Injection{})
+	runtime := cmp.Or(node.Runtime, &v1alpha1.Runtime{})
+	return []string{node.Name, string(node.State), summary.GPUs, summary.Product, driver.Version, string(injection.Method), runtime.Name + " " + runtime.Version}
+}
+
+func bullets(items []string) []string {
+	lines := make([]string, len(items))
+	for i, item := range items {
+		lines[i] = "- " + item
+	}
+	return lines
+}
+
+// groups says each thing once, under the names of the nodes that it holds for.
+type groups []group
+
+type group struct{ nodes, lines []string }
+
+func (g *groups) add(node string, lines ...string) {
+	if at := slices.IndexFunc(*g, func(other group) bool { return slices.Equal(other.lines, lines) }); at >= 0 {
+		(*g)[at].nodes = append((*g)[at].nodes, node)
+	} else {
+		*g = append(*g, group{[]string{node}, lines})
+	}
+}
+
+func (g *groups) describe(p *page) {
+	for _, group := range *g {
+		names := strings.Join(group.nodes[:min(len(group.nodes), maxNamesShown)], ", ")
+		if more := len(group.nodes) - maxNamesShown; more > 0 {
+			names += fmt.Sprintf(" and %d more", more)
+		}
+		p.line("\n%s", names)
+		for _, line := range group.lines {
+			p.line("  %s", line)
+		}
+	}
+}

@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gpuwright/gpuwright/internal/overview"
+	"github.com/gpuwright/gpuwright/internal/podtest"
+	"github.com/gpuwright/gpuwright/internal/text"
+)
+
+const parallelTests = 32
+
+func (a *app) testCommand() *cobra.Command {
+	var timeout time.Duration
+	cmd := &cobra.Command{
+		Use:   "test [NODE...]",
+		Short: "Run a GPU pod on each GPU node",
+		Long:  "Run an unprivileged pod with one GPU on each GPU node, from gpuwright's own image. Nodes with no free GPU are skipped.",
+		RunE:  func(cmd *cobra.Command, nodes []string) error { return a.test(cmd.Context(), nodes, timeout) },
+	}
+	cmd.Flags().DurationVar(&timeout, "timeout", 2*time.Minute, "how long to wait for each pod")
+	a.addOutputFlag(cmd)
+	return cmd
+}
+
+func (a *app) test(ctx context.Context, names []string, timeout time.Duration) error {
+	cluster, err := a.connect(ctx)
+	if err != nil {
+		return err
+	}
+	state, err := overview.Collect(ctx, cluster, cluster.Namespace)
+	if err != nil {
+		return err
+	}
+	nodes, err := chooseNodes(state.Nodes, names)
+	if err != nil {
+		return err
+	}
+
+	a.progress("Running a GPU pod on %s", text.Count(len(nodes), "node"))
+	tester := podtest.Tester{Client: cluster, Namespace: cluster.Namespace, Agent: state.AgentPod, Timeout: timeout}
+	results := make([]podtest.Result, len(nodes))
+	var group errgroup.Group
+	group.SetLimit(parallelTests)
+	for i := range nodes {
+		group.Go(func() error {
+			results[i] = tester.Test(ctx, &nodes[i])
+			return ctx.Err()
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+
+	failed := slices.ContainsFunc(results, func(r podtest.Result) bool { return r.Result == podtest.Failed })
+	data := struct {
+		Nodes []podtest.Result `json:"nodes"`
+	}{results}
+	return problemIf(failed, a.print(data, func(p *page) {
+		rows := [][]string{{"NODE", "RESULT", "DETAIL"}}
+		for _, result := range results {
+			rows = append(rows, []string{result.Node, string(result.Result), result.Message})
+		}
+		p.table(rows)
+	}))
+}
+
+func chooseNodes(all []overview.Node, names []string) ([]overview.Node, error) {
+	if len(all) == 0 {
+		return nil, errors.New("there is nothing to test: no node has an NVIDIA GPU")
+	}
+	for _, name := range names {
+		if !slices.ContainsFunc(all, func(node overview.Node) bool { return node.Name == name }) {
+			return nil, fmt.Errorf("%q is not a GPU node; `gpuwright status` lists them", name)
+		}
+	}
+	return slices.DeleteFunc(all, func(node overview.Node) bool { return len(names) > 0 && !slices.Contains(names, node.Name) }), nil
+}

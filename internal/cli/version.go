@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"errors"
+	"runtime"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gpuwright/gpuwright/internal/image"
+	"github.com/gpuwright/gpuwright/internal/version"
+)
+
+type versionInfo struct {
+	Version  string `json:"version"`
+	Platform string `json:"platform"`
+	// ImageDigest is left out by a build that carries no image.
+	ImageDigest string `json:"imageDigest,omitempty"`
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "version",
+		Short: "Print this program's version and the digest of the image that it carries",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			info := versionInfo{Version: version.Version, Platform: runtime.GOOS + "/" + runtime.GOARCH}
+			if carried, err := image.Carried(); err == nil {
+				digest, err := carried.Digest()
+				if err != nil {
+					return err
+				}
+				info.ImageDigest = digest.String()
+			} else if !errors.Is(err, image.ErrNotCarried) {
+				return err
+			}
+			return a.print(info, func(p *page) {
+				p.line("gpuwright %s (%s)", info.Version, info.Platform)
+				if info.ImageDigest != "" {
+					p.line("image %s", info.ImageDigest)
+				}
+			})
+		},
+	}
+	a.addOutputFlag(cmd)
+	return cmd
+}

@@ -1,0 +1,161 @@
+// Package labels derives NVIDIA's node labels, in GPU Feature Discovery's formats, from an agent's report.
+// The keys are fixed here, and every value is made a valid label value: a node chooses neither.
+package labels
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+)
+
+const (
+	prefix    = "nvidia.com/"
+	timestamp = prefix + "gfd.timestamp"
+)
+
+// Apply brings a node's labels in line with a report.
+// The timestamp moves only with another label, so a node at rest is never written.
+func Apply(nodeLabels map[string]string, report *v1alpha1.Report, now time.Time) {
+	changed := false
+	for name, value := range derive(report) {
+		key, value := prefix+name, clean(value)
+		if len(report.GPUs) == 0 {
+			value = ""
+		}
+		current, present := nodeLabels[key]
+		switch {
+		case value == "" && present:
+			delete(nodeLabels, key)
+		case value != "" && value != current:
+			nodeLabels[key] = value
+		default:
+			continue
+		}
+		changed = true
+	}
+	if len(report.GPUs) == 0 {
+		delete(nodeLabels, timestamp)
+	} else if changed || nodeLabels[timestamp] == "" {
+		nodeLabels[timestamp] = strconv.FormatInt(now.Unix(), 10)
+	}
+}
+
+// derive returns every label that we own, with an empty value where the fact is unknown.
+func derive(report *v1alpha1.Report) map[string]string {
+	gpu, count := Representative(report.GPUs)
+	ifKnown := func(value string) string {
+		if count == 0 {
+			return ""
+		}
+		return value
+	}
+	var driver v1alpha1.Driver
+	if report.Driver != nil {
+		driver = *report.Driver
+	}
+	machine := "unknown"
+	if report.Platform != nil && clean(report.Platform.Machine) != "" {
+		machine = report.Platform.Machine
+	}
+	memory := ""
+	if gpu.MemoryMiB > 0 {
+		memory = strconv.FormatInt(gpu.MemoryMiB, 10)
+	}
+	return map[string]string{
+		"gpu.present":          "true",
+		"gpu.machine":          machine,
+		"gpu.product":          gpu.Product,
+		"gpu.memory":           memory,
+		"gpu.family":           family(gpu.ComputeCapability),
+		"gpu.compute.major":    part(gpu.ComputeCapability, 0),
+		"gpu.compute.minor":    part(gpu.ComputeCapability, 1),
+		"gpu.clique":           gpu.Clique,
+		"gpu.count":            ifKnown(strconv.Itoa(count)),
+		"gpu.mode":             ifKnown(mode(gpu.PCIClass)),
+		"gpu.replicas":         ifKnown("1"),
+		"gpu.sharing-strategy": ifKnown("none"),
+		"mig.capable":          ifKnown(strconv.FormatBool(gpu.MIGCapable)),
+		"mps.capable":          ifKnown("false"),
+		"vgpu.present":         ifKnown(strconv.FormatBool(gpu.VGPU)),
+
+		"cuda.driver-version.full":     driver.Version,
+		"cuda.driver-version.major":    part(driver.Version, 0),
+		"cuda.driver-version.minor":    part(driver.Version, 1),
+		"cuda.driver-version.revision": part(driver.Version, 2),
+		"cuda.driver.major":            part(driver.Version, 0),
+		"cuda.driver.minor":            part(driver.Version, 1),
+		"cuda.driver.rev":              part(driver.Version, 2),
+		"cuda.runtime-version.full":    driver.CUDAVersion,
+		"cuda.runtime-version.major":   part(driver.CUDAVersion, 0),
+		"cuda.runtime-version.minor":   part(driver.CUDAVersion, 1),
+		"cuda.runtime.major":           part(driver.CUDAVersion, 0),
+		"cuda.runtime.minor":           part(driver.CUDAVersion, 1),
+	}
+}
+
+// Representative returns a card of the most numerous model, and how many there are: the labels have room
+// for one model only. Hidden cards count, or a policy could remove a label that it selects on, and flap.
+func Representative(gpus []v1alpha1.GPU) (best v1alpha1.GPU, count int) {
+	counts := map[string]int{}
+	for _, gpu := range gpus {
+		if gpu.UUID == "" {
+			continue
+		}
+		if counts[gpu.Product]++; counts[gpu.Product] > count {
+			best, count = gpu, counts[gpu.Product]
+		}
+	}
+	return best, count
+}
+
+func part(version string, i int) string {
+	if parts := strings.Split(version, "."); i < len(parts) {
+		return parts[i]
+	}
+	return ""
+}
+
+func family(computeCapability string) string {
+	major, err := strconv.Atoi(part(computeCapability, 0))
+	if err != nil {
+		return ""
+	}
+	minor, _ := strconv.Atoi(part(computeCapability, 1))
+	switch {
+	case major == 7 && minor >= 5:
+		return "turing"
+	case major == 8 && minor >= 9:
+		return "ada-lovelace"
+	}
+	if name, known := families[major]; known {
+		return name
+	}
+	return "undefined"
+}
+
+var families = map[int]string{
+	1: "tesla", 2: "fermi", 3: "kepler", 5: "maxwell", 6: "pascal", 7: "volta", 8: "ampere",
+	9: "hopper", 10: "blackwell", 12: "blackwell", 13: "rubin",
+}
+
+func mode(pciClass string) string {
+	switch pciClass {
+	case "0302":
+		return "compute"
+	case "0300":
+		return "graphics"
+	}
+	return "unknown"
+}
+
+var unfit = regexp.MustCompile(`[^-A-Za-z0-9_. ]`)
+
+func clean(value string) string {
+	value = strings.Join(strings.Fields(unfit.ReplaceAllString(value, "")), "-")
+	return strings.Trim(value[:min(len(value), validation.LabelValueMaxLength)], "-_.")
+}

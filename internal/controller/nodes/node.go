@@ -1,0 +1,41 @@
+package nodes
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/controller/labels"
+)
+
+// editNode patches the Node if edit changes it.
+func (r *Reconciler) editNode(ctx context.Context, node *corev1.Node, edit func(*corev1.Node)) error {
+	wanted := node.DeepCopy()
+	if wanted.Labels == nil {
+		wanted.Labels = map[string]string{}
+	}
+	edit(wanted)
+	if equality.Semantic.DeepEqual(wanted, node) {
+		return nil
+	}
+	return r.Client.Patch(ctx, wanted, lockedMergeFrom(node))
+}
+
+func (r *Reconciler) label(node *corev1.Node, report *v1alpha1.Report) {
+	labels.Apply(node.Labels, report, r.Now())
+}
+
+func (r *Reconciler) publishToNode(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, finding *v1alpha1.Finding, startupTaint string) error {
+	return r.editNode(ctx, node, func(node *corev1.Node) {
+		// Until an agent has seen a GPU here, any such labels are somebody else's.
+		if len(row.Status.GPUs) > 0 || row.Status.Summary != nil {
+			r.label(node, &row.Status.Report)
+		}
+		if finding.Reason == v1alpha1.ReasonGPUsReady {
+			node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == startupTaint })
+		}
+	})
+}

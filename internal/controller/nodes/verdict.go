@@ -1,0 +1,55 @@
+package nodes
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/controller/labels"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/text"
+)
+
+// maxEventNote keeps a note of three-byte characters under the events API's limit of 1 KiB.
+const maxEventNote = 340
+
+// writeVerdict sets the row's conditions and summary, and tells the Node of a change that is more than waiting.
+func (r *Reconciler) writeVerdict(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, finding *v1alpha1.Finding) error {
+	wanted := row.DeepCopy()
+	wanted.Status.ObservedGeneration = row.Generation
+	diagnose.SetConditions(&wanted.Status.Conditions, finding, row.Generation)
+	if len(row.Status.GPUs) > 0 || row.Status.Summary != nil {
+		wanted.Status.Summary = summarize(&row.Status.Report, finding)
+	}
+	if equality.Semantic.DeepEqual(wanted.Status.Verdict, row.Status.Verdict) {
+		return nil
+	}
+	if err := r.Client.Status().Patch(ctx, wanted, lockedMergeFrom(row)); err != nil {
+		return err
+	}
+
+	state, message := diagnose.StateOf(finding.Reason), diagnose.Message(finding)
+	before := meta.FindStatusCondition(row.Status.Conditions, v1alpha1.ConditionReady)
+	if state == diagnose.Waiting || before != nil && before.Message == message {
+		return nil
+	}
+	eventType := corev1.EventTypeNormal
+	if state == diagnose.Failed || row.Status.Count(v1alpha1.GPUUnhealthy) > 0 {
+		eventType = corev1.EventTypeWarning
+	}
+	r.Recorder.Eventf(node, nil, eventType, string(finding.Reason), "CheckGPUs", "%s", text.Line(message, maxEventNote))
+	return nil
+}
+
+func summarize(report *v1alpha1.Report, finding *v1alpha1.Finding) *v1alpha1.Summary {
+	offered := 0
+	if finding.Reason == v1alpha1.ReasonGPUsReady {
+		offered = report.Count(v1alpha1.GPUHealthy)
+	}
+	gpu, _ := labels.Representative(report.GPUs)
+	return &v1alpha1.Summary{GPUs: fmt.Sprintf("%d/%d", offered, len(report.GPUs)), Product: text.Line(gpu.Product, 128)}
+}

@@ -1,0 +1,63 @@
+package nodes
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+)
+
+const (
+	podNodeIndex = "spec.nodeName"
+	workers      = 8
+)
+
+// Register adds the reconciler to a manager whose cache holds no pods but the agent's.
+func (r *Reconciler) Register(ctx context.Context, manager ctrl.Manager) error {
+	if err := manager.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, podNodeIndex, podNode); err != nil {
+		return err
+	}
+	return ctrl.NewControllerManagedBy(manager).Named("nodes").
+		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
+		Watches(&corev1.Node{}, &handler.EnqueueRequestForObject{}).
+		Watches(&v1alpha1.GPUNode{}, &handler.EnqueueRequestForObject{}).
+		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, pod client.Object) []ctrl.Request {
+			return requests(podNode(pod))
+		})).
+		Watches(&v1alpha1.GPUPolicy{}, handler.EnqueueRequestsFromMapFunc(r.everyRow), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Complete(r)
+}
+
+func podNode(object client.Object) []string {
+	if pod, ok := object.(*corev1.Pod); ok && pod.Spec.NodeName != "" {
+		return []string{pod.Spec.NodeName}
+	}
+	return nil
+}
+
+func (r *Reconciler) everyRow(ctx context.Context, _ client.Object) []ctrl.Request {
+	var rows v1alpha1.GPUNodeList
+	if err := r.Client.List(ctx, &rows, client.UnsafeDisableDeepCopy); err != nil {
+		ctrl.LoggerFrom(ctx).Error(err, "listing GPUNodes")
+	}
+	names := make([]string, len(rows.Items))
+	for i := range rows.Items {
+		names[i] = rows.Items[i].Name
+	}
+	return requests(names)
+}
+
+func requests(names []string) []ctrl.Request {
+	requests := make([]ctrl.Request, len(names))
+	for i, name := range names {
+		requests[i].Name = name
+	}
+	return requests
+}

@@ -1,0 +1,130 @@
+package policy
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/labels"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/text"
+)
+
+// Reconciler writes the status of all policies at once, since each depends on the others.
+type Reconciler struct{ Client client.Client }
+
+// Register adds the reconciler to a manager.
+func (r *Reconciler) Register(manager ctrl.Manager) error {
+	all := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []ctrl.Request { return []ctrl.Request{{}} })
+	return ctrl.NewControllerManagedBy(manager).Named("policies").
+		Watches(&v1alpha1.GPUPolicy{}, all).
+		Watches(&v1alpha1.GPUNode{}, all).
+		Watches(&corev1.Node{}, all, builder.WithPredicates(predicate.LabelChangedPredicate{})).
+		Complete(r)
+}
+
+// gpuNode is what a policy's status depends on.
+type gpuNode struct {
+	name   string
+	labels labels.Set
+	gpus   []v1alpha1.GPU
+}
+
+// Reconcile implements reconcile.Reconciler.
+func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
+	var policies v1alpha1.GPUPolicyList
+	if err := r.Client.List(ctx, &policies); err != nil || len(policies.Items) == 0 {
+		return ctrl.Result{}, err
+	}
+	nodes, err := r.gpuNodes(ctx)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	set := NewSet(policies.Items)
+	var failures []error
+	for _, policy := range set {
+		matched, finding := set.assess(policy, nodes)
+		wanted := policy.DeepCopy()
+		wanted.Status.ObservedGeneration, wanted.Status.MatchedNodes = policy.Generation, int32(matched)
+		diagnose.SetConditions(&wanted.Status.Conditions, finding, policy.Generation)
+		if !equality.Semantic.DeepEqual(wanted.Status, policy.Status) {
+			failures = append(failures, client.IgnoreNotFound(r.Client.Status().Patch(ctx, wanted, client.MergeFrom(policy.GPUPolicy))))
+		}
+	}
+	return ctrl.Result{}, errors.Join(failures...)
+}
+
+func (r *Reconciler) gpuNodes(ctx context.Context) ([]gpuNode, error) {
+	var rows v1alpha1.GPUNodeList
+	if err := r.Client.List(ctx, &rows, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, err
+	}
+	var nodes []gpuNode
+	for i := range rows.Items {
+		row := &rows.Items[i]
+		var node corev1.Node
+		if err := r.Client.Get(ctx, client.ObjectKey{Name: row.Name}, &node, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
+			return nil, err
+		} else if err == nil && len(row.Status.GPUs) > 0 {
+			nodes = append(nodes, gpuNode{row.Name, node.Labels, row.Status.GPUs})
+		}
+	}
+	slices.SortFunc(nodes, func(a, b gpuNode) int { return strings.Compare(a.name, b.name) })
+	return nodes, nil
+}
+
+// assess counts a policy's nodes, and finds the first way in which it does not do what it says.
+func (s Set) assess(policy compiled, nodes []gpuNode) (matched int, finding *v1alpha1.Finding) {
+	if policy.invalid != nil {
+		return 0, diagnose.New(v1alpha1.ReasonInvalidSelector, "spec.nodeSelector is not valid: %v", policy.invalid)
+	}
+	governsGPUs, used := false, make([]bool, len(policy.Spec.GPUs))
+	for _, node := range nodes {
+		if !policy.selector.Matches(node.labels) {
+			continue
+		}
+		matched++
+		if finding == nil {
+			finding = s.lostTie(policy.GPUPolicy, node)
+		}
+		if s.source(gpusSection, node.labels) != policy.GPUPolicy {
+			continue
+		}
+		governsGPUs = true
+		for i := range node.gpus {
+			if at := v1alpha1.RuleFor(policy.Spec.GPUs, &node.gpus[i]); at >= 0 {
+				used[at] = true
+			}
+		}
+	}
+	if unused := slices.Index(used, false); finding == nil && governsGPUs && unused >= 0 {
+		finding = diagnose.New(v1alpha1.ReasonRuleUnmatched, "spec.gpus[%d] is the first match for no GPU", unused)
+	}
+	if finding == nil {
+		finding = diagnose.New(v1alpha1.ReasonPolicyAccepted, "Matches %s", text.Count(matched, "GPU node"))
+	}
+	return matched, finding
+}
+
+func (s Set) lostTie(policy *v1alpha1.GPUPolicy, node gpuNode) *v1alpha1.Finding {
+	for _, section := range sections {
+		if !section.isSet(&policy.Spec) {
+			continue
+		}
+		if winner := s.source(section, node.labels); winner != policy && winner.Spec.Priority == policy.Spec.Priority {
+			return diagnose.New(v1alpha1.ReasonPriorityTie, "Node %s takes spec.%s from policy %s, which has the same priority and comes first by name",
+				node.name, section.name, winner.Name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,94 @@
+// Package readiness decides whether a GPU pod would work on a node, and if not, what the first cause is.
+package readiness
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/text"
+)
+
+// ReportIsCurrent reports whether the agent's report is about the node's present boot.
+func ReportIsCurrent(node *corev1.Node, row *v1alpha1.GPUNode) bool {
+	return row.Status.Agent != nil && row.Status.Agent.BootID == node.Status.NodeInfo.BootID
+}
+
+// Assess judges a node from three witnesses: the kubelet, the agent's pods there and the agent's report.
+func Assess(node *corev1.Node, agents []corev1.Pod, row *v1alpha1.GPUNode) *v1alpha1.Finding {
+	if !slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	}) {
+		return diagnose.New(v1alpha1.ReasonNodeNotReady, "Waiting for the Node to be Ready")
+	}
+	if finding := assessAgent(agents); finding != nil {
+		return finding
+	}
+	if !ReportIsCurrent(node, row) {
+		return diagnose.New(v1alpha1.ReasonWaitingForAgent, "Waiting for the agent's first report since the node started")
+	}
+	if row.Status.Agent.ObservedGeneration != row.Generation {
+		return diagnose.New(v1alpha1.ReasonWaitingForAgent, "Waiting for the agent to apply a policy change")
+	}
+	allocatable := node.Status.Allocatable[v1alpha1.ResourceGPU]
+	return assessReport(&row.Status.Report, int(allocatable.Value()))
+}
+
+func assessAgent(agents []corev1.Pod) *v1alpha1.Finding {
+	finding := diagnose.New(v1alpha1.ReasonWaitingForAgent, "Waiting for the agent to start and check the GPUs")
+	for i := range agents {
+		if diagnose.PodReady(&agents[i]) {
+			return nil
+		}
+		if failure := diagnose.OfPod(&agents[i]); failure != nil {
+			finding = failure
+		}
+	}
+	return finding
+}
+
+func assessReport(report *v1alpha1.Report, allocatable int) *v1alpha1.Finding {
+	healthy, hidden := report.Count(v1alpha1.GPUHealthy), report.Count(v1alpha1.GPUHidden)
+	var problems []*v1alpha1.Finding
+	for i := range report.GPUs {
+		if problem := diagnose.OfGPU(&report.GPUs[i]); problem != nil {
+			problems = append(problems, problem)
+		}
+	}
+	switch {
+	case hidden > 0 && hidden == len(report.GPUs) && allocatable == 0:
+		return diagnose.New(v1alpha1.ReasonGPUsHidden, "A GPUPolicy hides every GPU")
+	case report.Blocker != nil:
+		// A card that another driver holds is why ours did not load.
+		if len(problems) == len(report.GPUs) && len(problems) > 0 && report.Driver == nil {
+			return failure(problems[0])
+		}
+		return failure(report.Blocker)
+	case len(report.GPUs) == 0:
+		return diagnose.New(v1alpha1.ReasonGPUsMissing, "The node had GPUs, and its PCI bus now shows none")
+	case healthy == 0 && len(problems) > 0:
+		return failure(problems[0])
+	case allocatable != healthy || healthy == 0:
+		return diagnose.New(v1alpha1.ReasonWaitingForKubelet, "Waiting for the kubelet to advertise %s; it has %d", text.Count(healthy, "GPU"), allocatable)
+	}
+	evidence := text.Count(healthy, "GPU") + " ready"
+	if hidden > 0 {
+		evidence += fmt.Sprintf(", %d hidden", hidden)
+	}
+	if len(problems) > 0 {
+		evidence += fmt.Sprintf(", %d not. %s", len(problems), diagnose.Message(problems[0]))
+	}
+	return diagnose.New(v1alpha1.ReasonGPUsReady, "%s", evidence)
+}
+
+// failure keeps an agent from passing off a verdict, such as GPUsReady, as its finding.
+func failure(finding *v1alpha1.Finding) *v1alpha1.Finding {
+	reason := finding.Reason
+	if diagnose.StateOf(reason) != diagnose.Failed {
+		reason = v1alpha1.ReasonDriverFailed
+	}
+	return diagnose.New(reason, "%s", finding.Evidence)
+}

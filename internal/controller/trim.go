@@ -1,0 +1,49 @@
+package controller
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+)
+
+// trim keeps in the cache only the fields that a reconciler reads. A Node is mostly its list of images.
+// Cached objects must therefore be patched, never updated.
+func trim(object any) (any, error) {
+	switch object := object.(type) {
+	case *corev1.Node:
+		node := &corev1.Node{ObjectMeta: trimMeta(&object.ObjectMeta), Spec: corev1.NodeSpec{Taints: object.Spec.Taints}}
+		node.Status.NodeInfo.BootID = object.Status.NodeInfo.BootID
+		if gpus, offered := object.Status.Allocatable[v1alpha1.ResourceGPU]; offered {
+			node.Status.Allocatable = corev1.ResourceList{v1alpha1.ResourceGPU: gpus}
+		}
+		for _, condition := range object.Status.Conditions {
+			if condition.Type == corev1.NodeReady {
+				node.Status.Conditions = []corev1.NodeCondition{{Type: condition.Type, Status: condition.Status}}
+			}
+		}
+		return node, nil
+	case *corev1.Pod:
+		pod := &corev1.Pod{ObjectMeta: trimMeta(&object.ObjectMeta), Spec: corev1.PodSpec{NodeName: object.Spec.NodeName}}
+		for _, condition := range object.Status.Conditions {
+			if condition.Type == corev1.PodReady {
+				pod.Status.Conditions = []corev1.PodCondition{{Type: condition.Type, Status: condition.Status}}
+			}
+		}
+		for _, container := range object.Status.ContainerStatuses {
+			if container.State.Waiting != nil {
+				pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses,
+					corev1.ContainerStatus{State: container.State, LastTerminationState: container.LastTerminationState})
+			}
+		}
+		return pod, nil
+	}
+	return object, nil
+}
+
+func trimMeta(meta *metav1.ObjectMeta) metav1.ObjectMeta {
+	return metav1.ObjectMeta{
+		Name: meta.Name, Namespace: meta.Namespace, UID: meta.UID, ResourceVersion: meta.ResourceVersion,
+		Labels: meta.Labels, DeletionTimestamp: meta.DeletionTimestamp,
+	}
+}

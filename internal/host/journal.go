@@ -1,0 +1,182 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	journalFile   = "journal.json"
+	journalFormat = 1
+)
+
+// ChangeKind is what gpuwright added to a host.
+type ChangeKind string
+
+// The kinds of change. Each is undone by removing its target.
+const (
+	ChangeFile   ChangeKind = "File"
+	ChangeDir    ChangeKind = "Directory"
+	ChangeLink   ChangeKind = "Link"
+	ChangeDevice ChangeKind = "Device"
+	ChangeModule ChangeKind = "Module"
+)
+
+// Change is one entry of the journal.
+type Change struct {
+	Kind ChangeKind `json:"kind"`
+	// Target is a path, or a module's name.
+	Target string `json:"target"`
+	// BootID is set on what a reboot undoes by itself: in a later boot the same target is somebody else's.
+	BootID string `json:"bootID,omitempty"`
+}
+
+// Journal makes changes to the host, and records each there before making it.
+// Every method can be repeated, and writes nothing when the host is already as asked.
+type Journal struct {
+	root    Root
+	bootID  string
+	changes []Change
+}
+
+// OpenJournal reads the host's journal. With ErrDamagedState it also returns an empty journal that works.
+func OpenJournal(root Root) (*Journal, error) {
+	j := &Journal{root: root, bootID: root.BootID()}
+	if err := root.LoadState(journalFile, journalFormat, &j.changes); err != nil {
+		j.changes = nil
+		return j, err
+	}
+	j.changes = slices.DeleteFunc(j.changes, func(c Change) bool { return c.BootID != "" && c.BootID != j.bootID })
+	return j, nil
+}
+
+func (j *Journal) record(kind ChangeKind, target string) error {
+	change := Change{Kind: kind, Target: target}
+	if kind == ChangeModule || strings.HasPrefix(target, "/dev/") {
+		change.BootID = j.bootID
+	}
+	if slices.Contains(j.changes, change) {
+		return nil
+	}
+	return j.save(append(slices.Clone(j.changes), change))
+}
+
+func (j *Journal) save(changes []Change) error {
+	if err := j.root.SaveState(journalFile, journalFormat, changes); err != nil {
+		return fmt.Errorf("writing the journal in %s: %w", StateDir, err)
+	}
+	j.changes = changes
+	return nil
+}
+
+// create makes the parents of a new entry, records it, and returns where to make it.
+func (j *Journal) create(kind ChangeKind, hostPath string) (string, error) {
+	if parent := filepath.Dir(hostPath); !j.root.Exists(parent) {
+		path, err := j.create(ChangeDir, parent)
+		if err != nil {
+			return "", err
+		}
+		if err := os.Mkdir(path, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+			return "", err
+		}
+	}
+	if err := j.record(kind, hostPath); err != nil {
+		return "", err
+	}
+	return j.root.linkPath(hostPath)
+}
+
+// WriteFile writes a file whose name is gpuwright's own.
+func (j *Journal) WriteFile(file File) error {
+	if _, err := j.create(ChangeFile, file.Path); err != nil {
+		return err
+	}
+	if j.root.holds(file) {
+		return nil
+	}
+	return j.root.write(file)
+}
+
+// RemoveFiles undoes every WriteFile whose path is unwanted.
+func (j *Journal) RemoveFiles(unwanted func(hostPath string) bool) error {
+	for _, change := range j.changes {
+		if change.Kind != ChangeFile || !unwanted(change.Target) {
+			continue
+		}
+		path, err := j.root.linkPath(change.Target)
+		if err != nil {
+			return err
+		}
+		if err := removeIfPresent(path); err != nil {
+			return err
+		}
+		if err := j.save(slices.DeleteFunc(slices.Clone(j.changes), func(c Change) bool { return c == change })); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Symlink makes a link, unless hostPath already leads somewhere.
+func (j *Journal) Symlink(target, hostPath string) error {
+	if j.root.Exists(hostPath) {
+		return nil
+	}
+	path, err := j.create(ChangeLink, hostPath)
+	if err != nil {
+		return err
+	}
+	if err := removeIfPresent(path); err != nil { // a dangling link
+		return err
+	}
+	return os.Symlink(target, path)
+}
+
+// MakeDevice makes a character device node that everybody may open, as NVIDIA's own tools do.
+// A node with another number is left over from an earlier load of the module, and is replaced.
+func (j *Journal) MakeDevice(hostPath string, number DeviceNumber) error {
+	if current, err := j.root.DeviceNumber(hostPath); err == nil && current == number {
+		return nil
+	}
+	path, err := j.create(ChangeDevice, hostPath)
+	if err != nil {
+		return err
+	}
+	pending := filepath.Join(filepath.Dir(path), ".gpuwright-pending")
+	if err := removeIfPresent(pending); err != nil {
+		return err
+	}
+	if err := unix.Mknod(pending, unix.S_IFCHR, int(unix.Mkdev(number.Major, number.Minor))); err != nil {
+		return fmt.Errorf("making %s: %w", hostPath, err)
+	}
+	if err := os.Chmod(pending, 0o666); err != nil {
+		return err
+	}
+	return os.Rename(pending, path)
+}
+
+// LoadModule loads a kernel module with the host's modprobe.
+func (j *Journal) LoadModule(ctx context.Context, name string) error {
+	if j.root.ModuleLoaded(strings.ReplaceAll(name, "-", "_")) {
+		return nil
+	}
+	if err := j.record(ChangeModule, name); err != nil {
+		return err
+	}
+	return j.root.Run(ctx, "modprobe", name)
+}
+
+func removeIfPresent(path string) error {
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,107 @@
+// Package host reads and changes a Linux machine whose file system is mounted under a root directory.
+// Paths in and out are the host's own; tests pass a temporary directory as the root.
+package host
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	securejoin "github.com/cyphar/filepath-securejoin"
+)
+
+// Root is where the host's / is mounted.
+type Root string
+
+// Path returns where a host path can be opened. Symbolic links, absolute ones too, resolve inside the root.
+func (r Root) Path(hostPath string) (string, error) {
+	return securejoin.SecureJoin(string(r), hostPath)
+}
+
+// linkPath is Path without following the last element.
+func (r Root) linkPath(hostPath string) (string, error) {
+	dir, err := r.Path(filepath.Dir(hostPath))
+	return filepath.Join(dir, filepath.Base(hostPath)), err
+}
+
+// Resolve returns hostPath with its symbolic links followed.
+func (r Root) Resolve(hostPath string) (string, error) {
+	path, err := r.Path(hostPath)
+	return filepath.Join("/", strings.TrimPrefix(path, filepath.Clean(string(r)))), err
+}
+
+func inRoot[T any](r Root, hostPath string, operation func(string) (T, error)) (result T, err error) {
+	path, err := r.Path(hostPath)
+	if err != nil {
+		return result, err
+	}
+	return operation(path)
+}
+
+// ReadFile reads a host file.
+func (r Root) ReadFile(hostPath string) ([]byte, error) { return inRoot(r, hostPath, os.ReadFile) }
+
+// ReadDir lists a host directory by name.
+func (r Root) ReadDir(hostPath string) ([]os.DirEntry, error) { return inRoot(r, hostPath, os.ReadDir) }
+
+// Stat describes a host file.
+func (r Root) Stat(hostPath string) (os.FileInfo, error) { return inRoot(r, hostPath, os.Stat) }
+
+// Exists reports whether a host path leads to a file.
+func (r Root) Exists(hostPath string) bool {
+	_, err := r.Stat(hostPath)
+	return err == nil
+}
+
+// Value reads a one-value file, as sysfs has them. It is empty when the file cannot be read.
+func (r Root) Value(hostPath string) string {
+	content, _ := r.ReadFile(hostPath)
+	return strings.TrimSpace(string(content))
+}
+
+// BootID identifies the current boot, as the kubelet reports it.
+func (r Root) BootID() string { return r.Value("/proc/sys/kernel/random/boot_id") }
+
+// OSName returns the operating system's name for people.
+func (r Root) OSName() string {
+	for line := range strings.Lines(r.Value("/etc/os-release")) {
+		if name, found := strings.CutPrefix(line, "PRETTY_NAME="); found {
+			return strings.Trim(name, "\"' \r\n")
+		}
+	}
+	return ""
+}
+
+var programDirs = []string{"/usr/sbin", "/sbin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/local/bin"}
+
+// LookPath finds one of the host's programs.
+func (r Root) LookPath(name string) (string, error) {
+	for _, dir := range programDirs {
+		if path := filepath.Join(dir, name); r.Exists(path) {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("the host has no %s in %s", name, strings.Join(programDirs, ", "))
+}
+
+// Run runs one of the host's programs inside the root.
+func (r Root) Run(ctx context.Context, name string, args ...string) error {
+	path, err := r.LookPath(name)
+	if err != nil {
+		return err
+	}
+	cmd := exec.CommandContext(ctx, path, args...)
+	cmd.Dir = "/"
+	cmd.Env = []string{"PATH=" + strings.Join(programDirs, ":")}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Chroot: string(r)}
+	cmd.WaitDelay = time.Second
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s %s: %w: %s", name, strings.Join(args, " "), err, output)
+	}
+	return nil
+}

@@ -1,0 +1,5 @@
+//go:build !withimage
+
+package image
+
+var archive []byte

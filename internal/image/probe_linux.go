@@ -1,0 +1,82 @@
+package image
+
+import (
+	"archive/tar"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gpuwright/gpuwright/internal/image/layout"
+	"github.com/gpuwright/gpuwright/internal/probe"
+)
+
+// firstInherited is the descriptor at which a child finds the first of exec.Cmd's ExtraFiles.
+const firstInherited = 3
+
+// CarriedProbe returns a client that runs the carried image's probe, with that image's glibc, on this machine.
+// The files live in memory, so nothing is written and a noexec /tmp is no obstacle.
+func CarriedProbe() (*probe.Client, error) {
+	image, err := Carried()
+	if err != nil {
+		return nil, err
+	}
+	layers, err := image.Layers()
+	if err != nil {
+		return nil, err
+	}
+	content, err := layers[0].Uncompressed()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = content.Close() }()
+
+	client := &probe.Client{Root: "/", Timeout: probe.DefaultTimeout}
+	var loader, program string
+	var libraries []string
+	for files := tar.NewReader(content); ; {
+		header, err := files.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
+			return nil, err
+		}
+		if header.Typeflag != tar.TypeReg {
+			continue
+		}
+		file, err := inMemory(path.Base(header.Name), files)
+		if err != nil {
+			return nil, fmt.Errorf("unpacking the probe into memory: %w", err)
+		}
+		inherited := fmt.Sprintf("/proc/self/fd/%d", firstInherited+len(client.Files))
+		client.Files = append(client.Files, file)
+		switch {
+		case "/"+header.Name == layout.Probe:
+			program = inherited
+		case strings.HasPrefix(path.Base(header.Name), "ld-"):
+			loader = inherited
+		default:
+			libraries = append(libraries, inherited)
+		}
+	}
+	client.Command = []string{loader, "--preload", strings.Join(libraries, ":"), program}
+	return client, nil
+}
+
+func inMemory(name string, content io.Reader) (*os.File, error) {
+	descriptor, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC|unix.MFD_EXEC)
+	if errors.Is(err, unix.EINVAL) { // before Linux 6.3, where every memfd is executable
+		descriptor, err = unix.MemfdCreate(name, unix.MFD_CLOEXEC)
+	}
+	if err != nil {
+		return nil, err
+	}
+	file := os.NewFile(uintptr(descriptor), name)
+	_, err = io.Copy(file, content)
+	return file, err
+}

@@ -1,0 +1,197 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"helm.sh/helm/v4/pkg/action"
+	helmkube "helm.sh/helm/v4/pkg/kube"
+	"helm.sh/helm/v4/pkg/release/common"
+	release "helm.sh/helm/v4/pkg/release/v1"
+	"helm.sh/helm/v4/pkg/storage/driver"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/kube"
+	"github.com/gpuwright/gpuwright/internal/text"
+)
+
+const (
+	// applyTimeout is ample, because Helm only applies: the waiting is ours.
+	applyTimeout = 2 * time.Minute
+	// abandonedAfter is the age at which a release that is still pending was left by an installer that was killed.
+	abandonedAfter = 30 * time.Second
+	history        = 10
+)
+
+// Release is gpuwright's Helm release in one cluster, installed or not.
+type Release struct {
+	cluster *kube.Cluster
+	helm    *action.Configuration
+	last    *release.Release
+}
+
+// Open reads the release, and checks that this cluster can take it.
+func Open(ctx context.Context, cluster *kube.Cluster) (*Release, error) {
+	if cluster.Version.LessThan(oldestKubernetes) {
+		return nil, fmt.Errorf("the cluster runs Kubernetes %s, and gpuwright needs %s or later", cluster.Version, oldestKubernetes)
+	}
+	var agents appsv1.DaemonSetList
+	if err := cluster.List(ctx, &agents, client.MatchingLabels(v1alpha1.ComponentLabels(v1alpha1.ComponentAgent))); err != nil {
+		return nil, fmt.Errorf("installing needs a cluster admin's rights: %w", err)
+	}
+	for _, agent := range agents.Items {
+		if agent.Namespace != cluster.Namespace {
+			return nil, fmt.Errorf("gpuwright is already installed in namespace %s, and a cluster has only one: pass -n %[1]s", agent.Namespace)
+		}
+	}
+
+	r := &Release{cluster: cluster, helm: quietHelm()}
+	if err := r.helm.Init(cluster.Flags, cluster.Namespace, "secret"); err != nil {
+		return nil, err
+	}
+	err := wait.PollUntilContextTimeout(ctx, time.Second, abandonedAfter, true, func(context.Context) (bool, error) {
+		err := r.readLast()
+		return r.last == nil || !r.last.Info.Status.IsPending() || time.Since(r.last.Info.LastDeployed) > abandonedAfter, err
+	})
+	if err != nil && (ctx.Err() != nil || !wait.Interrupted(err)) {
+		return nil, fmt.Errorf("reading the Helm release: %w", err)
+	}
+	return r, nil
+}
+
+func (r *Release) readLast() error {
+	r.last = nil
+	stored, err := r.helm.Releases.History(releaseName)
+	if err != nil && !errors.Is(err, driver.ErrReleaseNotFound) {
+		return err
+	}
+	for _, entry := range stored {
+		if revision, ok := entry.(*release.Release); ok && (r.last == nil || revision.Version > r.last.Version) {
+			r.last = revision
+		}
+	}
+	return nil
+}
+
+// Installed reports whether Apply would upgrade.
+func (r *Release) Installed() bool {
+	return r.last != nil && r.last.Info.Status != common.StatusUninstalled
+}
+
+// Values returns what was given to the installed release.
+func (r *Release) Values() Values {
+	if !r.Installed() {
+		return nil
+	}
+	return r.last.Config
+}
+
+// Apply installs or upgrades. If the cluster refuses any part, it is put back as it was.
+func (r *Release) Apply(ctx context.Context, values Values) error {
+	// An interrupt is honored after this short step, not in the middle of it.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), applyTimeout)
+	defer cancel()
+	apply := r.install
+	if r.Installed() {
+		apply = r.upgrade
+	}
+	undo, err := apply(ctx, values)
+	if err == nil {
+		return nil
+	}
+	cause := text.Line(err.Error(), 1000)
+	if undoErr := undo(context.WithoutCancel(ctx)); undoErr != nil {
+		return fmt.Errorf("the cluster refused the installation: %s. Undoing it failed too (%w); correct the cause and run this command again", cause, undoErr)
+	}
+	return fmt.Errorf("the cluster refused the installation, and is as it was: %s", cause)
+}
+
+type undoFunc func(context.Context) error
+
+func (r *Release) install(ctx context.Context, values Values) (undoFunc, error) {
+	// Helm keeps the CRDs and knows nothing of the namespace, so we remove those if they were not there before.
+	var ours []client.Object
+	undo := func(ctx context.Context) error {
+		uninstall := action.NewUninstall(r.helm)
+		uninstall.IgnoreNotFound, uninstall.WaitStrategy, uninstall.Timeout = true, helmkube.HookOnlyStrategy, applyTimeout
+		_, err := uninstall.Run(releaseName)
+		return errors.Join(err, r.deleteAndWait(ctx, ours))
+	}
+	for _, resource := range []string{"gpunodes", "gpupolicies"} {
+		crd := &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: resource + "." + v1alpha1.GroupVersion.Group}}
+		if err := r.cluster.Get(ctx, client.ObjectKeyFromObject(crd), crd); apierrors.IsNotFound(err) {
+			ours = append(ours, crd)
+		}
+	}
+	if err := r.cluster.Get(ctx, client.ObjectKey{Name: r.cluster.Namespace}, &corev1.Namespace{}); apierrors.IsNotFound(err) {
+		namespace := namespaceFor(r.cluster.Namespace)
+		if err := r.cluster.Create(ctx, namespace); err != nil {
+			return func(context.Context) error { return nil }, err
+		}
+		ours = append(ours, namespace)
+	}
+
+	loaded, err := loadChart()
+	if err != nil {
+		return undo, err
+	}
+	install := action.NewInstall(r.helm)
+	install.ReleaseName, install.Namespace, install.Replace = releaseName, r.cluster.Namespace, r.last != nil
+	install.WaitStrategy, install.Timeout = helmkube.HookOnlyStrategy, applyTimeout
+	_, err = install.RunWithContext(ctx, loaded, values)
+	return undo, err
+}
+
+// deleteAndWait waits so that the next attempt does not meet a namespace that is still terminating.
+func (r *Release) deleteAndWait(ctx context.Context, objects []client.Object) error {
+	return wait.PollUntilContextTimeout(ctx, time.Second/2, applyTimeout, true, func(ctx context.Context) (bool, error) {
+		gone := true
+		for _, object := range objects {
+			err := r.cluster.Delete(ctx, object)
+			if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+				return false, err
+			}
+			gone = gone && apierrors.IsNotFound(err)
+		}
+		return gone, nil
+	})
+}
+
+func (r *Release) upgrade(ctx context.Context, values Values) (undoFunc, error) {
+	before := r.last.Version
+	undo := func(context.Context) error {
+		if err := r.readLast(); err != nil || r.last.Version == before {
+			return err // Helm stopped before it changed anything
+		}
+		rollback := action.NewRollback(r.helm)
+		rollback.Version, rollback.WaitStrategy, rollback.Timeout = before, helmkube.HookOnlyStrategy, applyTimeout
+		rollback.ServerSideApply, rollback.ForceConflicts = "true", true
+		return rollback.Run(releaseName)
+	}
+	if r.last.Info.Status.IsPending() {
+		r.last.SetStatus(common.StatusFailed, "Interrupted")
+		if err := r.helm.Releases.Update(r.last); err != nil {
+			return undo, err
+		}
+	}
+	loaded, err := loadChart()
+	if err != nil {
+		return undo, err
+	}
+	upgrade := action.NewUpgrade(r.helm)
+	upgrade.Namespace, upgrade.ResetValues, upgrade.MaxHistory = r.cluster.Namespace, true, history
+	upgrade.WaitStrategy, upgrade.Timeout = helmkube.HookOnlyStrategy, applyTimeout
+	// Installing again is also how an admin repairs a hand edit.
+	upgrade.ServerSideApply, upgrade.ForceConflicts = "true", true
+	_, err = upgrade.RunWithContext(ctx, releaseName, loaded, values)
+	return undo, err
+}

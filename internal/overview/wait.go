@@ -1,0 +1,95 @@
+package overview
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
+)
+
+// Waiter follows an installation until it is ready or will not become so.
+type Waiter struct {
+	Collect  func(context.Context) (*Overview, error)
+	Interval time.Duration
+	Timeout  time.Duration
+	// Patience is how long a failure may stand, with nothing else changing, before waiting ends.
+	Patience time.Duration
+	// Progress is told of each change. The subject is a node's name, or empty for the installation.
+	Progress func(subject string, outcome Outcome)
+}
+
+type step struct {
+	subject string
+	reason  v1alpha1.Reason
+}
+
+// Wait returns the last overview. Only an error in the first reading ends it early: an API server may be away for a moment.
+func (w *Waiter) Wait(ctx context.Context) (*Overview, error) {
+	deadline := time.Now().Add(w.Timeout)
+	var latest *Overview
+	var shown map[step]Outcome
+	var changed time.Time
+	for {
+		overview, err := w.Collect(ctx)
+		if err != nil && (latest == nil || time.Now().After(deadline)) {
+			return nil, err
+		}
+		if err == nil {
+			latest = overview
+			if steps := w.show(overview, shown); !maps.Equal(steps, shown) {
+				shown, changed = steps, time.Now()
+			}
+			if overview.Ready || time.Now().After(deadline) || overview.stuck() && time.Since(changed) >= w.Patience {
+				return overview, nil
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(w.Interval):
+		}
+	}
+}
+
+// show reports what is new. A failure counts once for its reason, as its wording changes with every retry.
+func (w *Waiter) show(overview *Overview, shown map[step]Outcome) map[step]Outcome {
+	steps := map[step]Outcome{}
+	add := func(subject string, outcome Outcome) {
+		key := step{subject, outcome.Reason}
+		if _, twice := steps[key]; twice {
+			return
+		}
+		if before, seen := shown[key]; seen && (before == outcome || outcome.State == diagnose.Failed) {
+			steps[key] = before
+			return
+		}
+		steps[key] = outcome
+		w.Progress(subject, outcome)
+	}
+	for _, problem := range overview.Problems {
+		add("", problem)
+	}
+	for i := range overview.Nodes {
+		add(overview.Nodes[i].Name, overview.Nodes[i].Outcome)
+	}
+	return steps
+}
+
+// stuck reports whether what is left will not mend by waiting. A node that is down is not ours to wait for.
+func (o *Overview) stuck() bool {
+	if slices.ContainsFunc(o.Problems, func(p Outcome) bool { return p.State == diagnose.Failed }) {
+		return true
+	}
+	stuck := false
+	for i := range o.Nodes {
+		node := &o.Nodes[i]
+		if node.State == diagnose.Waiting && node.Reason != v1alpha1.ReasonNodeNotReady {
+			return false
+		}
+		stuck = stuck || !node.Fine()
+	}
+	return stuck
+}

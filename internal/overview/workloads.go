@@ -1,0 +1,92 @@
+package overview
+
+import (
+	"context"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
+)
+
+// workloadProblems covers what no row can say: that the controller, which writes the rows, is not running,
+// or that the agent's pods are not the current ones.
+func workloadProblems(ctx context.Context, reader client.Reader, agent *appsv1.DaemonSet) ([]Outcome, error) {
+	controller, err := controllerProblem(ctx, reader, agent.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	rollout, err := agentProblem(ctx, reader, agent)
+	if err != nil {
+		return nil, err
+	}
+	problems := []Outcome{}
+	for _, finding := range []*v1alpha1.Finding{controller, rollout} {
+		if finding != nil {
+			problems = append(problems, outcomeOf(finding))
+		}
+	}
+	return problems, nil
+}
+
+func controllerProblem(ctx context.Context, reader client.Reader, namespace string) (*v1alpha1.Finding, error) {
+	deployment := &appsv1.Deployment{}
+	err := reader.Get(ctx, client.ObjectKey{Namespace: namespace, Name: "gpuwright-controller"}, deployment)
+	if apierrors.IsNotFound(err) || err == nil && deployment.Spec.Replicas != nil && *deployment.Spec.Replicas == 0 {
+		return diagnose.New(v1alpha1.ReasonControllerMissing, "The controller is deleted or scaled to zero, so the rows may be out of date"), nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	waiting := diagnose.New(v1alpha1.ReasonWaitingForRollout, "Waiting for the controller to start")
+	status := deployment.Status
+	if status.ObservedGeneration < deployment.Generation {
+		return waiting, nil
+	}
+	if status.AvailableReplicas > 0 && status.UpdatedReplicas == status.Replicas {
+		return nil, nil
+	}
+	for _, condition := range status.Conditions {
+		if condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue {
+			return diagnose.New(v1alpha1.ReasonPodRefused, "The controller's pod is refused: %s", condition.Message), nil
+		}
+	}
+	var pods corev1.PodList
+	if err := reader.List(ctx, &pods, client.InNamespace(namespace), client.MatchingLabels(deployment.Spec.Selector.MatchLabels)); err != nil {
+		return nil, err
+	}
+	for i := range pods.Items {
+		pod := &pods.Items[i]
+		if failure := diagnose.OfPod(pod); failure != nil {
+			return failure, nil
+		}
+		if why := diagnose.Unschedulable(pod); why != "" {
+			waiting = diagnose.New(v1alpha1.ReasonWaitingForRollout, "Waiting for a node for the controller: %s", why)
+		}
+	}
+	return waiting, nil
+}
+
+func agentProblem(ctx context.Context, reader client.Reader, agent *appsv1.DaemonSet) (*v1alpha1.Finding, error) {
+	status := agent.Status
+	if status.ObservedGeneration == agent.Generation && status.UpdatedNumberScheduled >= status.DesiredNumberScheduled {
+		return nil, nil
+	}
+	// A DaemonSet has no condition for pods that it cannot create, only events.
+	var events corev1.EventList
+	if err := reader.List(ctx, &events, client.InNamespace(agent.Namespace), client.MatchingFields{"involvedObject.uid": string(agent.UID)}); err != nil {
+		return nil, err
+	}
+	if len(events.Items) > 0 {
+		latest := slices.MaxFunc(events.Items, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
+		if latest.Reason == "FailedCreate" {
+			return diagnose.New(v1alpha1.ReasonPodRefused, "The agent's pods are refused: %s", latest.Message), nil
+		}
+	}
+	return diagnose.New(v1alpha1.ReasonWaitingForRollout, "Waiting for the agent's pods: %d of %d are current",
+		status.UpdatedNumberScheduled, status.DesiredNumberScheduled), nil
+}

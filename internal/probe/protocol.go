@@ -1,0 +1,75 @@
+// Package probe runs gpuwright-probe, the only program that loads NVIDIA's libraries.
+// Those libraries hang, crash on a missing symbol and pin the driver, so each question gets a process of its own.
+package probe
+
+import (
+	"fmt"
+
+	cdi "tags.cncf.io/container-device-interface/specs-go"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+)
+
+// The probe's commands. Each prints one Answer.
+const (
+	// CommandDriver answers with a Driver.
+	CommandDriver = "driver"
+	// CommandGPU takes a PCI address and answers with a GPU.
+	CommandGPU = "gpu"
+	// CommandCUDA takes a UUID and answers with nothing if a CUDA round trip works.
+	CommandCUDA = "cuda"
+	// CommandSelfTest is for a GPU pod, and gives no Answer: it takes a file, and lists there the UUIDs that work.
+	CommandSelfTest = "selftest"
+)
+
+// HookName is the file name of the CDI hook. The probe's edits name it in /, and its user supplies the directory.
+const HookName = "gpuwright-hook"
+
+// Answer is the probe's standard output.
+type Answer[T any] struct {
+	Result  *T       `json:"result,omitempty"`
+	Failure *Failure `json:"failure,omitempty"`
+}
+
+// Failure is an error whose cause is known.
+type Failure struct {
+	Reason   v1alpha1.Reason `json:"reason"`
+	Evidence string          `json:"evidence"`
+}
+
+func (f *Failure) Error() string { return f.Evidence }
+
+// Fail returns a Failure.
+func Fail(reason v1alpha1.Reason, format string, args ...any) error {
+	return &Failure{Reason: reason, Evidence: fmt.Sprintf(format, args...)}
+}
+
+// Driver describes the working driver.
+type Driver struct {
+	Version     string `json:"version"`
+	CUDAVersion string `json:"cudaVersion,omitempty"`
+	// Edits is what every GPU container needs.
+	Edits cdi.ContainerEdits `json:"edits"`
+	// Sonames gives, for each mounted library's host path, the name that programs load it by.
+	Sonames map[string]string `json:"sonames,omitempty"`
+}
+
+// GPU describes one card.
+type GPU struct {
+	v1alpha1.GPUIdentity
+	Minor      int  `json:"minor"`
+	MIGEnabled bool `json:"migEnabled,omitempty"`
+	// Exclusive is true when only one process at a time may have a CUDA context.
+	Exclusive bool `json:"exclusive,omitempty"`
+	// InUse is true when a process has a CUDA context.
+	InUse bool `json:"inUse,omitempty"`
+	// NVLinks counts the active links to each GPU, by PCI address.
+	NVLinks map[string]int `json:"nvLinks,omitempty"`
+	// SwitchLinks counts the active links to NVSwitches.
+	SwitchLinks int `json:"switchLinks,omitempty"`
+	// Edits is what a container needs for this card, beyond Driver.Edits.
+	Edits cdi.ContainerEdits `json:"edits"`
+}
+
+// GlibcLibraries are the parts of glibc that the probe and NVIDIA's libraries need. The image carries them.
+var GlibcLibraries = []string{"libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1"}

@@ -1,0 +1,50 @@
+package survey
+
+import (
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/text"
+)
+
+// HiddenBy reports whether the rules hide this card.
+func (c *Card) HiddenBy(rules []v1alpha1.GPURule) bool {
+	at := v1alpha1.RuleFor(rules, &c.GPU)
+	return at >= 0 && rules[at].Hidden
+}
+
+// Report words the survey for the API, with each GPU's state under these rules.
+func (s *Survey) Report(rules []v1alpha1.GPURule, injection *v1alpha1.Injection) v1alpha1.Report {
+	report := v1alpha1.Report{Platform: &s.Platform, Injection: injection, Blocker: s.Blocker}
+	for i := range s.Cards {
+		card := &s.Cards[i]
+		gpu := card.GPU
+		switch {
+		case card.HiddenBy(rules):
+			gpu.State, gpu.Problem = v1alpha1.GPUHidden, nil
+		case s.Blocker != nil || card.Problem != nil || card.Probed == nil:
+			gpu.State = v1alpha1.GPUUnhealthy
+		default:
+			gpu.State = v1alpha1.GPUHealthy
+		}
+		report.GPUs = append(report.GPUs, gpu)
+	}
+	if s.LoadedDriver != "" {
+		report.Driver = &v1alpha1.Driver{Version: text.Line(s.LoadedDriver, maxFact)}
+		if s.Driver != nil {
+			report.Driver.CUDAVersion = s.Driver.CUDAVersion
+		}
+	}
+	if s.Runtime == nil {
+		if s.RuntimeError != nil {
+			report.Warnings = append(report.Warnings, *diagnose.New(v1alpha1.ReasonRuntimeUnreachable,
+				"The container runtime could not be asked, so plain mounts are used: %v", s.RuntimeError))
+		}
+		return report
+	}
+	report.Runtime = &v1alpha1.Runtime{Name: text.Line(s.Runtime.Name, maxFact), Version: text.Line(s.Runtime.Version, maxFact), Socket: s.Runtime.Socket}
+	if s.Runtime.NVIDIAHandler != "" {
+		report.Warnings = append(report.Warnings, *diagnose.New(v1alpha1.ReasonIsolationNotEnforced,
+			"The default handler %q is NVIDIA's runtime, so a pod that requests no GPU can take any by setting NVIDIA_VISIBLE_DEVICES", s.Runtime.NVIDIAHandler))
+	}
+	return report
+}

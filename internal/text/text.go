@@ -1,0 +1,32 @@
+// Package text makes strings from nodes and users safe to store and to print.
+package text
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+)
+
+// Line returns s as one printable line of at most limit characters.
+// Escape sequences and direction overrides lose their effect, so a node cannot drive an admin's terminal.
+func Line(s string, limit int) string {
+	printable := strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return ' '
+	}, s)
+	line := []rune(strings.Join(strings.Fields(printable), " "))
+	if len(line) > limit {
+		line = append(line[:limit-1], '…')
+	}
+	return string(line)
+}
+
+// Count returns "1 GPU" or "2 GPUs".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
