@@ -6,6 +6,8 @@ package main
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"os"
 
 	"github.com/NVIDIA/nvidia-container-toolkit/cmd/nvidia-cdi-hook/commands"
@@ -19,7 +21,14 @@ func main() {
 		Name:  "gpuwright-hook",
 		Usage: "prepare a container for the NVIDIA driver",
 	})
-	if err := command.Run(context.Background(), os.Args); err != nil {
+	if err := command.Run(context.Background(), os.Args); err != nil && !nothingToMask(err) {
 		logger.Fatal(err)
 	}
+}
+
+// nothingToMask recognizes a container whose /proc has no driver/nvidia/params, as in a sandbox.
+// NVIDIA's command fails there, and would take the container with it.
+func nothingToMask(err error) bool {
+	missing, ok := errors.AsType[*fs.PathError](err)
+	return ok && errors.Is(missing, fs.ErrNotExist) && missing.Path == "proc/driver/nvidia/params"
 }

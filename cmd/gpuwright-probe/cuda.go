@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"strings"
 
 	"github.com/google/uuid"
@@ -44,9 +43,6 @@ func selfTest(resultFile string) error {
 }
 
 func checkVisibleGPUs(libraryPath string) (uuids []string, err error) {
-	runtime.LockOSThread() // a CUDA context is current on one thread
-	defer runtime.UnlockOSThread()
-
 	cuda, err := openCUDA(libraryPath)
 	if err != nil {
 		return nil, err

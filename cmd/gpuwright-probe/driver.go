@@ -45,14 +45,13 @@ func locateLibrary(soname string) (path, loadedVersion string, err error) {
 	return paths[0], loadedVersion, nil
 }
 
-func openNVML() (nvml.Interface, error) {
+func openNVML(flags uint32) (nvml.Interface, error) {
 	path, loadedVersion, err := locateLibrary(nvmlSoname)
 	if err != nil {
 		return nil, err
 	}
 	library := nvml.New(nvml.WithLibraryPath(path))
-	// A plain Init attaches every GPU, and so would hang with any one of them.
-	switch result := library.InitWithFlags(nvml.INIT_FLAG_NO_ATTACH); result {
+	switch result := library.InitWithFlags(flags); result {
 	case nvml.SUCCESS:
 		return library, nil
 	case nvml.ERROR_LIB_RM_VERSION_MISMATCH:
@@ -65,7 +64,8 @@ func openNVML() (nvml.Interface, error) {
 }
 
 func describeDriver() (*probe.Driver, error) {
-	library, err := openNVML()
+	// With no GPU attached, no one card can hang this.
+	library, err := openNVML(nvml.INIT_FLAG_NO_ATTACH)
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -12,8 +13,23 @@ import (
 	"github.com/gpuwright/gpuwright/internal/probe"
 )
 
+// describeGPUAlone asks with the other cards out of NVML's reach, as they are in a container.
+// NVML attaches every card that it can open, and so would hang with any one of them.
+func describeGPUAlone(pciAddress string, mounts *privateMounts) (*probe.GPU, error) {
+	mounts.maskOtherGPUs(pciAddress)
+	gpu, err := describeGPU(pciAddress)
+	if failure, known := errors.AsType[*probe.Failure](err); err == nil || known && failure.Reason == v1alpha1.ReasonGPULost {
+		return gpu, err
+	}
+	// The masks must never be what condemns a card.
+	if mounts.unmask() {
+		return describeGPU(pciAddress)
+	}
+	return nil, err
+}
+
 func describeGPU(pciAddress string) (*probe.GPU, error) {
-	library, err := openNVML()
+	library, err := openNVML(0)
 	if err != nil {
 		return nil, err
 	}

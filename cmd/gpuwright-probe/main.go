@@ -9,6 +9,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"runtime"
 	"syscall"
 
 	"github.com/NVIDIA/go-nvml/pkg/dl"
@@ -27,6 +28,12 @@ func main() {
 }
 
 func run(root, command, argument string) error {
+	// A mount namespace and a CUDA context each belong to one thread.
+	runtime.LockOSThread()
+	var mounts *privateMounts
+	if command == probe.CommandGPU {
+		mounts = newPrivateMounts()
+	}
 	if err := enterHost(root); err != nil {
 		return err
 	}
@@ -35,7 +42,7 @@ func run(root, command, argument string) error {
 		driver, err := describeDriver()
 		return answer(driver, err, v1alpha1.ReasonDriverFailed)
 	case probe.CommandGPU:
-		gpu, err := describeGPU(argument)
+		gpu, err := describeGPUAlone(argument, mounts)
 		return answer(gpu, err, v1alpha1.ReasonGPUQueryFailed)
 	case probe.CommandCUDA:
 		return answer(&struct{}{}, checkHostGPU(argument), v1alpha1.ReasonCUDACheckFailed)

@@ -73,7 +73,8 @@ func controllerProblem(ctx context.Context, reader client.Reader, namespace stri
 
 func agentProblem(ctx context.Context, reader client.Reader, agent *appsv1.DaemonSet) (*v1alpha1.Finding, error) {
 	status := agent.Status
-	if status.ObservedGeneration == agent.Generation && status.UpdatedNumberScheduled >= status.DesiredNumberScheduled {
+	done := min(status.UpdatedNumberScheduled, status.NumberReady)
+	if status.ObservedGeneration == agent.Generation && done >= status.DesiredNumberScheduled {
 		return nil, nil
 	}
 	// A DaemonSet has no condition for pods that it cannot create, only events.
@@ -87,6 +88,6 @@ func agentProblem(ctx context.Context, reader client.Reader, agent *appsv1.Daemo
 			return diagnose.New(v1alpha1.ReasonPodRefused, "The agent's pods are refused: %s", latest.Message), nil
 		}
 	}
-	return diagnose.New(v1alpha1.ReasonWaitingForRollout, "Waiting for the agent's pods: %d of %d are current",
-		status.UpdatedNumberScheduled, status.DesiredNumberScheduled), nil
+	return diagnose.New(v1alpha1.ReasonWaitingForRollout, "Waiting for the agent's pods: %d of %d are current and ready",
+		done, status.DesiredNumberScheduled), nil
 }

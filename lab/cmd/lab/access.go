@@ -47,7 +47,7 @@ func gpuCommand() *cobra.Command {
 		Use:     "gpu NODE WORDS...",
 		Short:   "Inspect or break a node's simulated GPUs",
 		Long:    "Inspect or break a node's simulated GPUs.\n\n" + gpusim.ControlUsage,
-		Example: "  lab gpu n1 0 xid 79",
+		Example: "  lab gpu n1 0 lost",
 		Args:    usage(cobra.MinimumNArgs(2)),
 		RunE: withLab(func(ctx context.Context, lab cluster.Lab, args []string) error {
 			n, err := lab.Node(args[0])

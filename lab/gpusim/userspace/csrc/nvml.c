@@ -71,13 +71,16 @@ nvmlReturn_t nvmlInitWithFlags(unsigned int flags)
 	pthread_mutex_lock(&init_lock);
 	bool first = init_count == 0;
 	nvmlReturn_t result = first ? to_nvml(session_open(&gpu_count)) : NVML_SUCCESS;
+	// As on real hardware, NO_ATTACH does not put off the GPUs: it leaves none to be found.
+	if (first && (flags & NVML_INIT_FLAG_NO_ATTACH))
+		gpu_count = 0;
 	if (result == NVML_SUCCESS)
 		init_count++;
 	pthread_mutex_unlock(&init_lock);
 	TRY(result);
 
 	// A lost GPU does not fail the library: its own calls report it.
-	if ((first && !(flags & NVML_INIT_FLAG_NO_ATTACH)) || (flags & NVML_INIT_FLAG_FORCE_INIT))
+	if (first || (flags & NVML_INIT_FLAG_FORCE_INIT))
 		for (unsigned index = 0; index < gpu_count; index++)
 			attach(index);
 	return NVML_SUCCESS;
