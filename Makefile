@@ -34,9 +34,9 @@ test: test-quick test-e2e ## Run all tests
 test-quick: ## Run the unit tests, which need neither root nor the lab
 	go test ./...
 
-test-e2e: build ## Run the end-to-end tests in labs of their own; RUN=regexp picks some
+test-e2e: build ## Run the end-to-end tests in a lab of their own; RUN=regexp picks some
 	go test -c -tags e2e -o bin/e2e.test ./test/e2e
-	cd test/e2e && $(AS_ROOT) ../../bin/e2e.test -test.v -test.timeout=40m -test.run='$(RUN)'
+	cd test/e2e && $(AS_ROOT) ../../bin/e2e.test -test.v -test.parallel=3 -test.timeout=40m -test.run='$(RUN)'
 
 lint: bin/tools/golangci-lint gcc ## Type-check and lint all code
 	go build ./...

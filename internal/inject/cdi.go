@@ -1,7 +1,10 @@
 package inject
 
 import (
+	"maps"
 	"path"
+	"slices"
+	"strings"
 
 	deviceplugin "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 	cdi "tags.cncf.io/container-device-interface/specs-go"
@@ -29,12 +32,36 @@ func cdiAnswer(uuids []string) *deviceplugin.ContainerAllocateResponse {
 // Spec returns the CDI spec, in the oldest version that can express it, with the hook at hookPath.
 func (d *Description) Spec(hookPath string) (*cdi.Spec, error) {
 	spec := &cdi.Spec{Kind: cdiKind, ContainerEdits: withHook(d.Driver.Edits, hookPath)}
+	for _, hook := range spec.ContainerEdits.Hooks {
+		if slices.Contains(hook.Args, linkCommand) {
+			hook.Args = slices.Concat(hook.Args, d.aliasArgs())
+			break
+		}
+	}
 	for _, uuid := range d.UUIDs() {
 		spec.Devices = append(spec.Devices, cdi.Device{Name: uuid, ContainerEdits: withHook(d.GPUs[uuid], hookPath)})
 	}
 	var err error
 	spec.Version, err = cdi.MinimumRequiredVersion(spec)
 	return spec, err
+}
+
+// aliasArgs repeats, in the other image layout, links such as libGLX_indirect.so.0. The driver sits where
+// the host has it, and the linker's cache finds a library there only under its own names.
+func (d *Description) aliasArgs() (args []string) {
+	links := d.links()
+	for _, link := range slices.Sorted(maps.Keys(links)) {
+		library := links[link].ContainerPath
+		if stem, _, _ := strings.Cut(path.Base(library), ".so"); strings.HasPrefix(path.Base(link), stem+".so") {
+			continue
+		}
+		for _, alias := range containerPaths(link) {
+			if alias != link {
+				args = append(args, "--link", library+"::"+alias)
+			}
+		}
+	}
+	return args
 }
 
 func withHook(edits cdi.ContainerEdits, hookPath string) cdi.ContainerEdits {

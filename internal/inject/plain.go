@@ -2,8 +2,6 @@ package inject
 
 import (
 	"maps"
-	"path"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -15,8 +13,6 @@ const (
 	// Where NVIDIA's runtime is the default, it would add whatever GPUs the image's own value asks for.
 	visibleDevices = "NVIDIA_VISIBLE_DEVICES"
 	noInjection    = "void"
-
-	rhelLibraryDir = "/usr/lib64"
 )
 
 // PlainLimitations says what plain mounts lack, having no hooks.
@@ -25,13 +21,6 @@ var PlainLimitations = []string{
 	"CUDA forward-compatibility libraries in an image are not selected",
 	"A pod has to be recreated before its containers can restart on a new driver or new device numbers",
 	"Non-root containers need the host's video and render groups in supplementalGroups to open /dev/dri",
-}
-
-// libraryDirs are searched by glibc without any cache, in Debian's layout and in RHEL's.
-// The image cannot be seen from here, so every library goes into both.
-var libraryDirs = []string{
-	"/usr/lib/" + map[string]string{"amd64": "x86_64", "arm64": "aarch64"}[runtime.GOARCH] + "-linux-gnu",
-	rhelLibraryDir,
 }
 
 func (d *Description) plainAnswer(uuids []string) *deviceplugin.ContainerAllocateResponse {
@@ -53,34 +42,16 @@ func (d *Description) plainAnswer(uuids []string) *deviceplugin.ContainerAllocat
 
 // plainMounts maps container paths to host files. What a hook would make as a link becomes one more mount.
 func (d *Description) plainMounts() map[string]string {
-	sources := map[string]string{}
-	named := map[string]string{} // every name that a file would have under CDI
-	place := func(name, source string) {
-		for _, target := range containerPaths(name) {
-			sources[target] = source
-		}
-	}
+	named := d.links()
 	for _, mount := range d.Driver.Edits.Mounts {
-		if !worksAsPlainMount(mount) {
-			continue
-		}
-		name := mount.ContainerPath
-		named[name] = mount.HostPath
-		if soname := d.Driver.Sonames[mount.HostPath]; soname != "" {
-			name = path.Join(path.Dir(name), path.Base(soname))
-			named[name] = mount.HostPath
-		}
-		place(name, mount.HostPath)
+		named[d.loadedAs(mount)] = mount
 	}
-	links := hookLinks(d.Driver.Edits.Hooks)
-	for link, target := range links {
-		// Links can lead to links; a chain longer than their number is a loop.
-		for range len(links) {
-			if source, found := named[target]; found {
-				place(link, source)
-				break
+	sources := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(named)) {
+		if mount := named[name]; worksAsPlainMount(mount) {
+			for _, target := range containerPaths(name) {
+				sources[target] = mount.HostPath
 			}
-			target = links[target]
 		}
 	}
 	return sources
@@ -90,41 +61,4 @@ func (d *Description) plainMounts() map[string]string {
 // and go: a runtime makes a directory on the host in place of a source that is missing.
 func worksAsPlainMount(mount *cdi.Mount) bool {
 	return slices.Contains(mount.Options, "ro") && !strings.Contains(mount.HostPath, "/firmware/")
-}
-
-// containerPaths says where an image of any layout looks for a file that CDI would put at name.
-func containerPaths(name string) []string {
-	dir, file := path.Split(name)
-	switch parent := path.Base(dir); {
-	case parent == "bin" || parent == "sbin":
-		return []string{path.Join("/usr/bin", file)}
-	case !strings.Contains(file, ".so") || strings.Contains(dir, "/xorg/"):
-		return []string{name}
-	case parent == "vdpau" || parent == "gbm":
-		file = path.Join(parent, file)
-	}
-	var paths []string
-	for _, dir := range libraryDirs {
-		paths = append(paths, path.Join(dir, file))
-	}
-	return paths
-}
-
-// hookLinks maps each link in the hooks' "--link target::link" arguments to its absolute target.
-func hookLinks(hooks []*cdi.Hook) map[string]string {
-	links := map[string]string{}
-	for _, hook := range hooks {
-		if !slices.Contains(hook.Args, "create-symlinks") {
-			continue
-		}
-		for _, arg := range hook.Args {
-			if target, link, isLink := strings.Cut(arg, "::"); isLink {
-				if !path.IsAbs(target) {
-					target = path.Join(path.Dir(link), target)
-				}
-				links[link] = target
-			}
-		}
-	}
-	return links
 }

@@ -1,0 +1,217 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/host"
+	"github.com/gpuwright/gpuwright/internal/host/hosttest"
+	"github.com/gpuwright/gpuwright/internal/probe"
+)
+
+// fixture is a host whose cards are at 0000:0N:00.0 and have the UUID GPU-N, with a prober that answers for them.
+type fixture struct {
+	*hosttest.Host
+	t     *testing.T
+	agent *Agent
+
+	driverErr      error
+	inUse, badCUDA string
+
+	mu    sync.Mutex
+	asked []string
+}
+
+func address(n int) string { return fmt.Sprintf("0000:%02d:00.0", n) }
+
+func newFixture(t *testing.T, cards ...int) *fixture {
+	f := &fixture{Host: hosttest.New(t), t: t}
+	for _, n := range cards {
+		f.plug(n)
+	}
+	f.LoadDriver("580.1")
+	f.restart()
+	f.setNode("uid")
+	return f
+}
+
+func (f *fixture) plug(n int) {
+	f.AddGPU(address(n))
+	f.Write("/proc/driver/nvidia/gpus/"+address(n)+"/information", fmt.Sprintf("Device Minor: %d\n", n))
+}
+
+func (f *fixture) unplug(n int) { f.Remove("/sys/bus/pci/devices/" + address(n)) }
+
+// restart starts an agent that has not heard from the API server.
+func (f *fixture) restart() {
+	var err error
+	if f.agent, err = New(Config{Root: f.Root, Prober: f}, &Link{}); err != nil {
+		f.t.Fatal(err)
+	}
+}
+
+func (f *fixture) setNode(uid types.UID, rules ...v1alpha1.GPURule) {
+	f.agent.link.node.Store(&v1alpha1.GPUNode{ObjectMeta: metav1.ObjectMeta{UID: uid}, Spec: v1alpha1.GPUNodeSpec{GPUs: rules}})
+}
+
+func (f *fixture) note(question string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.asked = append(f.asked, question)
+}
+
+func (f *fixture) Driver(context.Context) (*probe.Driver, error) {
+	if f.driverErr != nil {
+		return nil, f.driverErr
+	}
+	return &probe.Driver{Version: f.LoadedDriver()}, nil
+}
+
+func (f *fixture) GPU(_ context.Context, pciAddress string) (*probe.GPU, error) {
+	minor, err := f.DeviceMinor(pciAddress)
+	uuid := fmt.Sprint("GPU-", pciAddress[6:7])
+	f.note("open " + uuid)
+	return &probe.GPU{GPUIdentity: v1alpha1.GPUIdentity{UUID: uuid}, Minor: minor, InUse: uuid == f.inUse}, err
+}
+
+func (f *fixture) CheckCUDA(_ context.Context, uuid string) error {
+	if f.note("cuda " + uuid); uuid == f.badCUDA {
+		return errors.New("wrong data")
+	}
+	return nil
+}
+
+// want runs a pass, and compares what the kubelet is offered and what the driver was asked.
+func (f *fixture) want(offered, asked string) *v1alpha1.Report {
+	f.t.Helper()
+	f.asked = nil
+	result := f.agent.pass(f.t.Context())
+	f.agent.publish(result)
+	var devices []string
+	for _, device := range result.devices {
+		devices = append(devices, map[bool]string{true: "", false: "!"}[device.Healthy]+device.ID)
+	}
+	slices.Sort(f.asked)
+	if gotOffered, gotAsked := strings.Join(devices, " "), strings.Join(f.asked, ", "); gotOffered != offered || gotAsked != asked {
+		f.t.Errorf("offered %q after %q\n   want %q after %q", gotOffered, gotAsked, offered, asked)
+	}
+	return &result.report
+}
+
+func TestCUDAIsCheckedOnceForEachBootAndDriver(t *testing.T) {
+	f := newFixture(t, 1)
+	f.want("GPU-1", "cuda GPU-1, open GPU-1")
+	f.want("GPU-1", "open GPU-1")
+	f.restart()
+	f.want("GPU-1", "open GPU-1")
+	f.LoadDriver("595.1")
+	f.want("GPU-1", "cuda GPU-1, open GPU-1")
+	f.Boot("second")
+	f.restart()
+	f.want("GPU-1", "cuda GPU-1, open GPU-1")
+}
+
+func TestACardInUseIsNotCheckedAndAFailedOneIsTriedAgain(t *testing.T) {
+	f := newFixture(t, 1, 2)
+	f.inUse, f.badCUDA = "GPU-1", "GPU-2"
+	if report := f.want("GPU-1 !GPU-2", "cuda GPU-2, open GPU-1, open GPU-2"); report.GPUs[0].CUDACheck != v1alpha1.CUDACheckInUse {
+		t.Errorf("the card in use is %+v", report.GPUs[0])
+	}
+	f.inUse = "GPU-2" // which does not make it good
+	f.want("GPU-1 !GPU-2", "open GPU-1, open GPU-2")
+	f.inUse, f.badCUDA = "", ""
+	f.want("GPU-1 GPU-2", "cuda GPU-2, open GPU-1, open GPU-2")
+}
+
+func TestALostCardKeepsItsPlaceUntilTheRowIsDeleted(t *testing.T) {
+	f := newFixture(t, 1, 2, 3)
+	hideSecond := v1alpha1.GPURule{Match: &v1alpha1.GPUMatch{Indices: []int32{1}}, Hidden: true}
+	f.setNode("uid", hideSecond)
+	f.want("GPU-1 GPU-3", "cuda GPU-1, cuda GPU-3, open GPU-1, open GPU-2, open GPU-3")
+
+	// The hidden card is not opened again.
+	f.unplug(1)
+	if report := f.want("!GPU-1 GPU-3", "open GPU-3"); report.GPUs[0].Problem.Reason != v1alpha1.ReasonGPULost {
+		t.Errorf("the lost card is %+v", report.GPUs[0])
+	}
+	f.Boot("second")
+	f.restart() // from the saved spec alone
+	f.want("!GPU-1 GPU-3", "cuda GPU-3, open GPU-2, open GPU-3")
+
+	f.setNode("another uid")
+	f.want("GPU-2 GPU-3", "cuda GPU-2, cuda GPU-3, open GPU-2, open GPU-3")
+}
+
+func TestCardsThatMoveInARebootAreNotLost(t *testing.T) {
+	f := newFixture(t, 1)
+	f.want("GPU-1", "cuda GPU-1, open GPU-1")
+	f.unplug(1)
+	f.plug(2)
+	f.Boot("second")
+	f.want("GPU-2", "cuda GPU-2, open GPU-2")
+}
+
+func TestABrokenDriverBlamesNoCard(t *testing.T) {
+	f := newFixture(t, 1)
+	f.want("GPU-1", "cuda GPU-1, open GPU-1")
+	f.driverErr = probe.Fail(v1alpha1.ReasonDriverVersionMismatch, "mismatch")
+	if report := f.want("!GPU-1", "open GPU-1"); report.Blocker.Reason != v1alpha1.ReasonDriverVersionMismatch || report.GPUs[0].Problem != nil {
+		t.Errorf("the report is %+v", report)
+	}
+}
+
+func TestANodeWithoutGPUsIsOnlyRead(t *testing.T) {
+	f := newFixture(t)
+	if report := f.want("", ""); report.Blocker != nil || report.Agent.BootID != "first" || f.Exists(host.StateDir) {
+		t.Errorf("the report is %+v; state was written: %t", report, f.Exists(host.StateDir))
+	}
+	f.Remove("/sys")
+	if report := f.want("", ""); report.Blocker == nil {
+		t.Error("an unreadable bus passes for an empty one")
+	}
+}
+
+func TestNothingIsOfferedWithoutASpec(t *testing.T) {
+	f := newFixture(t, 1)
+	f.Write(host.StateDir+"/agent.json", "damaged")
+	f.restart()
+	if result := f.agent.pass(t.Context()); result != nil {
+		t.Errorf("offered %v", result.devices)
+	}
+}
+
+func TestAnswersWaitForAPassWhenTheHostHasChanged(t *testing.T) {
+	f := newFixture(t, 1)
+	f.want("GPU-1", "cuda GPU-1, open GPU-1")
+	// No loop runs here, so an answer that needs a pass can only time out.
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := f.agent.describe(ended, []string{"GPU-1"}); err != nil {
+		t.Errorf("an unchanged host gives %v", err)
+	}
+	f.Write("/proc/driver/nvidia/gpus/"+address(1)+"/information", "Device Minor: 0\n")
+	if _, err := f.agent.describe(ended, []string{"GPU-1"}); err == nil {
+		t.Error("a description with an old minor was handed out")
+	}
+}
+
+// Released state must open in every later release, so this text never changes.
+func TestStateFormat1(t *testing.T) {
+	f := newFixture(t, 1, 2)
+	f.Write(host.StateDir+"/agent.json", `{"formatVersion": 1, "data": {"nodeUID": "uid", "generation": 3, "bootID": "first", "driver": "580.1",
+		"spec": {"gpus": [{"match": {"indices": [1]}, "hidden": true}]},
+		"gpus": [{"index": 0, "pciAddress": "0000:01:00.0", "pciDeviceID": "20b5", "uuid": "GPU-1", "state": "Healthy", "cudaCheck": "Passed"}]}}`)
+	f.restart()
+	if report := f.want("GPU-1", "open GPU-1, open GPU-2"); report.Agent.ObservedGeneration != 3 {
+		t.Errorf("the agent is %+v", report.Agent)
+	}
+}

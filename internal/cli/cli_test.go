@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/overview"
+)
+
+func execute(t *testing.T, commandLine string) (code int, stdout, stderr string) {
+	t.Helper()
+	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "none"))
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	var out, errs strings.Builder
+	code = Run(t.Context(), strings.Fields(commandLine), strings.NewReader("agent: [\n"), &out, &errs)
+	return code, out.String(), errs.String()
+}
+
+func TestBadInputGetsOneLineBeforeAnyClusterIsAsked(t *testing.T) {
+	for commandLine, want := range map[string]string{
+		"status":                             "no cluster is configured",
+		"status -o yaml":                     "text or json",
+		"status -n Not_A_Name":               "is not a namespace",
+		"stauts":                             "status",
+		"install --set logLevel=loud":        "/logLevel",
+		"install --set driver.enabled=false": "'driver' not allowed",
+		"install --set agent.nodeSelector.gpu=true":   "--set-string",
+		"install --set agent":                         "key=value",
+		"install -f missing.yaml":                     "missing.yaml",
+		"install -f -":                                "line 1",
+		"install --registry https://r.example.com":    "no scheme",
+		"install --registry team":                     "not a registry",
+		"install --registry me:hunter2@r.example.com": `"…@r.example.com" is not a registry`,
+		"manifests":                "--registry",
+		"image push r.example.com": "make build",
+		"manifests --set agent.resources.limits.cpu=x": "/agent/resources/limits/cpu",
+	} {
+		code, stdout, stderr := execute(t, commandLine)
+		if code != exitCouldNotRun || stdout != "" || strings.Count(stderr, "\n") != 1 || !strings.Contains(stderr, want) {
+			t.Errorf("%s: exit code %d, stdout %q, stderr %q; want one line with %q", commandLine, code, stdout, stderr, want)
+		}
+	}
+}
+
+func TestJSONStaysJSON(t *testing.T) {
+	for commandLine, field := range map[string]string{"version": "version", "manifests --registry r.example.com": "items", "status": "error"} {
+		_, stdout, _ := execute(t, commandLine+" -o json")
+		var fields map[string]json.RawMessage
+		if err := json.Unmarshal([]byte(stdout), &fields); err != nil || fields[field] == nil {
+			t.Errorf("%s: no %q in %q (%v)", commandLine, field, stdout, err)
+		}
+	}
+}
+
+func TestStatusSaysACauseOnceAndPassesNoEscapes(t *testing.T) {
+	state := &overview.Overview{}
+	for i := range 10 {
+		state.Nodes = append(state.Nodes, overview.Node{
+			Name:    fmt.Sprint("n", i),
+			Outcome: overview.Outcome{State: diagnose.Failed, Reason: v1alpha1.ReasonDriverNotLoaded, Message: "No module\x1b[2J"},
+			Report:  v1alpha1.Report{Driver: &v1alpha1.Driver{Version: "1\x1b]0;title\a\n2"}},
+		})
+	}
+	var p page
+	describeStatus(&p, state)
+	if got := p.String(); strings.Count(got, "No module") != 1 || !strings.Contains(got, "n7 and 2 more") || strings.ContainsAny(got, "\x1b\a") {
+		t.Errorf("status printed:\n%q", got)
+	}
+}

@@ -1,0 +1,124 @@
+package nodes
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+)
+
+// world is a node whose one GPU is ready, for a test to spoil.
+type world struct {
+	node  *corev1.Node
+	agent *corev1.Pod
+	row   *v1alpha1.GPUNode
+}
+
+func readyWorld() *world {
+	w := &world{node: &corev1.Node{}, agent: &corev1.Pod{}, row: &v1alpha1.GPUNode{}}
+	w.node.Name, w.row.Name, w.agent.Name, w.agent.Spec.NodeName = "n", "n", "agent", "n"
+	w.node.Status = corev1.NodeStatus{
+		NodeInfo:    corev1.NodeSystemInfo{BootID: "boot"},
+		Conditions:  []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+		Allocatable: corev1.ResourceList{v1alpha1.ResourceGPU: resource.MustParse("1")},
+	}
+	w.agent.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+	w.row.Status.Report = v1alpha1.Report{Agent: &v1alpha1.Agent{BootID: "boot"}, GPUs: []v1alpha1.GPU{{State: v1alpha1.GPUHealthy}}}
+	return w
+}
+
+// settle reconciles until nothing is left to do, and fails if that point never comes. The row is then nil if it is gone.
+func (w *world) settle(t *testing.T) (eventCount int) {
+	t.Helper()
+	scheme := runtime.NewScheme()
+	if err := errors.Join(corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+		t.Fatal(err)
+	}
+	cluster := fake.NewClientBuilder().WithScheme(scheme).WithObjects(w.node, w.agent, w.row).
+		WithStatusSubresource(w.row).WithIndex(w.agent, podNodeIndex, podNode).Build()
+	recorder, now := events.NewFakeRecorder(10), time.Now()
+	r := &Reconciler{Client: cluster, Recorder: recorder, Selector: labels.Everything(), Now: func() time.Time {
+		now = now.Add(time.Hour)
+		return now
+	}}
+	var versions []string
+	for range 4 {
+		w.node, w.row = &corev1.Node{}, &v1alpha1.GPUNode{}
+		key := client.ObjectKey{Name: "n"}
+		if err := errors.Join(r.reconcile(t.Context(), "n"), cluster.Get(t.Context(), key, w.node), client.IgnoreNotFound(cluster.Get(t.Context(), key, w.row))); err != nil {
+			t.Fatal(err)
+		}
+		versions = append(versions, w.node.ResourceVersion+"/"+w.row.ResourceVersion)
+	}
+	if versions[2] != versions[3] {
+		t.Errorf("the controller keeps writing: %v", versions)
+	}
+	if w.row.Name == "" {
+		w.row = nil
+	}
+	return len(recorder.Events)
+}
+
+func TestVerdicts(t *testing.T) {
+	bad := func(reason v1alpha1.Reason) v1alpha1.GPU {
+		return v1alpha1.GPU{State: v1alpha1.GPUUnhealthy, Problem: &v1alpha1.Finding{Reason: reason}}
+	}
+	for name, test := range map[string]struct {
+		spoil func(*world)
+		want  v1alpha1.Reason
+	}{
+		"nothing":                 {func(*world) {}, v1alpha1.ReasonGPUsReady},
+		"one of two cards":        {func(w *world) { w.row.Status.GPUs = append(w.row.Status.GPUs, bad(v1alpha1.ReasonGPULost)) }, v1alpha1.ReasonGPUsReady},
+		"the only card":           {func(w *world) { w.row.Status.GPUs[0] = bad(v1alpha1.ReasonGPULost) }, v1alpha1.ReasonGPULost},
+		"node down":               {func(w *world) { w.node.Status.Conditions = nil }, v1alpha1.ReasonNodeNotReady},
+		"agent down":              {func(w *world) { w.agent.Status.Conditions = nil }, v1alpha1.ReasonWaitingForAgent},
+		"rebooted":                {func(w *world) { w.node.Status.NodeInfo.BootID = "next" }, v1alpha1.ReasonWaitingForAgent},
+		"new spec":                {func(w *world) { w.row.Generation = 2 }, v1alpha1.ReasonWaitingForAgent},
+		"kubelet behind":          {func(w *world) { w.node.Status.Allocatable = nil }, v1alpha1.ReasonWaitingForKubelet},
+		"agent claims a verdict":  {func(w *world) { w.row.Status.Blocker = &v1alpha1.Finding{Reason: v1alpha1.ReasonGPUsReady} }, v1alpha1.ReasonDriverFailed},
+		"cards gone":              {func(w *world) { w.row.Status.GPUs, w.row.Status.Summary = nil, &v1alpha1.Summary{} }, v1alpha1.ReasonGPUsMissing},
+		"empty scan of last boot": {func(w *world) { w.row.Status.GPUs, w.node.Status.NodeInfo.BootID = nil, "next" }, v1alpha1.ReasonWaitingForAgent},
+		"bus unreadable": {func(w *world) {
+			w.row.Status.GPUs, w.row.Status.Blocker = nil, &v1alpha1.Finding{Reason: v1alpha1.ReasonHostUnreadable}
+		}, v1alpha1.ReasonHostUnreadable},
+		"nouveau keeps the driver out": {func(w *world) {
+			w.row.Status.GPUs[0], w.row.Status.Blocker = bad(v1alpha1.ReasonHeldByOtherDriver), &v1alpha1.Finding{Reason: v1alpha1.ReasonDriverNotLoaded}
+		}, v1alpha1.ReasonHeldByOtherDriver},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := readyWorld()
+			test.spoil(w)
+			eventCount := w.settle(t)
+			if w.row == nil {
+				t.Fatal("the row is gone")
+			}
+			ready := meta.FindStatusCondition(w.row.Status.Conditions, v1alpha1.ConditionReady)
+			if ready.Reason != string(test.want) {
+				t.Errorf("Ready is %+v, want %s", ready, test.want)
+			}
+			if waiting := ready.Status == metav1.ConditionUnknown; waiting && eventCount != 0 || !waiting && eventCount != 1 {
+				t.Errorf("%d events for %s", eventCount, ready.Reason)
+			}
+		})
+	}
+}
+
+func TestANodeWithNoGPUIsLetGoWithOthersLabelsIntact(t *testing.T) {
+	w := readyWorld()
+	w.row.Status.GPUs = nil
+	w.node.Labels = map[string]string{"nvidia.com/gpu.present": "false"}
+	if w.settle(t); w.row != nil || w.node.Labels[v1alpha1.LabelNoGPU] != "boot" || w.node.Labels["nvidia.com/gpu.present"] != "false" {
+		t.Errorf("the row is %+v and the labels are %v", w.row, w.node.Labels)
+	}
+}

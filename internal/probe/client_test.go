@@ -1,0 +1,71 @@
+package probe
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+)
+
+// scripted runs a shell script as the probe: $2 is the root, $3 the command and $4 its argument.
+func scripted(t *testing.T, script string) *Client {
+	return &Client{Command: []string{"/bin/sh", "-c", "PATH=/usr/bin:/bin; " + script, "probe"}, Root: t.TempDir(), Timeout: time.Minute}
+}
+
+func reasonOf(err error) v1alpha1.Reason {
+	if failure, known := errors.AsType[*Failure](err); known {
+		return failure.Reason
+	}
+	return ""
+}
+
+func TestAnswers(t *testing.T) {
+	t.Setenv("CUDA_VISIBLE_DEVICES", "0")
+	gpu, err := scripted(t, `echo "{\"result\": {\"uuid\": \"$3 $4$CUDA_VISIBLE_DEVICES\"}}"`).GPU(t.Context(), "0000:01:00.0")
+	if err != nil || gpu.UUID != "gpu 0000:01:00.0" {
+		t.Errorf("got %+v, %v", gpu, err)
+	}
+	if _, err := scripted(t, `echo '{"failure": {"reason": "GPULost"}}'`).GPU(t.Context(), "x"); reasonOf(err) != v1alpha1.ReasonGPULost {
+		t.Errorf("a failure gives %v", err)
+	}
+	if err := scripted(t, `echo '{}'`).CheckCUDA(t.Context(), "x"); err == nil {
+		t.Error("an empty answer passed the CUDA check")
+	}
+	if _, err := scripted(t, `echo undefined symbol >&2; exit 127`).Driver(t.Context()); err == nil || !strings.Contains(err.Error(), "undefined symbol") {
+		t.Errorf("a crash gives %v", err)
+	}
+}
+
+func TestAHungQuestionHasOneProcessAndDelaysNobody(t *testing.T) {
+	// The child outlives the kill and keeps the output open, as a process stuck in the driver would.
+	client := scripted(t, `[ "$4" = good ] || { echo >> "$2/started"; (until [ -e "$2/healed" ] || [ ! -d "$2" ]; do sleep 0.05; done) & wait; }; echo '{"result": {}}'`)
+	client.Timeout = 2 * time.Second
+	for range 5 {
+		if _, err := client.GPU(t.Context(), "bad"); reasonOf(err) != v1alpha1.ReasonGPUUnresponsive {
+			t.Fatalf("a hang gives %v", err)
+		}
+	}
+	if started, _ := os.ReadFile(filepath.Join(client.Root, "started")); len(started) > 1 {
+		t.Errorf("%d processes were started", len(started))
+	}
+	if _, err := client.GPU(t.Context(), "good"); err != nil {
+		t.Errorf("another card gives %v", err)
+	}
+
+	if err := os.WriteFile(filepath.Join(client.Root, "healed"), nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if err := wait.PollUntilContextTimeout(t.Context(), 10*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+		_, err := client.GPU(t.Context(), "bad")
+		return err == nil, nil
+	}); err != nil {
+		t.Error("the card never came back")
+	}
+}

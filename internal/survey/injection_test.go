@@ -1,0 +1,32 @@
+package survey
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/host/hosttest"
+	"github.com/gpuwright/gpuwright/internal/platform"
+)
+
+func TestPlainMountsAreTheAnswerToEveryDoubt(t *testing.T) {
+	h := hosttest.New(t)
+	withCDI := &platform.Runtime{CDIDir: "/run/cdi", CDINote: "CDI is on"}
+	for why, runtime := range map[string]*platform.Runtime{"could not be asked": nil, "CDI is off": {CDINote: "CDI is off"}, "no ldconfig": withCDI} {
+		got := (&Survey{Runtime: runtime}).ChooseInjection(h.Root)
+		if got.Method != v1alpha1.InjectionMounts || !strings.Contains(got.Why, why) || len(got.Limitations) == 0 {
+			t.Errorf("got %+v, want plain mounts because %s", got, why)
+		}
+	}
+	h.Write("/sbin/ldconfig", "")
+	if got := (&Survey{Runtime: withCDI}).ChooseInjection(h.Root); got.Method != v1alpha1.InjectionCDI || got.SpecPath != "/run/cdi/gpuwright.json" {
+		t.Errorf("got %+v, want CDI", got)
+	}
+}
+
+func TestADefaultNVIDIARuntimeIsAWarning(t *testing.T) {
+	report := (&Survey{Runtime: &platform.Runtime{NVIDIAHandler: "nvidia"}}).Report(nil, nil)
+	if len(report.Warnings) != 1 || report.Warnings[0].Reason != v1alpha1.ReasonIsolationNotEnforced || report.Blocker != nil {
+		t.Errorf("the report is %+v", report)
+	}
+}

@@ -1,0 +1,110 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/gpuwright/gpuwright/lab/gpusim"
+)
+
+// patience is only ever used up by a test that fails.
+const patience = 4 * time.Minute
+
+type result struct {
+	stdout, stderr string
+	code           int
+}
+
+func (r result) String() string {
+	return fmt.Sprintf("exit code %d\nstdout: %s\nstderr: %s", r.code, r.stdout, r.stderr)
+}
+
+// try runs a program, which may fail. It also works in a cleanup, when the test's own context has ended.
+func try(t *testing.T, stdin string, command ...string) result {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), 2*patience)
+	defer cancel()
+	var stdout, stderr strings.Builder
+	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	if err := cmd.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) {
+		t.Fatalf("%q: %v", command, err)
+	}
+	return result{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+}
+
+// run runs a program that has to succeed, and returns its output.
+func run(t *testing.T, command ...string) string {
+	t.Helper()
+	got := try(t, "", command...)
+	if got.code != 0 {
+		t.Fatalf("%q: %s", command, got)
+	}
+	return strings.TrimSpace(got.stdout)
+}
+
+func onNode(t *testing.T, node, script string) string {
+	t.Helper()
+	return run(t, "lab", "exec", node, "--", "sh", "-ec", script)
+}
+
+func decode[T any](t *testing.T, text string) (value T) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(text), &value); err != nil {
+		t.Fatalf("%v in %s", err, text)
+	}
+	return value
+}
+
+// hardware is the simulation's own account of a node, against which the product's is checked.
+func hardware(t *testing.T, node string) gpusim.Status {
+	t.Helper()
+	return decode[gpusim.Status](t, run(t, "lab", "gpu", node, "status"))
+}
+
+// breakGPU gives a GPU a fault until the test ends.
+func breakGPU(t *testing.T, node, index string, fault ...string) {
+	t.Helper()
+	run(t, append([]string{"lab", "gpu", node, index}, fault...)...)
+	t.Cleanup(func() { run(t, "lab", "gpu", node, index, "heal") })
+}
+
+func eventually(t *testing.T, check func() error) {
+	t.Helper()
+	var last error
+	err := wait.PollUntilContextTimeout(context.Background(), time.Second/4, patience, true, func(context.Context) (bool, error) {
+		last = check()
+		return last == nil, nil
+	})
+	if err != nil {
+		t.Fatalf("still so after %s: %v\n%s", patience, last, try(t, "", "kubectl", "get", "gpunodes,pods", "-A", "-o", "wide").stdout)
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantText(t *testing.T, got string, wanted ...string) {
+	t.Helper()
+	for _, want := range wanted {
+		if !strings.Contains(got, want) {
+			t.Errorf("want %q in:\n%s", want, got)
+		}
+	}
+}

@@ -1,0 +1,145 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+)
+
+// refusedByTheCluster passes the chart's schema and fails at the DaemonSet, when much else has been made.
+const refusedByTheCluster = "agent.tolerations[0].key=not a key"
+
+// wantOneError checks that a command could not run, and said why in one line.
+func wantOneError(t *testing.T, got result, wanted ...string) {
+	t.Helper()
+	_, message, _ := strings.Cut(got.stderr, "Error: ")
+	if wantText(t, message, wanted...); got.code != 2 || strings.Count(message, "\n") != 1 {
+		t.Errorf("want exit code 2 and one line of error: %s", got)
+	}
+}
+
+func TestAFailedInstallSaysWhyAndLeavesNothing(t *testing.T) {
+	requireAbsent(t)
+	locked := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodHead {
+			w.WriteHeader(http.StatusNotFound)
+		} else if r.URL.Path != "/v2/" {
+			http.Error(w, `{"errors": [{"code": "DENIED", "message": "this project is read-only"}]}`, http.StatusForbidden)
+		}
+	}))
+	defer locked.Close()
+	gone := httptest.NewServer(nil)
+	gone.Close()
+
+	for name, test := range map[string]struct{ args, want []string }{
+		"no registry":          {nil, []string{"--registry"}},
+		"image not pushed":     {[]string{"--set", "registry=" + registry + "/empty"}, []string{"does not have", "--registry"}},
+		"unknown value":        {[]string{"--registry", registry, "--set", "agent.nodeSelektor.a=b"}, []string{"nodeSelektor", "not allowed"}},
+		"wrong value":          {[]string{"--registry", registry, "--set", "logLevel=loud"}, []string{"logLevel", "'debug'"}},
+		"unreachable cluster":  {[]string{"--registry", registry, "--server", gone.URL}, []string{"cannot reach the cluster at " + gone.URL}},
+		"refused push":         {[]string{"--registry", locked.Listener.Addr().String()}, []string{"403", "read-only", "docker login"}},
+		"unreachable registry": {[]string{"--registry", gone.Listener.Addr().String()}, []string{"cannot be reached"}},
+		"refused object":       {[]string{"--registry", registry, "--set", refusedByTheCluster}, []string{"is as it was", "tolerations"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			wantOneError(t, try(t, "", append([]string{"gpuwright", "install"}, test.args...)...), test.want...)
+			wantNothingLeft(t)
+		})
+	}
+	wantOneError(t, try(t, "", "gpuwright", "status"), "not installed")
+}
+
+func TestInstallNeedsNoSettingsAndLeavesTheRuntimeAlone(t *testing.T) {
+	requireAbsent(t)
+	before := map[string]string{}
+	for node := range runtimeNodes {
+		before[node] = runtimeState(t, node)
+	}
+	got := try(t, "", "gpuwright", "install", "--registry", registry)
+	if wantText(t, got.stderr, "v16: 2 GPUs ready", "big: 8 GPUs ready"); got.code != 0 || !strings.HasSuffix(got.stderr, "Next: gpuwright test\n") {
+		t.Fatal(got)
+	}
+	run(t, "gpuwright", "test")
+	for node := range runtimeNodes {
+		if diff := cmp.Diff(before[node], runtimeState(t, node)); diff != "" {
+			t.Errorf("the runtime on %s changed:\n%s", node, diff)
+		}
+	}
+}
+
+func TestInstallingAgainDisturbsNothing(t *testing.T) {
+	requireInstalled(t)
+	running := start(t, workload("v2", "latest", 1, job))
+	workloads := func() string {
+		return run(t, "kubectl", "get", "daemonset,deployment", "-n", namespace, "-o", "jsonpath={.items[*].spec}")
+	}
+	before, agent := workloads(), ownPods(t, v1alpha1.ComponentAgent, "v2")[0].UID
+
+	run(t, "gpuwright", "install")
+	if workloads() != before || ownPods(t, v1alpha1.ComponentAgent, "v2")[0].UID != agent {
+		t.Error("the same install changed the workloads")
+	}
+	wantOneError(t, try(t, "", "gpuwright", "install", "-n", "elsewhere"), "already installed in namespace gpuwright")
+	wantOneError(t, try(t, "", "gpuwright", "install", "--set", "logLevel=debug", "--set", refusedByTheCluster), "is as it was")
+	if diff := cmp.Diff(before, workloads()); diff != "" {
+		t.Errorf("a refused upgrade was not undone:\n%s", diff)
+	}
+
+	// A real change rolls every pod of ours, and narrows the nodes.
+	run(t, "gpuwright", "install", "--set", "agent.nodeSelector.kubernetes\\.io/hostname=v2")
+	eventually(t, func() error {
+		if rows := run(t, "kubectl", "get", "gpunodes", "-o", "name"); rows != "gpunode.gpuwright.io/v2" {
+			return fmt.Errorf("the rows are %q", rows)
+		}
+		return nil
+	})
+	if product, labeled := getNode(t, "big").Labels["nvidia.com/gpu.product"]; labeled {
+		t.Errorf("a node that was let go is still labeled %s", product)
+	}
+	run(t, "gpuwright", "install", "--reset-values", "--registry", registry)
+	awaitRow(t, "big", v1alpha1.ReasonGPUsReady, "8/8")
+	wantUndisturbed(t, running)
+}
+
+func TestInstallEndsWithTheCauseWhenPodsCannotStart(t *testing.T) {
+	requireAbsent(t)
+	t.Cleanup(func() { requireAbsent(t) })
+	// The lab enforces baseline on a namespace that is not ours to relax, and no node has this registry.
+	run(t, "kubectl", "create", "namespace", namespace)
+	got := try(t, "", "gpuwright", "install", "--set", "registry=127.0.0.1:1")
+	if wantText(t, got.stdout, "ImagePullFailed", "--registry", "PodRefused", "pod-security.kubernetes.io/enforce=privileged"); got.code != 1 {
+		t.Errorf("want exit code 1: %s", got)
+	}
+}
+
+func TestPlainHelmAndPlainManifestsWorkToo(t *testing.T) {
+	requireAbsent(t)
+	t.Cleanup(func() { requireAbsent(t) })
+	helm := []string{"helm", "install", "gpuwright", "../../charts/gpuwright", "-n", namespace}
+	wantText(t, try(t, "", helm...).stderr, "gpuwright image push")
+	wantText(t, try(t, "", append(helm, "--set", "registry="+registry, "--set", "agnet.x=1")...).stderr, "agnet")
+
+	run(t, "gpuwright", "image", "push", registry+"/helm")
+	run(t, "kubectl", "create", "namespace", namespace)
+	run(t, "kubectl", "label", "namespace", namespace, "pod-security.kubernetes.io/enforce=privileged")
+	run(t, append(helm, "--set", "registry="+registry+"/helm", "--wait")...)
+	run(t, "gpuwright", "status", "--wait")
+	run(t, "gpuwright", "test", "v17")
+
+	requireAbsent(t)
+	manifests := run(t, "gpuwright", "manifests", "--registry", registry+"/helm")
+	if got := try(t, manifests, "kubectl", "apply", "--server-side", "-f", "-"); got.code != 0 {
+		t.Fatal(got)
+	}
+	t.Cleanup(func() { try(t, manifests, "kubectl", "delete", "-f", "-") })
+	run(t, "gpuwright", "status", "--wait")
+	run(t, "gpuwright", "test", "v2")
+}

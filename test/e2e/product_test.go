@@ -1,0 +1,121 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
+)
+
+// requireInstalled leaves gpuwright installed with no settings, and every node ready.
+func requireInstalled(t *testing.T) {
+	t.Helper()
+	if try(t, "", "gpuwright", "status").code == 2 {
+		run(t, "gpuwright", "install", "--registry", registry)
+	}
+	run(t, "gpuwright", "status", "--wait")
+}
+
+// requireAbsent leaves a cluster that holds nothing of gpuwright's.
+func requireAbsent(t *testing.T) {
+	t.Helper()
+	run(t, "helm", "uninstall", "gpuwright", "-n", namespace, "--ignore-not-found")
+	run(t, "kubectl", "delete", "--ignore-not-found", "namespace/"+namespace, "crd/gpunodes.gpuwright.io", "crd/gpupolicies.gpuwright.io")
+	wantNothingLeft(t)
+}
+
+func wantNothingLeft(t *testing.T) {
+	t.Helper()
+	kinds := "namespaces,crds,clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings"
+	if left := try(t, run(t, "kubectl", "get", kinds, "-o", "name"), "grep", "gpuwright").stdout; left != "" {
+		t.Fatalf("the cluster still has:\n%s", left)
+	}
+}
+
+func getNode(t *testing.T, name string) *corev1.Node {
+	t.Helper()
+	node := &corev1.Node{}
+	must(t, cluster.Get(context.Background(), client.ObjectKey{Name: name}, node))
+	return node
+}
+
+// awaitRow waits for a node's Ready condition to have this reason, with this many GPUs offered ("1/2").
+func awaitRow(t *testing.T, name string, reason v1alpha1.Reason, gpus string) (row *v1alpha1.GPUNode, ready *metav1.Condition) {
+	t.Helper()
+	eventually(t, func() error {
+		row = &v1alpha1.GPUNode{}
+		if err := cluster.Get(context.Background(), client.ObjectKey{Name: name}, row); err != nil {
+			return err
+		}
+		ready = meta.FindStatusCondition(row.Status.Conditions, v1alpha1.ConditionReady)
+		if ready == nil || ready.Reason != string(reason) || row.Status.Summary == nil || row.Status.Summary.GPUs != gpus ||
+			row.Status.Agent.BootID != getNode(t, name).Status.NodeInfo.BootID {
+			return fmt.Errorf("%s has %+v and %+v, want %s and %s", name, ready, row.Status.Summary, reason, gpus)
+		}
+		return nil
+	})
+	return row, ready
+}
+
+// ownPods lists the pods of a component, on one node or on all.
+func ownPods(t *testing.T, component, node string) []corev1.Pod {
+	t.Helper()
+	options := []client.ListOption{client.InNamespace(namespace), client.MatchingLabels(v1alpha1.ComponentLabels(component))}
+	if node != "" {
+		options = append(options, client.MatchingFields{"spec.nodeName": node})
+	}
+	var pods corev1.PodList
+	must(t, cluster.List(context.Background(), &pods, options...))
+	return pods.Items
+}
+
+// restartAgent replaces a node's agent, and returns when the new one has reported and registered.
+func restartAgent(t *testing.T, node string) {
+	t.Helper()
+	old := ownPods(t, v1alpha1.ComponentAgent, node)[0]
+	must(t, cluster.Delete(context.Background(), &old))
+	eventually(t, func() error {
+		if pods := ownPods(t, v1alpha1.ComponentAgent, node); len(pods) != 1 || pods[0].UID == old.UID || !diagnose.PodReady(&pods[0]) {
+			return fmt.Errorf("no new agent is ready on %s", node)
+		}
+		return nil
+	})
+}
+
+// kill sends SIGKILL to a pod's program, and returns when the kubelet has started it again.
+func kill(t *testing.T, pod *corev1.Pod, before string) {
+	t.Helper()
+	status := pod.Status.ContainerStatuses[0]
+	_, id, _ := strings.Cut(status.ContainerID, "://")
+	task := "ctr -n k8s.io task kill " + id + " -s "
+	// Stopped first, the program cannot react to what the script does.
+	onNode(t, pod.Spec.NodeName, task+"SIGSTOP; "+before+"; "+task+"SIGKILL")
+	awaitPod(t, pod, "restarted", func() bool {
+		return pod.Status.ContainerStatuses[0].RestartCount > status.RestartCount && diagnose.PodReady(pod)
+	})
+}
+
+// startAgentAfresh has a node's agent start as a first one would, with no GPU checked.
+func startAgentAfresh(t *testing.T, node string) {
+	t.Helper()
+	restartAgent(t, node) // a new pod has no back-off to sit out
+	kill(t, &ownPods(t, v1alpha1.ComponentAgent, node)[0], "rm /var/lib/gpuwright/agent.json")
+}
+
+// runtimeState is what changes when containerd is restarted or its configuration touched.
+func runtimeState(t *testing.T, node string) string {
+	t.Helper()
+	return onNode(t, node, "systemctl show containerd -p MainPID -p InvocationID -p NRestarts; "+listConfig)
+}
+
+const listConfig = `find /etc/containerd -printf '%p %T@\n' | sort; find /etc/containerd -type f | sort | xargs sha256sum`
