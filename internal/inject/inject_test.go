@@ -52,7 +52,7 @@ func TestPlainAnswer(t *testing.T) {
 			t.Errorf("%s is writable", mount.GetHostPath())
 		}
 	}
-	want := map[string]string{"/usr/bin/nvidia-smi": "/opt/bin/nvidia-smi", "/run/nvidia-persistenced/socket": "", "/lib/firmware/nvidia/gsp.bin": ""}
+	want := map[string]string{"/usr/bin/nvidia-smi": "/usr/bin/nvidia-smi", "/run/nvidia-persistenced/socket": "", "/lib/firmware/nvidia/gsp.bin": ""}
 	for _, dir := range libraryDirs {
 		for name, library := range map[string]string{
 			"libcuda.so.1": "libcuda", "libcuda.so": "libcuda", "libGLX_indirect.so.0": "libGLX_nvidia",
