@@ -10,7 +10,7 @@ export CGO_CFLAGS := -O2 -w
 CGO_PACKAGES := ./cmd/gpuwright-probe ./cmd/gpuwright-hook
 IMAGE_PROGRAMS := bin/image/gpuwrightd bin/image/gpuwright-probe bin/image/gpuwright-hook
 IMAGE := internal/image/image.tar
-GENERATED := api/v1alpha1/zz_generated.deepcopy.go charts/gpuwright/templates/crds
+GENERATED := docs/troubleshooting.md api/v1alpha1/zz_generated.deepcopy.go charts/gpuwright/templates/crds
 STRIP := -s -w
 
 # The lab needs root; building does not.
@@ -44,8 +44,9 @@ lint: bin/tools/golangci-lint gcc ## Type-check and lint all code
 	bin/tools/golangci-lint run ./...
 	CGO_ENABLED=1 bin/tools/golangci-lint run $(CGO_PACKAGES)
 
-generate: bin/tools/controller-gen ## Regenerate the CRDs and the deep-copy code
+generate: bin/tools/controller-gen ## Regenerate the CRDs, the deep-copy code and the troubleshooting page
 	bin/tools/controller-gen object crd paths=./api/... output:crd:dir=charts/gpuwright/templates/crds
+	go run ./hack/troubleshooting > docs/troubleshooting.md
 
 check-generated: generate ## Fail if a generated file or go.mod is out of date
 	go mod tidy -diff

@@ -8,6 +8,8 @@ const (
 	ConditionReconciling = "Reconciling"
 	// ConditionStalled means that somebody has to act.
 	ConditionStalled = "Stalled"
+	// ConditionRuntimeClassBroken is present, and True, while pods that name the RuntimeClass nvidia cannot start on a node.
+	ConditionRuntimeClassBroken = "RuntimeClassBroken"
 )
 
 // Reason is the stable name of a finding. Later releases add reasons, so this is no enum.
@@ -24,21 +26,55 @@ const (
 	ReasonNodeNotReady      Reason = "NodeNotReady"
 	ReasonWaitingForAgent   Reason = "WaitingForAgent"
 	ReasonWaitingForKubelet Reason = "WaitingForKubelet"
-	ReasonImagePullFailed   Reason = "ImagePullFailed"
-	ReasonPodFailing        Reason = "PodFailing"
+
+	ReasonRuntimeClassHandlerMissing Reason = "RuntimeClassHandlerMissing"
+)
+
+// Reasons why one of gpuwright's own pods does not run.
+const (
+	ReasonPrivilegedDisallowed Reason = "PrivilegedDisallowed"
+	ReasonPodSecurityRefused   Reason = "PodSecurityRefused"
+	ReasonSCCMissing           Reason = "SCCMissing"
+	ReasonQuotaExceeded        Reason = "QuotaExceeded"
+	ReasonAdmissionRefused     Reason = "AdmissionRefused"
+	ReasonTaintNotTolerated    Reason = "TaintNotTolerated"
+	ReasonImagePullFailed      Reason = "ImagePullFailed"
+	ReasonImageVersionMismatch Reason = "ImageVersionMismatch"
+	ReasonPodFailing           Reason = "PodFailing"
 )
 
 // Reasons that the CLI gives for the installation as a whole.
 const (
-	ReasonWaitingForRollout Reason = "WaitingForRollout"
-	ReasonPodRefused        Reason = "PodRefused"
-	ReasonControllerMissing Reason = "ControllerMissing"
+	ReasonWaitingForRollout      Reason = "WaitingForRollout"
+	ReasonKubernetesTooOld       Reason = "KubernetesTooOld"
+	ReasonRightsMissing          Reason = "RightsMissing"
+	ReasonNotInstalled           Reason = "NotInstalled"
+	ReasonInstallationIncomplete Reason = "InstallationIncomplete"
+	ReasonNoGPUNodes             Reason = "NoGPUNodes"
+	ReasonRuntimeClassMissing    Reason = "RuntimeClassMissing"
+)
+
+// Reasons that the CLI gives for a workload's pod.
+const (
+	ReasonPodHasGPU               Reason = "PodHasGPU"
+	ReasonPodStarting             Reason = "PodStarting"
+	ReasonNoGPURequested          Reason = "NoGPURequested"
+	ReasonNoMatchingNode          Reason = "NoMatchingNode"
+	ReasonTooFewFreeGPUs          Reason = "TooFewFreeGPUs"
+	ReasonPodUnschedulable        Reason = "PodUnschedulable"
+	ReasonRejectedByKubelet       Reason = "RejectedByKubelet"
+	ReasonAllocationOutOfDate     Reason = "AllocationOutOfDate"
+	ReasonWorkloadImagePullFailed Reason = "WorkloadImagePullFailed"
+	ReasonWorkloadFailed          Reason = "WorkloadFailed"
 )
 
 // Reasons that the agent gives for a node.
 const (
 	ReasonHostUnreadable        Reason = "HostUnreadable"
 	ReasonHostSetupFailed       Reason = "HostSetupFailed"
+	ReasonRivalPlugin           Reason = "RivalPlugin"
+	ReasonGPUNotPassedIn        Reason = "GPUNotPassedIn"
+	ReasonUninstalling          Reason = "Uninstalling"
 	ReasonDriverNotInstalled    Reason = "DriverNotInstalled"
 	ReasonDriverNotLoaded       Reason = "DriverNotLoaded"
 	ReasonDriverIncomplete      Reason = "DriverIncomplete"

@@ -13,6 +13,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:printcolumn:name=Product,type=string,JSONPath=`.status.summary.product`
 // +kubebuilder:printcolumn:name=Driver,type=string,JSONPath=`.status.driver.version`
 // +kubebuilder:printcolumn:name=Injection,type=string,JSONPath=`.status.injection.method`
+// +kubebuilder:printcolumn:name=Distribution,type=string,priority=1,JSONPath=`.status.platform.distribution`
 // +kubebuilder:printcolumn:name=Runtime,type=string,priority=1,JSONPath=`.status.runtime.name`
 // +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
@@ -34,6 +35,11 @@ type GPUNodeSpec struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=32
 	GPUs []GPURule `json:"gpus,omitempty"`
+	// +optional
+	Host HostOverrides `json:"host,omitzero"`
+	// Uninstall has the agent stop offering GPUs and undo its changes to the host.
+	// +optional
+	Uninstall bool `json:"uninstall,omitempty"`
 }
 
 // GPUNodeStatus joins the agent's report and the controller's verdict on it.

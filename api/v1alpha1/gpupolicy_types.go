@@ -42,6 +42,10 @@ type GPUPolicySpec struct {
 	// +kubebuilder:validation:MaxItems=32
 	GPUs []GPURule `json:"gpus,omitempty"`
 
+	// Host overrides what the agent would find out by itself. No node should need it.
+	// +optional
+	Host *HostOverrides `json:"host,omitempty"`
+
 	// StartupTaint is the key of a taint that new nodes are created with. It is removed once the node's GPUs are ready.
 	// +optional
 	// +kubebuilder:validation:MaxLength=317
@@ -49,6 +53,33 @@ type GPUPolicySpec struct {
 	// +kubebuilder:validation:XValidation:rule=`!self.matches('^([^/]*[.])?(kubernetes|k8s)[.]io/')`,message="must not be one of Kubernetes' own taints; use a key of your own, such as example.com/gpu-not-ready"
 	StartupTaint string `json:"startupTaint,omitempty"`
 }
+
+// HostOverrides replaces what is detected. A field that is left out is still detected.
+type HostOverrides struct {
+	// RuntimeSocket is the CRI socket that the kubelet uses.
+	// +optional
+	RuntimeSocket HostPath `json:"runtimeSocket,omitempty"`
+	// KubeletRootDir is the kubelet's --root-dir.
+	// +optional
+	KubeletRootDir HostPath `json:"kubeletRootDir,omitempty"`
+	// DevicePluginDir holds the kubelet's kubelet.sock.
+	// +optional
+	DevicePluginDir HostPath `json:"devicePluginDir,omitempty"`
+	// DriverLibraryDir holds libnvidia-ml.so.1 and libcuda.so.1.
+	// +optional
+	DriverLibraryDir HostPath `json:"driverLibraryDir,omitempty"`
+	// Injection set to Mounts keeps a node from using CDI. CDI cannot be forced, since a runtime
+	// that lacks it starts the container with no GPU and no error.
+	// +optional
+	// +kubebuilder:validation:Enum=Auto;Mounts
+	Injection InjectionMethod `json:"injection,omitempty"`
+}
+
+// HostPath is an absolute path on a node.
+//
+// +kubebuilder:validation:MaxLength=1024
+// +kubebuilder:validation:XValidation:rule=`self.startsWith('/')`,message="must be an absolute path on the node, with no unix:// before it"
+type HostPath string
 
 // NodeSelector is a Kubernetes label selector, bounded so that the API server can validate it.
 //

@@ -27,6 +27,12 @@ const (
 	// LabelNoGPU keeps the agent off a node. Its value is the ID of the boot in which no GPU was found.
 	LabelNoGPU = "gpuwright.io/no-gpu"
 
+	// AnnotationReplacedLabels marks an object that gpuwright has labeled, and holds the values that it replaced.
+	AnnotationReplacedLabels = "gpuwright.io/replaced-labels"
+
+	// RuntimeClassName is the RuntimeClass that pods written for NVIDIA's operator name.
+	RuntimeClassName = "nvidia"
+
 	// LabelName and LabelComponent, with the values below, select gpuwright's own workloads.
 	LabelName      = "app.kubernetes.io/name"
 	LabelComponent = "app.kubernetes.io/component"
@@ -37,9 +43,19 @@ const (
 	ComponentAgent = "agent"
 	// ComponentController is the value of LabelComponent for the controller.
 	ComponentController = "controller"
+	// ComponentRuntimeClass is the value of LabelComponent for a RuntimeClass that the controller has made.
+	ComponentRuntimeClass = "runtime-class"
+
+	// AgentName names the agent's DaemonSet and service account.
+	AgentName = AppName + "-" + ComponentAgent
+	// ControllerName names the controller's Deployment and service account.
+	ControllerName = AppName + "-" + ComponentController
 )
 
 // ComponentLabels returns the labels that select one of gpuwright's workloads.
 func ComponentLabels(component string) map[string]string {
 	return map[string]string{LabelName: AppName, LabelComponent: component}
 }
+
+// IsOurs reports whether an object carries gpuwright's own label.
+func IsOurs(object metav1.Object) bool { return object.GetLabels()[LabelName] == AppName }

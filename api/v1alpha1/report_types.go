@@ -8,6 +8,8 @@ type Report struct {
 	// +optional
 	Platform *Platform `json:"platform,omitempty"`
 	// +optional
+	Kubelet *Kubelet `json:"kubelet,omitempty"`
+	// +optional
 	Runtime *Runtime `json:"runtime,omitempty"`
 	// +optional
 	Injection *Injection `json:"injection,omitempty"`
@@ -26,6 +28,24 @@ type Report struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=16
 	Warnings []Finding `json:"warnings,omitempty"`
+	// HostChanges is what gpuwright has added to the host, and would remove in an uninstall.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=256
+	HostChanges []HostChange `json:"hostChanges,omitempty"`
+}
+
+// HostChange is one thing that gpuwright has added to a host.
+type HostChange struct {
+	// Kind is File, Directory, Link, Device or Module.
+	// +kubebuilder:validation:MaxLength=32
+	Kind string `json:"kind"`
+	// Target is a path, or a module's name.
+	// +kubebuilder:validation:MaxLength=1024
+	Target string `json:"target"`
+	// UntilReboot is true of what a reboot removes.
+	// +optional
+	UntilReboot bool `json:"untilReboot,omitempty"`
 }
 
 // Finding is something that is wrong, and what shows it.
@@ -49,6 +69,10 @@ type Agent struct {
 
 // Platform describes the machine.
 type Platform struct {
+	// Distribution is left out where it is not one that gpuwright knows, which makes no difference to how it works.
+	// +optional
+	// +kubebuilder:validation:MaxLength=32
+	Distribution string `json:"distribution,omitempty"`
 	// +optional
 	// +kubebuilder:validation:MaxLength=128
 	OS string `json:"os,omitempty"`
@@ -61,6 +85,14 @@ type Platform struct {
 	Machine string `json:"machine,omitempty"`
 }
 
+// Kubelet says where the kubelet keeps its files.
+type Kubelet struct {
+	// +kubebuilder:validation:MaxLength=1024
+	RootDir string `json:"rootDir"`
+	// +kubebuilder:validation:MaxLength=1024
+	DevicePluginDir string `json:"devicePluginDir"`
+}
+
 // Runtime describes the container runtime, in its own words.
 type Runtime struct {
 	// +kubebuilder:validation:MaxLength=128
@@ -69,6 +101,16 @@ type Runtime struct {
 	Version string `json:"version"`
 	// +kubebuilder:validation:MaxLength=1024
 	Socket string `json:"socket"`
+	// DefaultHandler runs the pods that name no RuntimeClass.
+	// +optional
+	// +kubebuilder:validation:MaxLength=128
+	DefaultHandler string `json:"defaultHandler,omitempty"`
+	// Handlers are those that a RuntimeClass can name. They are left out where the runtime does not tell.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MaxLength=128
+	Handlers []string `json:"handlers,omitempty"`
 }
 
 // InjectionMethod is how a GPU and its driver get into a container.
@@ -104,6 +146,10 @@ type Driver struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=16
 	CUDAVersion string `json:"cudaVersion,omitempty"`
+	// LibraryDir is where the host has the driver's libraries.
+	// +optional
+	// +kubebuilder:validation:MaxLength=1024
+	LibraryDir string `json:"libraryDir,omitempty"`
 }
 
 // GPUState says whether pods can be given a GPU.
@@ -185,6 +231,9 @@ type GPUIdentity struct {
 	// +kubebuilder:validation:MaxLength=63
 	Clique string `json:"clique,omitempty"`
 }
+
+// BlockedBy reports whether this reason keeps the node's GPUs from being offered.
+func (r *Report) BlockedBy(reason Reason) bool { return r.Blocker != nil && r.Blocker.Reason == reason }
 
 // Count returns how many GPUs are in the given state.
 func (r *Report) Count(state GPUState) int {

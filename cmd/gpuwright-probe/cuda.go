@@ -18,15 +18,15 @@ const (
 )
 
 // checkHostGPU does the round trip on one of the host's GPUs, and gives CUDA no other.
-func checkHostGPU(wanted string) error {
-	path, _, err := locateLibrary(cudaSoname)
+func (f finder) checkHostGPU(wanted string) error {
+	found, err := f.locate(cudaSoname)
 	if err != nil {
 		return err
 	}
 	if err := os.Setenv("CUDA_VISIBLE_DEVICES", wanted); err != nil {
 		return err
 	}
-	checked, err := checkVisibleGPUs(path)
+	checked, err := checkVisibleGPUs(found.path)
 	if err == nil && (len(checked) != 1 || checked[0] != wanted) {
 		return fmt.Errorf("CUDA was asked for %s and gave %v", wanted, checked)
 	}

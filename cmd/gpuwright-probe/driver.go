@@ -4,73 +4,52 @@ package main
 
 import (
 	"debug/elf"
+	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
-	"github.com/NVIDIA/nvidia-container-toolkit/pkg/lookup"
 	"github.com/NVIDIA/nvidia-container-toolkit/pkg/nvcdi"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/host"
 	"github.com/gpuwright/gpuwright/internal/probe"
 )
 
-const (
-	nvmlSoname = "libnvidia-ml.so.1"
-	cudaSoname = "libcuda.so.1"
-)
-
-// locateLibrary finds one of the driver's libraries, and refuses unless the module is loaded:
-// as root, NVIDIA's libraries would otherwise load it and make device nodes.
-func locateLibrary(soname string) (path, loadedVersion string, err error) {
-	loadedVersion = host.Root("/").LoadedDriver()
-	paths, err := lookup.NewLibraryLocator(lookup.WithLogger(silent{}), lookup.WithRoot("/")).Locate(soname)
-	installed := err == nil && len(paths) > 0
-	switch {
-	case loadedVersion == "" && installed:
-		return "", "", probe.Fail(v1alpha1.ReasonDriverNotLoaded, "The host has %s, but the nvidia kernel module is not loaded", paths[0])
-	case loadedVersion == "":
-		return "", "", probe.Fail(v1alpha1.ReasonDriverNotInstalled, "The host has an NVIDIA GPU, but no nvidia kernel module is loaded and %s is not installed", soname)
-	case !installed:
-		return "", "", probe.Fail(v1alpha1.ReasonDriverIncomplete,
-			"Kernel module %s is loaded, but %s is neither in the usual directories nor in the linker's cache", loadedVersion, soname)
-	}
-	for _, path := range paths {
-		if strings.HasSuffix(path, ".so."+loadedVersion) {
-			return path, loadedVersion, nil
-		}
-	}
-	return paths[0], loadedVersion, nil
+// driver is an open NVML, and where it came from.
+type driver struct {
+	nvml.Interface
+	library
 }
 
-func openNVML(flags uint32) (nvml.Interface, error) {
-	path, loadedVersion, err := locateLibrary(nvmlSoname)
+func (f finder) openNVML(flags uint32) (*driver, error) {
+	found, err := f.locate(nvmlSoname)
 	if err != nil {
 		return nil, err
 	}
-	library := nvml.New(nvml.WithLibraryPath(path))
-	switch result := library.InitWithFlags(flags); result {
+	opened := &driver{nvml.New(nvml.WithLibraryPath(found.path)), found}
+	switch result := opened.InitWithFlags(flags); result {
 	case nvml.SUCCESS:
-		return library, nil
+		return opened, nil
 	case nvml.ERROR_LIB_RM_VERSION_MISMATCH:
-		_, libraryVersion, _ := strings.Cut(filepath.Base(path), ".so.")
+		_, libraryVersion, _ := strings.Cut(filepath.Base(found.path), ".so.")
 		return nil, probe.Fail(v1alpha1.ReasonDriverVersionMismatch,
-			"The loaded kernel module is %s and the installed libraries are %s", loadedVersion, libraryVersion)
+			"The loaded kernel module is %s and the installed libraries are %s", found.loadedVersion, libraryVersion)
 	default:
-		return nil, fmt.Errorf("NVML (%s) did not start: %w", path, result)
+		return nil, fmt.Errorf("NVML (%s) did not start: %w", found.path, result)
 	}
 }
 
-func describeDriver() (*probe.Driver, error) {
+func (f finder) describeDriver() (*probe.Driver, error) {
 	// With no GPU attached, no one card can hang this.
-	library, err := openNVML(nvml.INIT_FLAG_NO_ATTACH)
+	library, err := f.openNVML(nvml.INIT_FLAG_NO_ATTACH)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = library.Shutdown() }()
-	if _, _, err := locateLibrary(cudaSoname); err != nil {
+	if _, err := f.locate(cudaSoname); err != nil {
 		return nil, err
 	}
 
@@ -78,12 +57,12 @@ func describeDriver() (*probe.Driver, error) {
 	if result != nvml.SUCCESS {
 		return nil, fmt.Errorf("NVML gave no driver version: %w", result)
 	}
-	driver := &probe.Driver{Version: version, Sonames: map[string]string{}}
+	described := &probe.Driver{Version: version, LibraryDir: filepath.Dir(library.path), Sonames: map[string]string{}}
 	if cuda, result := library.SystemGetCudaDriverVersion(); result == nvml.SUCCESS {
-		driver.CUDAVersion = fmt.Sprintf("%d.%d", cuda/1000, cuda%1000/10)
+		described.CUDAVersion = fmt.Sprintf("%d.%d", cuda/1000, cuda%1000/10)
 	}
 
-	generator, err := newEditsGenerator(library)
+	generator, err := library.editsGenerator()
 	if err != nil {
 		return nil, err
 	}
@@ -91,19 +70,19 @@ func describeDriver() (*probe.Driver, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listing the driver's files: %w", err)
 	}
-	driver.Edits = *edits.ContainerEdits
-	for _, mount := range driver.Edits.Mounts {
+	described.Edits = *edits.ContainerEdits
+	for _, mount := range described.Edits.Mounts {
 		if soname := readSoname(mount.HostPath); soname != "" {
-			driver.Sonames[mount.HostPath] = soname
+			described.Sonames[mount.HostPath] = soname
 		}
 	}
-	return driver, nil
+	return described, nil
 }
 
-func newEditsGenerator(library nvml.Interface) (nvcdi.Interface, error) {
+func (d *driver) editsGenerator() (nvcdi.Interface, error) {
 	options := []nvcdi.Option{
 		nvcdi.WithMode(nvcdi.ModeNvml),
-		nvcdi.WithNvmlLib(library),
+		nvcdi.WithNvmlLib(d.Interface),
 		nvcdi.WithLogger(silent{}),
 		nvcdi.WithNVIDIACDIHookPath("/" + probe.HookName),
 		// This hook loads NVML, which a static program cannot be relied on to do.
@@ -111,8 +90,19 @@ func newEditsGenerator(library nvml.Interface) (nvcdi.Interface, error) {
 		// That library is a second way to learn what NVML tells, and one more that can hang.
 		nvcdi.WithFeatureFlags(nvcdi.FeatureDisableNvsandboxUtils),
 	}
-	if ldconfig, err := host.Root("/").LookPath("ldconfig"); err == nil {
+	if ldconfig, err := machine.LookPath("ldconfig"); err == nil {
 		options = append(options, nvcdi.WithLdconfigPath(ldconfig))
+	}
+	dir := filepath.Dir(d.path)
+	if d.hidden {
+		options = append(options, nvcdi.WithLibrarySearchPaths([]string{dir}))
+	}
+	// A driver under a prefix has its programs and its ICD files there too, and nvcdi learns of such places only so.
+	if prefix := filepath.Dir(dir); !slices.Contains([]string{"/", "/usr", "/usr/lib", "/lib"}, prefix) {
+		dataDirs := strings.Join([]string{prefix, prefix + "/etc", prefix + "/share", "/usr/local/share", "/usr/share"}, ":")
+		if err := errors.Join(os.Setenv("PATH", prefix+"/bin"), os.Setenv("XDG_DATA_DIRS", dataDirs)); err != nil {
+			return nil, err
+		}
 	}
 	return nvcdi.New(options...)
 }

@@ -15,21 +15,21 @@ import (
 
 // describeGPUAlone asks with the other cards out of NVML's reach, as they are in a container.
 // NVML attaches every card that it can open, and so would hang with any one of them.
-func describeGPUAlone(pciAddress string, mounts *privateMounts) (*probe.GPU, error) {
+func (f finder) describeGPUAlone(pciAddress string, mounts *privateMounts) (*probe.GPU, error) {
 	mounts.maskOtherGPUs(pciAddress)
-	gpu, err := describeGPU(pciAddress)
+	gpu, err := f.describeGPU(pciAddress)
 	if failure, known := errors.AsType[*probe.Failure](err); err == nil || known && failure.Reason == v1alpha1.ReasonGPULost {
 		return gpu, err
 	}
 	// The masks must never be what condemns a card.
 	if mounts.unmask() {
-		return describeGPU(pciAddress)
+		return f.describeGPU(pciAddress)
 	}
 	return nil, err
 }
 
-func describeGPU(pciAddress string) (*probe.GPU, error) {
-	library, err := openNVML(0)
+func (f finder) describeGPU(pciAddress string) (*probe.GPU, error) {
+	library, err := f.openNVML(0)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func describeGPU(pciAddress string) (*probe.GPU, error) {
 	readUse(device, gpu)
 	readLinks(device, has, gpu)
 
-	generator, err := newEditsGenerator(library)
+	generator, err := library.editsGenerator()
 	if err != nil {
 		return nil, err
 	}

@@ -20,14 +20,15 @@ import (
 
 func main() {
 	root := flag.String("root", "/", "where the host's / is mounted")
+	driverDir := flag.String("driver-dir", "", "look for the driver's libraries here alone")
 	flag.Parse()
-	if err := run(*root, flag.Arg(0), flag.Arg(1)); err != nil {
+	if err := run(*root, finder{*driverDir}, flag.Arg(0), flag.Arg(1)); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 }
 
-func run(root, command, argument string) error {
+func run(root string, find finder, command, argument string) error {
 	// A mount namespace and a CUDA context each belong to one thread.
 	runtime.LockOSThread()
 	var mounts *privateMounts
@@ -39,17 +40,17 @@ func run(root, command, argument string) error {
 	}
 	switch command {
 	case probe.CommandDriver:
-		driver, err := describeDriver()
-		return answer(driver, err, v1alpha1.ReasonDriverFailed)
+		described, err := find.describeDriver()
+		return answer(described, err, v1alpha1.ReasonDriverFailed)
 	case probe.CommandGPU:
-		gpu, err := describeGPUAlone(argument, mounts)
+		gpu, err := find.describeGPUAlone(argument, mounts)
 		return answer(gpu, err, v1alpha1.ReasonGPUQueryFailed)
 	case probe.CommandCUDA:
-		return answer(&struct{}{}, checkHostGPU(argument), v1alpha1.ReasonCUDACheckFailed)
+		return answer(&struct{}{}, find.checkHostGPU(argument), v1alpha1.ReasonCUDACheckFailed)
 	case probe.CommandSelfTest:
 		return selfTest(argument)
 	}
-	return errors.New("usage: gpuwright-probe [-root DIR] driver | gpu PCI-ADDRESS | cuda UUID | selftest FILE")
+	return errors.New("usage: gpuwright-probe [-root DIR] [-driver-dir DIR] driver | gpu PCI-ADDRESS | cuda UUID | selftest FILE")
 }
 
 // enterHost makes the host's root our own. NVIDIA's code opens /dev, /proc and /sys by fixed paths and

@@ -7,8 +7,6 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/gpuwright/gpuwright/internal/host"
 )
 
 // privateMounts is a mount namespace of this thread's own, whose changes the host never sees.
@@ -27,7 +25,7 @@ func (m *privateMounts) maskOtherGPUs(pciAddress string) {
 	if m == nil {
 		return
 	}
-	minor, err := host.Root("/").DeviceMinor(pciAddress)
+	minor, err := machine.DeviceMinor(pciAddress)
 	if err != nil {
 		return
 	}

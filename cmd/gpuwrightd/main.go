@@ -1,4 +1,4 @@
-// gpuwrightd is the program in gpuwright's pods: the controller or the agent. The chart starts it.
+// gpuwrightd is the program in gpuwright's pods: the controller, the agent or the uninstall hook. The chart starts it.
 package main
 
 import (
@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -35,6 +36,11 @@ const (
 )
 
 func main() {
+	// Before the arguments are read, which a chart of another release may word otherwise.
+	if chart := os.Getenv("CHART_VERSION"); chart != "" && chart != version.Version {
+		fmt.Fprintf(os.Stderr, "the chart is of gpuwright %s and the image is of %s\n", chart, version.Version)
+		os.Exit(version.ExitMismatch)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	err := run(ctx, os.Args[1:])
 	stop()
@@ -45,8 +51,8 @@ func main() {
 }
 
 func run(ctx context.Context, args []string) error {
-	if len(args) == 0 || args[0] != v1alpha1.ComponentAgent && args[0] != v1alpha1.ComponentController {
-		return errors.New("usage: gpuwrightd agent|controller [flags]")
+	if len(args) == 0 || !slices.Contains([]string{v1alpha1.ComponentAgent, v1alpha1.ComponentController, "uninstall"}, args[0]) {
+		return errors.New("usage: gpuwrightd agent|controller|uninstall [flags]")
 	}
 	var level slog.Level
 	flags := flag.NewFlagSet(args[0], flag.ContinueOnError)
@@ -66,14 +72,18 @@ func run(ctx context.Context, args []string) error {
 		return err
 	}
 	config.UserAgent = fmt.Sprintf("gpuwright-%s/%s", args[0], version.Version)
-	if args[0] == v1alpha1.ComponentAgent {
+	namespace := os.Getenv("POD_NAMESPACE")
+	switch args[0] {
+	case v1alpha1.ComponentAgent:
 		return runAgent(ctx, config)
+	case "uninstall":
+		return runUninstall(ctx, config, namespace)
 	}
 	selector, err := labels.Parse(*nodeSelector)
 	if err != nil {
 		return fmt.Errorf("-node-selector: %w", err)
 	}
-	return controller.Run(ctx, config, controller.Config{Namespace: os.Getenv("POD_NAMESPACE"), NodeSelector: selector, HealthAddress: healthAddress})
+	return controller.Run(ctx, config, controller.Config{Namespace: namespace, NodeSelector: selector, HealthAddress: healthAddress})
 }
 
 func runAgent(ctx context.Context, config *rest.Config) error {

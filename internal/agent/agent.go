@@ -66,7 +66,7 @@ type outcome struct {
 	description *inject.Description
 	injection   survey.Injection
 	report      v1alpha1.Report
-	devices     []deviceplugin.Device
+	offer       deviceplugin.Offer
 }
 
 // New reads what an earlier agent left on the host.
@@ -94,8 +94,7 @@ func (a *Agent) Run(ctx context.Context) {
 	group.Go(func() { a.link.Run(ctx, a.requestPass) })
 	watcher := newHostWatcher(a.Root)
 	group.Go(func() { watcher.run(ctx, a.requestPass) })
-	// The kubelet fails waiting pods against an empty list, so we register only once there is a real one.
-	serve := sync.OnceFunc(func() { group.Go(func() { a.plugin.Serve(ctx, a.noteRegistration) }) })
+	group.Go(func() { a.plugin.Serve(ctx, a.noteRegistration) })
 
 	retry := firstRetry
 	var waiting chan struct{}
@@ -104,9 +103,6 @@ func (a *Agent) Run(ctx context.Context) {
 		if result := a.pass(ctx); result != nil {
 			a.publish(result)
 			watcher.follow(result)
-			if len(result.devices) > 0 {
-				serve()
-			}
 			if result.troubled() {
 				next, retry = retry, min(2*retry, resync)
 			} else {
@@ -143,7 +139,7 @@ func signal(notes chan<- struct{}) {
 
 func (a *Agent) publish(result *outcome) {
 	a.latest.Store(result)
-	a.plugin.SetDevices(result.devices)
+	a.plugin.Set(result.offer)
 	report := result.report
 	if err := a.registration.Load(); err != nil && *err != nil && report.Blocker == nil {
 		report.Blocker = diagnose.New(v1alpha1.ReasonRegistrationFailed, "The GPUs cannot be offered: %v", *err)
@@ -161,7 +157,7 @@ func (a *Agent) noteRegistration(err error) {
 // Ready reports whether the GPUNode holds this process's report, and the kubelet has had its chance to answer.
 func (a *Agent) Ready() bool {
 	latest := a.latest.Load()
-	return latest != nil && a.link.Published() && (len(latest.devices) == 0 || a.registration.Load() != nil)
+	return latest != nil && a.link.Published() && (latest.offer.Stance != deviceplugin.Offering || a.registration.Load() != nil)
 }
 
 // describe returns a description that has just been checked against the host, after a new pass if it needs one.
@@ -174,7 +170,7 @@ func (a *Agent) describe(ctx context.Context, uuids []string) (*inject.Descripti
 		latest = a.latest.Load()
 	}
 	if blocker := latest.report.Blocker; blocker != nil {
-		return nil, fmt.Errorf("%s: %s", blocker.Reason, diagnose.Message(blocker))
+		return nil, fmt.Errorf("%s: %s", blocker.Reason, diagnose.Word(blocker, latest.survey.Platform.Distribution).Message)
 	}
 	if latest.description == nil {
 		return nil, errors.New("this node has no GPU")

@@ -29,7 +29,7 @@ func (a *Agent) checkCUDA(ctx context.Context, s *survey.Survey, rebooted bool) 
 		if card.CUDACheck = settled[card.UUID]; card.CUDACheck != "" || card.HiddenBy(a.state.Spec.GPUs) {
 			continue
 		}
-		if a.belongsToWorkload(card, rebooted) {
+		if a.belongsToWorkload(s, card, rebooted) {
 			// A user of a card that failed the check does not make it good.
 			if earlier := a.failedCheck(card.UUID); earlier != nil && !rebooted {
 				card.CUDACheck, card.Problem = v1alpha1.CUDACheckFailed, earlier
@@ -50,12 +50,12 @@ func (a *Agent) checkCUDA(ctx context.Context, s *survey.Survey, rebooted bool) 
 
 // belongsToWorkload reports whether a context of ours could cost a workload memory or, in exclusive mode, its card.
 // After a reboot the kubelet's assignments are leftovers: it starts no GPU container before we register.
-func (a *Agent) belongsToWorkload(card *survey.Card, rebooted bool) bool {
+func (a *Agent) belongsToWorkload(s *survey.Survey, card *survey.Card, rebooted bool) bool {
 	if card.Probed.InUse {
 		return true
 	}
 	// A stale assignment must not keep a failed card from being tried again; no new pod can have it.
-	return card.Probed.Exclusive && !rebooted && a.failedCheck(card.UUID) == nil && deviceplugin.MayBeAssigned(a.Root, card.UUID)
+	return card.Probed.Exclusive && !rebooted && a.failedCheck(card.UUID) == nil && deviceplugin.MayBeAssigned(a.Root, s.Kubelet.DevicePluginDir, card.UUID)
 }
 
 func (a *Agent) failedCheck(uuid string) *v1alpha1.Finding {

@@ -1,13 +1,13 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/agent/deviceplugin"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/platform"
 	"github.com/gpuwright/gpuwright/internal/survey"
 	"github.com/gpuwright/gpuwright/internal/topology"
 	"github.com/gpuwright/gpuwright/internal/version"
@@ -24,25 +24,27 @@ func (a *Agent) pass(ctx context.Context) *outcome {
 	bootID := a.Root.BootID()
 	rebooted := a.state.BootID != "" && a.state.BootID != bootID
 
-	s := survey.Start(a.Root, a.state.GPUs, rebooted)
+	earlier := cmp.Or(a.latest.Load(), &outcome{})
+	s := survey.Start(a.Root, survey.Known{GPUs: a.state.GPUs, Rebooted: rebooted, Overrides: a.state.Spec.Host, Earlier: earlier.survey})
 	result := &outcome{survey: s}
 	var injection *v1alpha1.Injection
-	// A node without GPUs is only read: no probe runs and nothing is written there.
-	if len(s.Cards) > 0 && s.Blocker == nil {
-		a.examine(ctx, s, rebooted)
-		if ctx.Err() != nil {
-			return nil // the probes were cut short, which says nothing about the GPUs
+	switch {
+	case a.state.Spec.Uninstall:
+		a.uninstall(ctx, s)
+	case len(s.Cards) == 0: // such a node is only read: no probe runs and nothing is written there
+	default:
+		s.AskRuntime(ctx, a.PodUID)
+		if a.standAside(ctx, s, earlier); s.Blocker == nil {
+			a.examine(ctx, result, earlier, rebooted)
+			injection = &result.injection.Injection
 		}
-		result.injection = s.ChooseInjection(a.Root)
-		result.description = s.Describe(result.injection.Method)
-		injection = &result.injection.Injection
-		if err := a.prepareInjection(result.description, result.injection); err != nil && s.Blocker == nil {
-			s.Blocker = diagnose.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot prepare the host: %v", err)
-		}
+	}
+	if ctx.Err() != nil {
+		return nil // the probes were cut short, which says nothing about the GPUs
 	}
 	result.report = s.Report(a.state.Spec.GPUs, injection)
 	result.report.Agent = &v1alpha1.Agent{Version: version.Version, BootID: bootID, ObservedGeneration: a.state.Generation}
-	result.devices = devices(s, result.report.GPUs)
+	result.offer = a.offer(result, earlier)
 
 	if injection != nil {
 		a.state.GPUs, a.state.BootID, a.state.Driver = result.report.GPUs, bootID, s.LoadedDriver
@@ -50,30 +52,62 @@ func (a *Agent) pass(ctx context.Context) *outcome {
 			slog.Warn("the state was not saved; a restart will check the GPUs again", "err", err)
 		}
 	}
+	result.report.HostChanges = a.hostChanges()
 	return result
 }
 
-// examine fills in the survey: the runtime, the driver, each card, and the CUDA check.
-func (a *Agent) examine(ctx context.Context, s *survey.Survey, rebooted bool) {
-	var knownRuntime *platform.Runtime
-	if earlier := a.latest.Load(); earlier != nil {
-		knownRuntime = earlier.survey.Runtime
+// standAside blocks the node while another plugin offers its GPUs. We then neither probe them nor change the host.
+func (a *Agent) standAside(ctx context.Context, s *survey.Survey, earlier *outcome) {
+	var ours []string
+	if earlier.offer.Stance == deviceplugin.Offering {
+		for _, gpu := range earlier.report.GPUs {
+			ours = append(ours, gpu.UUID)
+		}
+	}
+	if rival := s.Kubelet.Rival(ctx, ours); rival != "" {
+		s.Blocker = diagnose.New(v1alpha1.ReasonRivalPlugin, "Another plugin offers this node's GPUs, through %s, so gpuwright stands aside", rival)
+	}
+}
+
+// examine asks the driver and each card, tries CUDA, and prepares the host for injection.
+func (a *Agent) examine(ctx context.Context, result, earlier *outcome, rebooted bool) {
+	s := result.survey
+	if earlier.survey != nil {
 		a.leaveHiddenCardsAlone(s, earlier.survey)
 	}
-	s.AskRuntime(ctx, a.Root, a.PodUID, knownRuntime)
-
 	var uvmErr error
 	if s.LoadedDriver != "" {
-		uvmErr = a.prepareDriver(ctx)
+		uvmErr = a.prepareDriver(ctx, s.InContainer)
 	}
 	s.AskDriver(ctx, a.Prober)
 	// A mismatch of versions also fails modprobe, and is the better explanation.
-	if uvmErr != nil && s.Blocker == nil {
-		s.Blocker = survey.Explain(uvmErr, v1alpha1.ReasonHostSetupFailed)
+	if uvmErr != nil {
+		s.Block(survey.Explain(uvmErr, v1alpha1.ReasonHostSetupFailed))
 	}
 	if s.Blocker == nil {
 		a.checkCUDA(ctx, s, rebooted)
 	}
+	if ctx.Err() != nil {
+		return // a spec must not be withdrawn because we are stopping
+	}
+	result.injection = s.ChooseInjection(a.Root)
+	result.description = s.Describe(result.injection.Method)
+	if err := a.prepareInjection(result.description, result.injection); err != nil {
+		s.Block(diagnose.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot prepare the host: %v", err))
+	}
+}
+
+func (a *Agent) offer(result, earlier *outcome) deviceplugin.Offer {
+	offer := deviceplugin.Offer{Dir: result.survey.Kubelet.DevicePluginDir}
+	switch listed := devices(result.survey, result.report.GPUs); {
+	case a.state.Spec.Uninstall:
+	case result.report.BlockedBy(v1alpha1.ReasonRivalPlugin):
+		offer.Stance = deviceplugin.StandingAside
+	// The kubelet fails waiting pods against an empty list, so we register only once there is a real one.
+	case len(listed) > 0 || earlier.offer.Stance == deviceplugin.Offering:
+		offer.Stance, offer.Devices = deviceplugin.Offering, listed
+	}
+	return offer
 }
 
 // leaveHiddenCardsAlone reuses the earlier answers for hidden cards: opening one could disturb its real user.

@@ -33,8 +33,11 @@ var lazyDevices = []struct {
 }
 
 // prepareDriver does for containers what the first CUDA program on the host would do.
-func (a *Agent) prepareDriver(ctx context.Context) error {
+func (a *Agent) prepareDriver(ctx context.Context, inContainer bool) error {
 	if _, registered := a.Root.CharMajor("nvidia-uvm"); !registered && a.Root.ModuleLoaded("nvidia") {
+		if inContainer {
+			return probe.Fail(v1alpha1.ReasonDriverIncomplete, "The outer host has not loaded nvidia-uvm, which CUDA needs")
+		}
 		ctx, cancel := context.WithTimeout(ctx, modprobeTimeout)
 		defer cancel()
 		if err := a.journal.LoadModule(ctx, "nvidia-uvm"); err != nil {

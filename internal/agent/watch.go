@@ -10,6 +10,7 @@ import (
 
 	"github.com/gpuwright/gpuwright/internal/host"
 	"github.com/gpuwright/gpuwright/internal/inject"
+	"github.com/gpuwright/gpuwright/internal/platform"
 )
 
 // hostWatcher notices a driver or a runtime that comes, goes or changes.
@@ -41,6 +42,9 @@ func (w *hostWatcher) follow(result *outcome) {
 	if runtime := result.survey.Runtime; runtime != nil {
 		w.add(path.Dir(runtime.Socket))
 	}
+	if len(result.survey.Cards) > 0 { // a rival plugin
+		w.add(result.survey.Kubelet.DevicePluginDir)
+	}
 	if spec := result.injection.SpecPath; spec != "" {
 		w.add(path.Dir(spec))
 	}
@@ -70,7 +74,7 @@ func matters(event fsnotify.Event) bool {
 	case name == inject.SpecName:
 		return event.Has(fsnotify.Remove)
 	case strings.HasSuffix(name, ".sock"):
-		return event.Has(fsnotify.Create)
+		return name != platform.PluginSocket && event.Has(fsnotify.Create|fsnotify.Remove)
 	case name == "ld.so.cache" || strings.HasPrefix(name, "nvidia"):
 		return event.Has(fsnotify.Create | fsnotify.Remove)
 	}

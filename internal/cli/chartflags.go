@@ -36,3 +36,16 @@ func (f *chartFlags) request(stdin io.Reader) (*install.Request, error) {
 	request := &install.Request{Values: values, Registry: f.registry, Carried: carried}
 	return request, request.Check()
 }
+
+// values returns what would be installed, with any registry if none is named.
+func (f *chartFlags) values(stdin io.Reader) (install.Values, error) {
+	request, err := f.request(stdin)
+	if err != nil {
+		return nil, err
+	}
+	plan, err := request.Plan(install.AnyRegistry)
+	if err != nil {
+		return nil, err
+	}
+	return plan.Values, nil
+}

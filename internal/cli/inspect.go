@@ -56,12 +56,16 @@ func (i *inspection) describe(p *page) {
 		if driver = i.Driver.Version; i.Driver.CUDAVersion != "" {
 			driver += ", CUDA " + i.Driver.CUDAVersion
 		}
+		if i.Driver.LibraryDir != "" {
+			driver += ", in " + i.Driver.LibraryDir
+		}
 	}
 	if i.Runtime != nil {
 		runtime = fmt.Sprintf("%s %s at %s", i.Runtime.Name, i.Runtime.Version, i.Runtime.Socket)
 	}
 	p.table([][]string{
 		{"Host:", fmt.Sprintf("%s, kernel %s", i.Platform.OS, i.Platform.Kernel)},
+		{"Distribution:", i.Platform.Distribution},
 		{"Driver:", driver},
 		{"Runtime:", runtime},
 		{"Injection:", fmt.Sprintf("%s, because %s", i.Injection.Method, i.Injection.Why)},
@@ -81,12 +85,12 @@ func (i *inspection) describe(p *page) {
 			p.line("  %s", line)
 		}
 	}
-	findings := sideFindings(&i.Report)
+	findings := diagnose.SideFindings(&i.Report)
 	if i.Blocker != nil {
 		findings = append(findings, i.Blocker)
 	}
 	for _, finding := range findings {
-		p.line("\n%s: %s", finding.Reason, diagnose.Message(finding))
+		p.line("\n%s: %s", finding.Reason, diagnose.Word(finding, i.Platform.Distribution).Message)
 	}
 }
 

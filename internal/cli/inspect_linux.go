@@ -17,8 +17,8 @@ import (
 // inspectHost runs the agent's own survey on this machine.
 func inspectHost(ctx context.Context) (*inspection, error) {
 	const root = host.Root("/")
-	s := survey.Start(root, nil, false)
-	s.AskRuntime(ctx, root, "", nil)
+	s := survey.Start(root, survey.Known{})
+	s.AskRuntime(ctx, "")
 	if len(s.Cards) > 0 {
 		prober, err := image.CarriedProbe()
 		if err != nil {

@@ -1,14 +1,18 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/gpuwright/gpuwright/internal/doctor"
 	"github.com/gpuwright/gpuwright/internal/image"
 	"github.com/gpuwright/gpuwright/internal/install"
+	"github.com/gpuwright/gpuwright/internal/kube"
 	"github.com/gpuwright/gpuwright/internal/version"
 )
 
@@ -17,8 +21,8 @@ const installPatience = 15 * time.Second
 
 type installOptions struct {
 	chartFlags
-	resetValues, wait bool
-	timeout           time.Duration
+	resetValues, relaxPodSecurity, wait bool
+	timeout                             time.Duration
 }
 
 func (a *app) installCommand() *cobra.Command {
@@ -32,6 +36,7 @@ func (a *app) installCommand() *cobra.Command {
 	}
 	options.add(cmd, "push the image to this registry, and have the nodes pull it from there")
 	cmd.Flags().BoolVar(&options.resetValues, "reset-values", false, "forget the values of the installed release")
+	cmd.Flags().BoolVar(&options.relaxPodSecurity, "relax-pod-security", false, "allow privileged pods in a namespace that gpuwright did not create")
 	cmd.Flags().BoolVar(&options.wait, "wait", true, "wait for the nodes")
 	cmd.Flags().DurationVar(&options.timeout, "timeout", defaultTimeout, "how long to wait")
 	a.addOutputFlag(cmd)
@@ -49,6 +54,11 @@ func (a *app) install(ctx context.Context, options *installOptions) error {
 		return err
 	}
 	release, err := install.Open(ctx, cluster)
+	if errors.Is(err, install.ErrNoRights) {
+		// The doctor names all that is lacking.
+		objects, renderErr := install.Objects(ctx, cluster.Namespace, nil)
+		return cmp.Or(renderErr, a.preflight(ctx, cluster, doctor.Preflight{Objects: objects, Provisional: true}), err)
+	}
 	if err != nil {
 		return err
 	}
@@ -60,15 +70,7 @@ func (a *app) install(ctx context.Context, options *installOptions) error {
 	if err != nil {
 		return err
 	}
-	if err := a.provideImage(ctx, request, plan); err != nil {
-		return err
-	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-
-	a.progress("Installing gpuwright %s in namespace %s", version.Version, cluster.Namespace)
-	if err := release.Apply(ctx, plan.Values); err != nil {
+	if err := a.apply(ctx, cluster, release, request, plan, options.relaxPodSecurity); err != nil {
 		return err
 	}
 	if !options.wait {
@@ -92,6 +94,55 @@ func (a *app) install(ctx context.Context, options *installOptions) error {
 	return err
 }
 
+// apply asks the doctor before it creates anything, and again in a namespace that it had to make or label.
+func (a *app) apply(ctx context.Context, cluster *kube.Cluster, release *install.Release, request *install.Request, plan *install.Plan, relax bool) error {
+	namespace, err := install.PlanNamespace(ctx, cluster, relax)
+	if err != nil {
+		return err
+	}
+	objects, err := install.Objects(ctx, cluster.Namespace, plan.Values)
+	if err != nil {
+		return err
+	}
+	if err := a.preflight(ctx, cluster, doctor.Preflight{Objects: objects, Provisional: namespace.Needed()}); err != nil {
+		return err
+	}
+	if err := errors.Join(a.provideImage(ctx, request, plan), ctx.Err()); err != nil {
+		return err
+	}
+
+	a.progress("Installing gpuwright %s in namespace %s", version.Version, cluster.Namespace)
+	ctx = context.WithoutCancel(ctx) // an interrupt is honored after these short steps
+	if err := namespace.Apply(ctx); err != nil {
+		return fmt.Errorf("the cluster refused namespace %s, and is as it was: %w", cluster.Namespace, err)
+	}
+	if namespace.Needed() {
+		err = a.preflight(ctx, cluster, doctor.Preflight{Objects: objects})
+	}
+	if err == nil {
+		err = release.Apply(ctx, plan.Values)
+	}
+	if err != nil {
+		if undoErr := namespace.Undo(ctx); undoErr != nil {
+			a.progress("Namespace %s could not be put back as it was: %v", cluster.Namespace, undoErr)
+		}
+	}
+	return err
+}
+
+// preflight prints the doctor's findings only if they stop the install.
+func (a *app) preflight(ctx context.Context, cluster *kube.Cluster, preflight doctor.Preflight) error {
+	examination, err := doctor.New(ctx, cluster)
+	if err != nil {
+		return err
+	}
+	if err := examination.BeforeInstall(ctx, preflight); err != nil || examination.OK {
+		return err
+	}
+	defer a.progress("\nNothing was installed or changed. After the fix above, run this command again.")
+	return a.printDiagnosis(&examination.Diagnosis)
+}
+
 func (a *app) provideImage(ctx context.Context, request *install.Request, plan *install.Plan) error {
 	ours := request.Carried != nil && !request.NamesImage()
 	if ours && request.Registry != "" {
@@ -100,6 +151,10 @@ func (a *app) provideImage(ctx context.Context, request *install.Request, plan *
 	}
 	switch {
 	case !image.KnownAbsent(ctx, plan.Image):
+		if theirs := image.KnownVersion(ctx, plan.Image); theirs != "" && theirs != version.Version {
+			return fmt.Errorf("the chart is of gpuwright %s and the image %s is of %s: use that release's gpuwright, or leave out image.tag and image.digest and push with --registry",
+				version.Version, plan.Image, theirs)
+		}
 		return nil
 	case ours:
 		return fmt.Errorf("the registry does not have %s: pass --registry to push it", plan.Image)

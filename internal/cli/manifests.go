@@ -1,14 +1,11 @@
 package cli
 
 import (
-	"errors"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/gpuwright/gpuwright/internal/install"
 )
@@ -47,16 +44,13 @@ func (a *app) manifestsCommand() *cobra.Command {
 
 // printList prints YAML documents as the List that kubectl takes.
 func (a *app) printList(manifests string) error {
-	list := metav1.List{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "List"}}
-	for documents := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifests)); ; {
-		var item runtime.RawExtension
-		if err := documents.Decode(&item); errors.Is(err, io.EOF) {
-			return a.printJSON(list)
-		} else if err != nil {
-			return err
-		}
-		if item.Raw != nil {
-			list.Items = append(list.Items, item)
-		}
+	objects, err := install.Split(manifests)
+	if err != nil {
+		return err
 	}
+	list := metav1.List{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "List"}}
+	for _, object := range objects {
+		list.Items = append(list.Items, runtime.RawExtension{Object: object})
+	}
+	return a.printJSON(list)
 }

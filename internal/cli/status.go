@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,7 +19,6 @@ const (
 	defaultTimeout = 5 * time.Minute
 	// statusPatience outlasts the agent's longest pause between tries, so a fix made just before is seen.
 	statusPatience = 75 * time.Second
-	maxNamesShown  = 8
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -60,7 +57,7 @@ func (a *app) waitFor(ctx context.Context, cluster *kube.Cluster, timeout, patie
 			return overview.Collect(ctx, cluster, cluster.Namespace)
 		},
 		Interval: time.Second, Timeout: timeout, Patience: patience,
-		Progress: func(node string, outcome overview.Outcome) {
+		Progress: func(node string, outcome diagnose.Outcome) {
 			a.progress("  %s: %s", cmp.Or(node, "cluster"), outcome.Message)
 		},
 	}
@@ -84,10 +81,8 @@ func describeStatus(p *page, state *overview.Overview) {
 		} else {
 			causes.add(node.Name, fmt.Sprintf("%s: %s", node.Reason, node.Message))
 		}
-		for _, finding := range sideFindings(&node.Report) {
-			if message := diagnose.Message(finding); node.State == diagnose.Ready || message != node.Message {
-				causes.add(node.Name, fmt.Sprintf("%s: %s", finding.Reason, message))
-			}
+		for _, finding := range node.Findings {
+			causes.add(node.Name, fmt.Sprintf("%s: %s", finding.Reason, finding.Message))
 		}
 		if injection := node.Injection; injection != nil && len(injection.Limitations) > 0 && node.State == diagnose.Ready {
 			notes.add(node.Name, append([]string{"Plain mounts are used, which lack a little:"}, bullets(injection.Limitations)...)...)
@@ -108,19 +103,6 @@ func describeStatus(p *page, state *overview.Overview) {
 	}
 }
 
-// sideFindings are those that a node's verdict need not mention: each bad card's, and the warnings.
-func sideFindings(report *v1alpha1.Report) (findings []*v1alpha1.Finding) {
-	for i := range report.GPUs {
-		if problem := diagnose.OfGPU(&report.GPUs[i]); problem != nil {
-			findings = append(findings, problem)
-		}
-	}
-	for i := range report.Warnings {
-		findings = append(findings, &report.Warnings[i])
-	}
-	return findings
-}
-
 func statusRow(node *overview.Node) []string {
 	summary := cmp.Or(node.Summary, &v1alpha1.Summary{})
 	driver := cmp.Or(node.Driver, &v1alpha1.Driver{})
@@ -135,30 +117,4 @@ func bullets(items []string) []string {
 		lines[i] = "- " + item
 	}
 	return lines
-}
-
-// groups says each thing once, under the names of the nodes that it holds for.
-type groups []group
-
-type group struct{ nodes, lines []string }
-
-func (g *groups) add(node string, lines ...string) {
-	if at := slices.IndexFunc(*g, func(other group) bool { return slices.Equal(other.lines, lines) }); at >= 0 {
-		(*g)[at].nodes = append((*g)[at].nodes, node)
-	} else {
-		*g = append(*g, group{[]string{node}, lines})
-	}
-}
-
-func (g *groups) describe(p *page) {
-	for _, group := range *g {
-		names := strings.Join(group.nodes[:min(len(group.nodes), maxNamesShown)], ", ")
-		if more := len(group.nodes) - maxNamesShown; more > 0 {
-			names += fmt.Sprintf(" and %d more", more)
-		}
-		p.line("\n%s", names)
-		for _, line := range group.lines {
-			p.line("  %s", line)
-		}
-	}
 }

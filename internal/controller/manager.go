@@ -4,9 +4,13 @@ package controller
 import (
 	"context"
 	"errors"
+	"maps"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
@@ -19,6 +23,9 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/controller/nodes"
 	"github.com/gpuwright/gpuwright/internal/controller/policy"
+	"github.com/gpuwright/gpuwright/internal/controller/rollout"
+	"github.com/gpuwright/gpuwright/internal/controller/runtimeclass"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
 )
 
 // Config is what the chart tells the controller.
@@ -32,9 +39,11 @@ type Config struct {
 // Run works until ctx ends.
 func Run(ctx context.Context, restConfig *rest.Config, config Config) error {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), nodev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return err
 	}
+	own := map[string]cache.Config{config.Namespace: {}}
+	named := func(name string) fields.Selector { return fields.OneTermEqualSelector("metadata.name", name) }
 	restConfig.QPS = -1 // the API server's priority and fairness paces us
 	manager, err := ctrl.NewManager(restConfig, ctrl.Options{
 		Scheme:                        scheme,
@@ -47,10 +56,17 @@ func Run(ctx context.Context, restConfig *rest.Config, config Config) error {
 		Cache: cache.Options{
 			DefaultTransform: cache.TransformStripManagedFields(),
 			ByObject: map[client.Object]cache.ByObject{
-				&corev1.Node{}: {Transform: trim},
+				&corev1.Node{}:      {Transform: trim},
+				&appsv1.DaemonSet{}: {Namespaces: maps.Clone(own), Field: named(v1alpha1.AgentName)},
+				&corev1.Event{}: {
+					Namespaces: maps.Clone(own),
+					Field:      fields.SelectorFromSet(fields.Set{"involvedObject.name": v1alpha1.AgentName, "reason": diagnose.EventFailedCreate}),
+				},
+				&nodev1.RuntimeClass{}: {Field: named(v1alpha1.RuntimeClassName)},
+				runtimeclass.CRD():     {Field: named(runtimeclass.OperatorCRD)},
 				&corev1.Pod{}: {
 					Transform:  trim,
-					Namespaces: map[string]cache.Config{config.Namespace: {}},
+					Namespaces: own,
 					Label:      labels.SelectorFromSet(v1alpha1.ComponentLabels(v1alpha1.ComponentAgent)),
 				},
 			},
@@ -59,11 +75,15 @@ func Run(ctx context.Context, restConfig *rest.Config, config Config) error {
 	if err != nil {
 		return err
 	}
+	agents := &rollout.Agents{Client: manager.GetClient(), Namespace: config.Namespace}
 	nodeReconciler := &nodes.Reconciler{
-		Client: manager.GetClient(), Recorder: manager.GetEventRecorder(v1alpha1.AppName), Selector: config.NodeSelector, Now: time.Now,
+		Client: manager.GetClient(), Agents: agents, Recorder: manager.GetEventRecorder(v1alpha1.AppName), Selector: config.NodeSelector, Now: time.Now,
 	}
 	policyReconciler := &policy.Reconciler{Client: manager.GetClient()}
-	if err := errors.Join(nodeReconciler.Register(ctx, manager), policyReconciler.Register(manager), manager.AddReadyzCheck("ping", healthz.Ping)); err != nil {
+	classReconciler := &runtimeclass.Reconciler{Client: manager.GetClient(), Live: manager.GetAPIReader()}
+	err = errors.Join(nodeReconciler.Register(ctx, manager), policyReconciler.Register(manager), agents.Register(manager),
+		classReconciler.Register(manager), manager.AddReadyzCheck("ping", healthz.Ping))
+	if err != nil {
 		return err
 	}
 	return manager.Start(ctx)

@@ -12,8 +12,11 @@ import (
 func trim(object any) (any, error) {
 	switch object := object.(type) {
 	case *corev1.Node:
-		node := &corev1.Node{ObjectMeta: trimMeta(&object.ObjectMeta), Spec: corev1.NodeSpec{Taints: object.Spec.Taints}}
-		node.Status.NodeInfo.BootID = object.Status.NodeInfo.BootID
+		node := &corev1.Node{ObjectMeta: trimMeta(&object.ObjectMeta), Spec: corev1.NodeSpec{Taints: object.Spec.Taints, ProviderID: object.Spec.ProviderID}}
+		info := &object.Status.NodeInfo
+		node.Status.NodeInfo = corev1.NodeSystemInfo{BootID: info.BootID, KubeletVersion: info.KubeletVersion, OSImage: info.OSImage}
+		// All of them, though we read one: a patch that removed the last would remove the whole map.
+		node.Annotations = object.Annotations
 		if gpus, offered := object.Status.Allocatable[v1alpha1.ResourceGPU]; offered {
 			node.Status.Allocatable = corev1.ResourceList{v1alpha1.ResourceGPU: gpus}
 		}
@@ -44,6 +47,6 @@ func trim(object any) (any, error) {
 func trimMeta(meta *metav1.ObjectMeta) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Name: meta.Name, Namespace: meta.Namespace, UID: meta.UID, ResourceVersion: meta.ResourceVersion,
-		Labels: meta.Labels, DeletionTimestamp: meta.DeletionTimestamp,
+		Labels: meta.Labels, CreationTimestamp: meta.CreationTimestamp, DeletionTimestamp: meta.DeletionTimestamp,
 	}
 }

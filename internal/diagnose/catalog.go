@@ -1,51 +1,138 @@
 package diagnose
 
-import "github.com/gpuwright/gpuwright/api/v1alpha1"
+import api "github.com/gpuwright/gpuwright/api/v1alpha1"
 
-type entry struct {
-	state State
-	fix   string
+// Entry is all that is fixed about a reason.
+type Entry struct {
+	Reason api.Reason
+	State  State
+	// Meaning is for the docs. A finding's own evidence takes its place in messages.
+	Meaning string
+	// Fix is empty where nobody has to act. A distribution may have its own.
+	Fix string
+}
+
+// Section groups the entries that concern one kind of thing.
+type Section struct {
+	Title   string
+	Entries []Entry
 }
 
 const kernelLog = "look for NVRM lines in the node's kernel log (`dmesg`)"
 
-// catalog is mirrored by docs/troubleshooting.md; a test holds them together.
-var catalog = map[v1alpha1.Reason]entry{
-	v1alpha1.ReasonGPUsReady:  {Ready, ""},
-	v1alpha1.ReasonGPUsHidden: {Disabled, ""},
-
-	v1alpha1.ReasonNodeNotReady:      {Waiting, ""},
-	v1alpha1.ReasonWaitingForAgent:   {Waiting, ""},
-	v1alpha1.ReasonWaitingForKubelet: {Waiting, ""},
-	v1alpha1.ReasonWaitingForRollout: {Waiting, ""},
-
-	v1alpha1.ReasonImagePullFailed:   {Failed, "run `gpuwright install --registry` with a registry that the nodes can pull from, and set imagePullSecrets if it needs a login"},
-	v1alpha1.ReasonPodFailing:        {Failed, "read that pod's events and log with `kubectl describe pod` and `kubectl logs --previous`"},
-	v1alpha1.ReasonPodRefused:        {Failed, "allow privileged pods in gpuwright's namespace; for PodSecurity, label it pod-security.kubernetes.io/enforce=privileged"},
-	v1alpha1.ReasonControllerMissing: {Failed, "run `gpuwright install` again"},
-	v1alpha1.ReasonGPUsMissing:       {Failed, "check the cards and power-cycle the node; if they were taken out on purpose, delete this GPUNode"},
-
-	v1alpha1.ReasonHostUnreadable:        {Failed, "make sure that /sys and /proc are mounted on the node and that no security policy hides them from the agent"},
-	v1alpha1.ReasonHostSetupFailed:       {Failed, "clear the cause on the node, such as a full or read-only disk; the agent keeps trying"},
-	v1alpha1.ReasonDriverNotInstalled:    {Failed, "install the NVIDIA driver on the node with its package manager; it is picked up as soon as it is loaded"},
-	v1alpha1.ReasonDriverNotLoaded:       {Failed, "run `modprobe nvidia` on the node; if that fails, rebuild the module for the running kernel"},
-	v1alpha1.ReasonDriverIncomplete:      {Failed, "install the driver's compute libraries (libnvidia-ml, libcuda) and its nvidia-uvm module in the version that is loaded"},
-	v1alpha1.ReasonDriverVersionMismatch: {Failed, "reboot the node, so that it loads the module that belongs to the installed libraries"},
-	v1alpha1.ReasonDriverUnresponsive:    {Failed, kernelLog + ", then reboot the node"},
-	v1alpha1.ReasonDriverFailed:          {Failed, "run `nvidia-smi` on the node, and " + kernelLog},
-	v1alpha1.ReasonRegistrationFailed:    {Failed, "check that the kubelet is running, and read its log"},
-	v1alpha1.ReasonRuntimeUnreachable:    {Failed, "check that the container runtime is running; GPU pods work meanwhile"},
-	v1alpha1.ReasonIsolationNotEnforced:  {Failed, "make runc the runtime's default handler; gpuwright does not need NVIDIA's"},
-
-	v1alpha1.ReasonGPULost:           {Failed, "power-cycle the node and check the card's seating and power; if it was taken out on purpose, delete this GPUNode"},
-	v1alpha1.ReasonGPUUnresponsive:   {Failed, kernelLog + ", then reset the GPU or reboot the node"},
-	v1alpha1.ReasonGPUQueryFailed:    {Failed, "run `nvidia-smi` on the node, and " + kernelLog},
-	v1alpha1.ReasonHeldByOtherDriver: {Failed, "unbind the card from that driver (blacklist nouveau and reboot), or hide it with a GPUPolicy"},
-	v1alpha1.ReasonMIGEnabled:        {Failed, "turn MIG off with `nvidia-smi -i <address> -mig 0`, or hide the card with a GPUPolicy"},
-	v1alpha1.ReasonCUDACheckFailed:   {Failed, "check the card's compute mode and free memory with `nvidia-smi -q`, and " + kernelLog},
-
-	v1alpha1.ReasonPolicyAccepted:  {Ready, ""},
-	v1alpha1.ReasonInvalidSelector: {Failed, "correct spec.nodeSelector; until then the policy matches no node"},
-	v1alpha1.ReasonPriorityTie:     {Failed, "give the two policies different priorities"},
-	v1alpha1.ReasonRuleUnmatched:   {Failed, "compare the rule with `kubectl get gpunodes -o yaml`, then correct or remove it"},
+// Catalog is the source of docs/troubleshooting.md.
+var Catalog = []Section{
+	{"The cluster", []Entry{
+		{api.ReasonKubernetesTooOld, Failed, "The cluster is older than Kubernetes 1.30.", "upgrade the cluster"},
+		{api.ReasonRightsMissing, Failed, "Your account may not create something that the chart holds.", "install with a cluster admin's credentials"},
+		{api.ReasonNotInstalled, Failed, "No GPU is offered, because gpuwright is not installed.", "run `gpuwright install --registry` with a registry that the nodes can pull from"},
+		{api.ReasonInstallationIncomplete, Failed, "Part of the installation was deleted, or the controller was scaled to zero.", "run `gpuwright install` again"},
+		{api.ReasonNoGPUNodes, Failed, "No node that gpuwright may look at has an NVIDIA GPU on its PCI bus. Only `doctor` counts this as a problem.",
+			"add a GPU node, or pass the card through to its virtual machine and reboot that; `gpuwright inspect` on a node shows what it has, and agent.nodeSelector must match it"},
+		{api.ReasonRuntimeClassMissing, Warning, "There is no RuntimeClass `nvidia`, and gpuwright cannot make one because the GPU nodes have no default handler in common.",
+			"take runtimeClassName out of your pods, which get their GPUs without it"},
+		{api.ReasonWaitingForRollout, Waiting, "gpuwright's pods are being started or replaced.", ""},
+	}},
+	{"gpuwright's own pods", []Entry{
+		{api.ReasonPrivilegedDisallowed, Failed, "The API server runs with `--allow-privileged=false`. No PodSecurity or PodSecurityPolicy setting can make up for that.",
+			"start the API server with --allow-privileged=true"},
+		{api.ReasonPodSecurityRefused, Failed, "PodSecurity enforces a level below `privileged` on gpuwright's namespace. The installer relaxes only a namespace that it made, unless asked.",
+			"run `gpuwright install --relax-pod-security`, or label the namespace pod-security.kubernetes.io/enforce=privileged"},
+		{api.ReasonSCCMissing, Failed, "On OpenShift, the agent's service account may not use the SCC `privileged`. The chart grants it.",
+			"run `gpuwright install` again, or `oc adm policy add-scc-to-user privileged -z gpuwright-agent` in gpuwright's namespace"},
+		{api.ReasonQuotaExceeded, Failed, "A ResourceQuota leaves no room for a pod, or wants limits that it does not set.",
+			"raise or remove that quota, allowing for one agent on every node, or give it the limits that it wants in agent.resources and controller.resources"},
+		{api.ReasonAdmissionRefused, Failed, "An admission policy or webhook refuses one of gpuwright's objects.",
+			"exempt gpuwright's namespace from the policy that is named; the agent has to be privileged, with hostPID and a hostPath volume"},
+		{api.ReasonTaintNotTolerated, Failed, "A taint keeps a pod, gpuwright's or yours, off the nodes that it needs.",
+			"remove the taint, or give the pod a toleration for it (gpuwright's own take agent.tolerations and controller.tolerations)"},
+		{api.ReasonImagePullFailed, Failed, "A node cannot pull gpuwright's image.",
+			"run `gpuwright install --registry` with a registry that the nodes can pull from, and set imagePullSecrets if it needs a login"},
+		{api.ReasonImageVersionMismatch, Failed, "The chart and the image are of different releases, so the image refuses to start.",
+			"run `gpuwright install --registry`, which brings both, or set image.tag to the chart's version"},
+		{api.ReasonPodFailing, Failed, "One of gpuwright's containers cannot start, or keeps stopping.",
+			"read that pod's events and log with `kubectl describe pod` and `kubectl logs --previous`"},
+	}},
+	{"A node", []Entry{
+		{api.ReasonGPUsReady, Ready, "A GPU pod would work. The message names any card that is left out.", ""},
+		{api.ReasonGPUsHidden, Disabled, "A GPUPolicy hides every GPU.", ""},
+		{api.ReasonNodeNotReady, Waiting, "The Node itself is not Ready.", ""},
+		{api.ReasonWaitingForAgent, Waiting, "The agent is starting, checking the GPUs or applying a policy.", ""},
+		{api.ReasonWaitingForKubelet, Waiting, "The kubelet has yet to advertise the GPUs. That takes up to 10 s.", ""},
+		{api.ReasonRivalPlugin, Failed, "Another device plugin or DRA driver offers the node's GPUs. gpuwright stands aside, and takes over when that has gone.",
+			"remove the other plugin from this node, or keep gpuwright off it with agent.nodeSelector"},
+		{api.ReasonGPUNotPassedIn, Failed, "The node is itself a container. It sees the outer host's cards on the PCI bus, but was not given their devices or libraries. gpuwright loads no module from there.",
+			"on the outer host, install the driver and NVIDIA's container toolkit, and recreate the node's container with the GPUs passed in"},
+		{api.ReasonGPUsMissing, Failed, "The node had GPUs, and its PCI bus now shows none.",
+			"check the cards and power-cycle the node; if they were taken out on purpose, delete this GPUNode"},
+		{api.ReasonHostUnreadable, Failed, "The agent cannot read the PCI bus.",
+			"make sure that /sys and /proc are mounted on the node and that no security policy hides them from the agent"},
+		{api.ReasonHostSetupFailed, Failed, "The agent cannot write or remove one of its files.",
+			"clear the cause on the node, such as a full or read-only disk; the agent keeps trying"},
+		{api.ReasonRegistrationFailed, Failed, "The kubelet does not accept the device plugin.",
+			"check that the kubelet is running, and read its log; a GPUPolicy's host.devicePluginDir overrides where it is looked for"},
+		{api.ReasonUninstalling, Failed, "An uninstall has reached this node and has not finished.", "run `gpuwright uninstall` again, or `gpuwright install` to go back"},
+		{api.ReasonRuntimeUnreachable, Warning, "The container runtime could not be asked about CDI. GPU pods work meanwhile, through plain mounts.",
+			"check that the container runtime is running; a GPUPolicy's host.runtimeSocket overrides where it is looked for"},
+		{api.ReasonIsolationNotEnforced, Warning, "NVIDIA's runtime is the default, so a pod that requests no GPU can take any.",
+			"make runc the runtime's default handler; gpuwright does not need NVIDIA's"},
+		{api.ReasonRuntimeClassHandlerMissing, Warning, "The RuntimeClass `nvidia` names a handler that this node's runtime lacks. Pods that name the class cannot start here; all others can.",
+			"take runtimeClassName out of your pods, which get their GPUs without it, or delete that RuntimeClass so that gpuwright can make one that works"},
+	}},
+	{"The driver", []Entry{
+		{api.ReasonDriverNotInstalled, Failed, "The node has a GPU and no driver. For an old card the message names the last driver branch that supports it.",
+			"install the NVIDIA driver on the node with its package manager; it is picked up as soon as it is loaded"},
+		{api.ReasonDriverNotLoaded, Failed, "The driver's libraries are there, and its kernel module is not loaded.",
+			"run `modprobe nvidia` on the node; if that fails, rebuild the module for the running kernel"},
+		{api.ReasonDriverIncomplete, Failed, "The kernel module is loaded, but a library or the module `nvidia-uvm` is missing or cannot be loaded.",
+			"install the driver's compute libraries (libnvidia-ml, libcuda) and its nvidia-uvm module in the version that is loaded; a GPUPolicy's host.driverLibraryDir says where to look"},
+		{api.ReasonDriverVersionMismatch, Failed, "The driver's packages were upgraded, and the old kernel module is still loaded.",
+			"reboot the node, so that it loads the module that belongs to the installed libraries"},
+		{api.ReasonDriverUnresponsive, Failed, "The driver as a whole does not answer.", kernelLog + ", then reboot the node"},
+		{api.ReasonDriverFailed, Failed, "NVML gives an error that has no reason of its own.", "run `nvidia-smi` on the node, and " + kernelLog},
+	}},
+	{"One GPU", []Entry{
+		{api.ReasonGPULost, Failed, "The card has fallen off the bus.",
+			"power-cycle the node and check the card's seating and power; if it was taken out on purpose, delete this GPUNode"},
+		{api.ReasonGPUUnresponsive, Failed, "Calls about the card hang.", kernelLog + ", then reset the GPU or reboot the node"},
+		{api.ReasonGPUQueryFailed, Failed, "NVML cannot open or identify the card.", "run `nvidia-smi` on the node, and " + kernelLog},
+		{api.ReasonHeldByOtherDriver, Failed, "Another kernel driver, such as nouveau or vfio-pci, holds the card.",
+			"unbind the card from that driver (for nouveau, blacklist it and reboot), or hide it with a GPUPolicy"},
+		{api.ReasonMIGEnabled, Failed, "MIG mode is on, so the card cannot be offered whole.",
+			"turn MIG off with `nvidia-smi -i <address> -mig 0`, or hide the card with a GPUPolicy"},
+		{api.ReasonCUDACheckFailed, Failed, "The CUDA round trip failed on the card.", "check the card's compute mode and free memory with `nvidia-smi -q`, and " + kernelLog},
+	}},
+	{"Your pod", []Entry{
+		{api.ReasonPodHasGPU, Ready, "The pod was given its GPUs.", ""},
+		{api.ReasonPodStarting, Waiting, "The pod is being scheduled or started.", ""},
+		{api.ReasonNoGPURequested, Failed, "The pod requests no GPU, so it gets none, whatever its image's environment says.",
+			"add nvidia.com/gpu: 1 to the container's resources.limits"},
+		{api.ReasonNoMatchingNode, Failed, "The pod's node selector or affinity rules out every GPU node.", "compare them with `kubectl get nodes --show-labels`"},
+		{api.ReasonTooFewFreeGPUs, Failed, "No node that the pod may use has enough free GPUs. A pod's GPUs all come from one node.",
+			"request fewer GPUs, end a pod that holds some, or add a GPU node"},
+		{api.ReasonPodUnschedulable, Failed, "GPUs are free, and something else keeps the pod from being scheduled.", "clear what the scheduler names"},
+		{api.ReasonRejectedByKubelet, Failed, "The kubelet had no GPU for the pod when it admitted it, as happens right after a reboot. It does not try again.",
+			"delete the pod, and create it again if it has no controller to do so"},
+		{api.ReasonAllocationOutOfDate, Failed, "With plain mounts, the driver or the device numbers have changed since the pod was given its GPUs.",
+			"delete the pod, and create it again if it has no controller to do so"},
+		{api.ReasonWorkloadImagePullFailed, Failed, "The node cannot pull the pod's image.", "check the image's name, and the pod's imagePullSecrets"},
+		{api.ReasonWorkloadFailed, Failed, "A container of the pod cannot start, or has exited with an error.",
+			"read `kubectl logs` of that container; `gpuwright test` shows whether GPUs work on its node"},
+	}},
+	{"A policy", []Entry{
+		{api.ReasonPolicyAccepted, Ready, "The policy does what it says.", ""},
+		{api.ReasonInvalidSelector, Failed, "A key or value in the node selector is not valid.", "correct spec.nodeSelector; until then the policy matches no node"},
+		{api.ReasonPriorityTie, Failed, "Two policies of one priority set the same section for a node. The first by name wins.", "give the two policies different priorities"},
+		{api.ReasonRuleUnmatched, Failed, "A rule is the first match for no GPU.", "compare the rule with `kubectl get gpunodes -o yaml`, then correct or remove it"},
+	}},
 }
+
+var byReason = func() map[api.Reason]Entry {
+	entries := map[api.Reason]Entry{}
+	for _, section := range Catalog {
+		for _, entry := range section.Entries {
+			entries[entry.Reason] = entry
+		}
+	}
+	return entries
+}()

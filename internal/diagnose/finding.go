@@ -2,23 +2,29 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/platform/distribution"
 	"github.com/gpuwright/gpuwright/internal/text"
 )
 
-// maxEvidence is the API's limit on Finding.Evidence.
-const maxEvidence = 1024
+const (
+	// maxEvidence is the API's limit on Finding.Evidence.
+	maxEvidence = 1024
+	fixMark     = " Fix: "
+)
 
 // State is what a finding means for whoever waits on it.
 type State string
 
-// The states, as `gpuwright status` prints them.
+// The states, as the CLI prints them. A warning keeps no GPU from working.
 const (
 	Ready    State = "Ready"
 	Waiting  State = "Waiting"
+	Warning  State = "Warning"
 	Failed   State = "Failed"
 	Disabled State = "Disabled"
 )
@@ -29,20 +35,41 @@ func New(reason v1alpha1.Reason, format string, args ...any) *v1alpha1.Finding {
 }
 
 // StateOf classifies a reason. One that this release does not know counts as a failure.
-func StateOf(reason v1alpha1.Reason) State {
-	if entry, known := catalog[reason]; known {
-		return entry.state
-	}
-	return Failed
+func StateOf(reason v1alpha1.Reason) State { return cmp.Or(byReason[reason].State, Failed) }
+
+// Outcome is a finding in words.
+type Outcome struct {
+	State  State           `json:"state"`
+	Reason v1alpha1.Reason `json:"reason"`
+	// Message is the evidence and then the fix.
+	Message  string `json:"message"`
+	Evidence string `json:"evidence"`
+	Fix      string `json:"fix,omitempty"`
+	// Docs is the reason's place in the manual.
+	Docs string `json:"docs"`
 }
 
-// Message words a finding: its evidence, then its fix.
-func Message(finding *v1alpha1.Finding) string {
-	message := strings.TrimSuffix(text.Line(finding.Evidence, maxEvidence), ".") + "."
-	if fix := catalog[finding.Reason].fix; fix != "" {
-		message += " Fix: " + fix + "."
+// Word gives a finding the fix that suits these distributions.
+func Word(finding *v1alpha1.Finding, distributions ...string) Outcome {
+	fix := cmp.Or(distribution.Fix(finding.Reason, distributions...), byReason[finding.Reason].Fix)
+	return outcome(finding.Reason, text.Line(finding.Evidence, maxEvidence), fix)
+}
+
+func outcome(reason v1alpha1.Reason, evidence, fix string) Outcome {
+	o := Outcome{
+		State: StateOf(reason), Reason: reason, Evidence: strings.TrimSuffix(evidence, ".") + ".", Fix: fix,
+		Docs: "docs/troubleshooting.md#" + strings.ToLower(string(reason)),
 	}
-	return message
+	if o.Message = o.Evidence; fix != "" {
+		o.Message += fixMark + fix + "."
+	}
+	return o
+}
+
+// As returns the outcome in another state, for where its usual weight is wrong.
+func (o Outcome) As(state State) Outcome {
+	o.State = state
+	return o
 }
 
 // OfGPU returns a GPU's problem with the card named in the evidence, or nil.
@@ -51,4 +78,17 @@ func OfGPU(gpu *v1alpha1.GPU) *v1alpha1.Finding {
 		return nil
 	}
 	return New(gpu.Problem.Reason, "GPU %d (%s): %s", gpu.Index, gpu.PCIAddress, gpu.Problem.Evidence)
+}
+
+// SideFindings are those that a node's verdict need not mention: each bad card's, and the warnings.
+func SideFindings(report *v1alpha1.Report) (findings []*v1alpha1.Finding) {
+	for i := range report.GPUs {
+		if problem := OfGPU(&report.GPUs[i]); problem != nil {
+			findings = append(findings, problem)
+		}
+	}
+	for i := range report.Warnings {
+		findings = append(findings, &report.Warnings[i])
+	}
+	return findings
 }

@@ -42,11 +42,7 @@ func (r Root) write(file File) error {
 		return err
 	}
 	dir := filepath.Dir(path)
-	// renameio names its temporary files this way; a kill can leave one behind.
-	leftovers, _ := filepath.Glob(filepath.Join(dir, "."+filepath.Base(path)+"[0-9]*"))
-	for _, leftover := range leftovers {
-		_ = os.Remove(leftover)
-	}
+	removeLeftovers(path)
 	pending, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(file.Mode))
 	if err != nil {
 		return err
@@ -68,6 +64,14 @@ func (r Root) write(file File) error {
 	return syncDir(dir)
 }
 
+// removeLeftovers removes the temporary files of a write that was killed, which renameio names this way.
+func removeLeftovers(path string) {
+	leftovers, _ := filepath.Glob(filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+"[0-9]*"))
+	for _, leftover := range leftovers {
+		_ = os.Remove(leftover)
+	}
+}
+
 // setLabel is a variable because only a kernel with SELinux lets an ordinary user set this attribute.
 var setLabel = unix.Fsetxattr
 
@@ -81,12 +85,22 @@ func syncDir(path string) error {
 
 // CanHoldPrograms reports whether dir is, or would be made, on a writable mount that allows execution.
 func (r Root) CanHoldPrograms(dir string) bool {
-	for !r.Exists(dir) && dir != "/" {
-		dir = filepath.Dir(dir)
+	return r.mountLacks(dir, unix.ST_NOEXEC|unix.ST_RDONLY)
+}
+
+// CanHoldFiles reports whether dir is, or would be made, on a writable mount.
+func (r Root) CanHoldFiles(dir string) bool { return r.mountLacks(dir, unix.ST_RDONLY) }
+
+// AllowsPrograms reports whether a file is on a mount that allows execution.
+func (r Root) AllowsPrograms(hostPath string) bool { return r.mountLacks(hostPath, unix.ST_NOEXEC) }
+
+func (r Root) mountLacks(hostPath string, flags int64) bool {
+	for !r.Exists(hostPath) && hostPath != "/" {
+		hostPath = filepath.Dir(hostPath)
 	}
-	path, err := r.Path(dir)
+	path, err := r.Path(hostPath)
 	var stat unix.Statfs_t
-	return err == nil && unix.Statfs(path, &stat) == nil && stat.Flags&(unix.ST_NOEXEC|unix.ST_RDONLY) == 0
+	return err == nil && unix.Statfs(path, &stat) == nil && stat.Flags&flags == 0
 }
 
 // stateFile is the envelope of every file in StateDir.

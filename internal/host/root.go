@@ -58,6 +58,16 @@ func (r Root) Exists(hostPath string) bool {
 	return err == nil
 }
 
+// OwnedByRoot reports whether a file is root's, or our own user's, and so cannot have been planted by another.
+func (r Root) OwnedByRoot(hostPath string) bool {
+	info, err := r.Stat(hostPath)
+	if err != nil {
+		return false
+	}
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	return ok && (stat.Uid == 0 || int(stat.Uid) == os.Geteuid())
+}
+
 // Value reads a one-value file, as sysfs has them. It is empty when the file cannot be read.
 func (r Root) Value(hostPath string) string {
 	content, _ := r.ReadFile(hostPath)
@@ -67,11 +77,11 @@ func (r Root) Value(hostPath string) string {
 // BootID identifies the current boot, as the kubelet reports it.
 func (r Root) BootID() string { return r.Value("/proc/sys/kernel/random/boot_id") }
 
-// OSName returns the operating system's name for people.
-func (r Root) OSName() string {
+// OSRelease returns a field of os-release, such as ID.
+func (r Root) OSRelease(field string) string {
 	for line := range strings.Lines(r.Value("/etc/os-release")) {
-		if name, found := strings.CutPrefix(line, "PRETTY_NAME="); found {
-			return strings.Trim(name, "\"' \r\n")
+		if value, found := strings.CutPrefix(line, field+"="); found {
+			return strings.Trim(value, "\"' \r\n")
 		}
 	}
 	return ""

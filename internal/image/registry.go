@@ -71,6 +71,21 @@ func KnownAbsent(ctx context.Context, reference name.Reference) bool {
 	return answered && refusal.StatusCode == http.StatusNotFound
 }
 
+// KnownVersion returns the release that an image in a registry says it is of, or nothing if that cannot be learned from here.
+func KnownVersion(ctx context.Context, reference name.Reference) string {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	found, err := remote.Image(reference, options(ctx)...)
+	if err != nil {
+		return ""
+	}
+	config, err := found.ConfigFile()
+	if err != nil {
+		return ""
+	}
+	return config.Config.Labels["org.opencontainers.image.version"]
+}
+
 func explain(err error, registry string) string {
 	if refusal, answered := errors.AsType[*transport.Error](err); answered {
 		cause := fmt.Sprintf("the registry refused it (%d %s", refusal.StatusCode, http.StatusText(refusal.StatusCode))

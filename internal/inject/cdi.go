@@ -32,6 +32,7 @@ func cdiAnswer(uuids []string) *deviceplugin.ContainerAllocateResponse {
 // Spec returns the CDI spec, in the oldest version that can express it, with the hook at hookPath.
 func (d *Description) Spec(hookPath string) (*cdi.Spec, error) {
 	spec := &cdi.Spec{Kind: cdiKind, ContainerEdits: withHook(d.Driver.Edits, hookPath)}
+	spec.ContainerEdits.Mounts = programsOnPath(spec.ContainerEdits.Mounts)
 	for _, hook := range spec.ContainerEdits.Hooks {
 		if slices.Contains(hook.Args, linkCommand) {
 			hook.Args = slices.Concat(hook.Args, d.aliasArgs())
@@ -62,6 +63,18 @@ func (d *Description) aliasArgs() (args []string) {
 		}
 	}
 	return args
+}
+
+// programsOnPath moves programs from the host's own prefix, such as GKE's, to where a container looks for them.
+func programsOnPath(mounts []*cdi.Mount) (placed []*cdi.Mount) {
+	for _, mount := range mounts {
+		moved := *mount
+		if isProgram(mount.ContainerPath) {
+			moved.ContainerPath = containerPaths(mount.ContainerPath)[0]
+		}
+		placed = append(placed, &moved)
+	}
+	return placed
 }
 
 func withHook(edits cdi.ContainerEdits, hookPath string) cdi.ContainerEdits {

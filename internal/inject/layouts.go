@@ -25,7 +25,7 @@ var libraryDirs = []string{
 func containerPaths(name string) []string {
 	dir, file := path.Split(name)
 	switch parent := path.Base(dir); {
-	case parent == "bin" || parent == "sbin":
+	case isProgram(name):
 		return []string{path.Join("/usr/bin", file)}
 	case !strings.Contains(file, ".so") || strings.Contains(dir, "/xorg/"):
 		return []string{name}
@@ -37,6 +37,11 @@ func containerPaths(name string) []string {
 		paths = append(paths, path.Join(dir, file))
 	}
 	return paths
+}
+
+func isProgram(name string) bool {
+	parent := path.Base(path.Dir(name))
+	return parent == "bin" || parent == "sbin"
 }
 
 // loadedAs is the container path of a mount, with a library's file name replaced by its SONAME.

@@ -2,23 +2,16 @@
 package install
 
 import (
-	"context"
 	"fmt"
 	"io/fs"
 	"log/slog"
 	"strings"
 
 	"helm.sh/helm/v4/pkg/action"
-	"helm.sh/helm/v4/pkg/chart/common"
 	"helm.sh/helm/v4/pkg/chart/common/util"
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
-	"helm.sh/helm/v4/pkg/release"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/version"
-	"sigs.k8s.io/yaml"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/charts"
@@ -26,8 +19,6 @@ import (
 )
 
 const releaseName = v1alpha1.AppName
-
-var oldestKubernetes = version.MajorMinor(1, 30)
 
 func loadChart() (*chart.Chart, error) {
 	var files []*archive.BufferedFile
@@ -45,11 +36,19 @@ func loadChart() (*chart.Chart, error) {
 	return loader.LoadFiles(files)
 }
 
+// nvidiaValues are the keys that guides for NVIDIA's operator tell people to set.
+var nvidiaValues = []string{"toolkit", "operator", "devicePlugin", "cdi", "nfd", "gfd", "dcgmExporter", "validator", "hostPaths", "psp"}
+
 // withDefaults fills in the chart's defaults and checks the result against the chart's schema.
 func withDefaults(values Values) (Values, error) {
 	loaded, err := loadChart()
 	if err != nil {
 		return nil, err
+	}
+	for _, key := range nvidiaValues {
+		if _, given := values[key]; given {
+			return nil, fmt.Errorf("the chart values are wrong: %q is for NVIDIA's chart. Leave it out: gpuwright finds sockets and paths by itself, and edits no runtime configuration", key)
+		}
 	}
 	complete, err := util.CoalesceValues(loaded, values)
 	if err != nil {
@@ -66,45 +65,4 @@ func withDefaults(values Values) (Values, error) {
 
 func quietHelm() *action.Configuration {
 	return action.NewConfiguration(action.ConfigurationSetLogger(slog.DiscardHandler))
-}
-
-// namespaceFor returns the namespace as we create it: open to the agent under PodSecurity.
-func namespaceFor(name string) *corev1.Namespace {
-	return &corev1.Namespace{
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"},
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{
-			v1alpha1.LabelName:                   v1alpha1.AppName,
-			"pod-security.kubernetes.io/enforce": "privileged",
-			"pod-security.kubernetes.io/audit":   "privileged",
-			"pod-security.kubernetes.io/warn":    "privileged",
-		}},
-	}
-}
-
-// Manifests renders the chart without a cluster. It includes the namespace only if that is our own default,
-// since applying it would relax PodSecurity for whatever else lives there.
-func Manifests(ctx context.Context, namespace string, values Values) (string, error) {
-	loaded, err := loadChart()
-	if err != nil {
-		return "", err
-	}
-	render := action.NewInstall(quietHelm())
-	render.ReleaseName, render.Namespace, render.DryRunStrategy = releaseName, namespace, action.DryRunClient
-	if render.KubeVersion, err = common.ParseKubeVersion(oldestKubernetes.String() + ".0"); err != nil {
-		return "", err
-	}
-	rendered, err := render.RunWithContext(ctx, loaded, values)
-	if err != nil {
-		return "", err
-	}
-	accessor, err := release.NewAccessor(rendered)
-	if err != nil {
-		return "", err
-	}
-	if namespace != v1alpha1.AppName {
-		return accessor.Manifest(), nil
-	}
-	own := namespaceFor(namespace)
-	header, err := yaml.Marshal(metav1.PartialObjectMetadata{TypeMeta: own.TypeMeta, ObjectMeta: own.ObjectMeta})
-	return "---\n" + string(header) + accessor.Manifest(), err
 }

@@ -11,8 +11,6 @@ import (
 	"helm.sh/helm/v4/pkg/release/common"
 	release "helm.sh/helm/v4/pkg/release/v1"
 	"helm.sh/helm/v4/pkg/storage/driver"
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,6 +30,9 @@ const (
 	history        = 10
 )
 
+// ErrNoRights is returned to an account that may not even read the release.
+var ErrNoRights = errors.New("this needs a cluster admin's rights")
+
 // Release is gpuwright's Helm release in one cluster, installed or not.
 type Release struct {
 	cluster *kube.Cluster
@@ -39,21 +40,11 @@ type Release struct {
 	last    *release.Release
 }
 
-// Open reads the release, and checks that this cluster can take it.
+// Open reads the release.
 func Open(ctx context.Context, cluster *kube.Cluster) (*Release, error) {
-	if cluster.Version.LessThan(oldestKubernetes) {
-		return nil, fmt.Errorf("the cluster runs Kubernetes %s, and gpuwright needs %s or later", cluster.Version, oldestKubernetes)
+	if err := cluster.CheckNamespace(ctx); err != nil {
+		return nil, err
 	}
-	var agents appsv1.DaemonSetList
-	if err := cluster.List(ctx, &agents, client.MatchingLabels(v1alpha1.ComponentLabels(v1alpha1.ComponentAgent))); err != nil {
-		return nil, fmt.Errorf("installing needs a cluster admin's rights: %w", err)
-	}
-	for _, agent := range agents.Items {
-		if agent.Namespace != cluster.Namespace {
-			return nil, fmt.Errorf("gpuwright is already installed in namespace %s, and a cluster has only one: pass -n %[1]s", agent.Namespace)
-		}
-	}
-
 	r := &Release{cluster: cluster, helm: quietHelm()}
 	if err := r.helm.Init(cluster.Flags, cluster.Namespace, "secret"); err != nil {
 		return nil, err
@@ -62,6 +53,9 @@ func Open(ctx context.Context, cluster *kube.Cluster) (*Release, error) {
 		err := r.readLast()
 		return r.last == nil || !r.last.Info.Status.IsPending() || time.Since(r.last.Info.LastDeployed) > abandonedAfter, err
 	})
+	if apierrors.IsForbidden(err) {
+		return nil, fmt.Errorf("%w: %w", ErrNoRights, err)
+	}
 	if err != nil && (ctx.Err() != nil || !wait.Interrupted(err)) {
 		return nil, fmt.Errorf("reading the Helm release: %w", err)
 	}
@@ -118,26 +112,16 @@ func (r *Release) Apply(ctx context.Context, values Values) error {
 type undoFunc func(context.Context) error
 
 func (r *Release) install(ctx context.Context, values Values) (undoFunc, error) {
-	// Helm keeps the CRDs and knows nothing of the namespace, so we remove those if they were not there before.
+	// Helm keeps the CRDs, so we remove those if they were not there before.
 	var ours []client.Object
 	undo := func(ctx context.Context) error {
-		uninstall := action.NewUninstall(r.helm)
-		uninstall.IgnoreNotFound, uninstall.WaitStrategy, uninstall.Timeout = true, helmkube.HookOnlyStrategy, applyTimeout
-		_, err := uninstall.Run(releaseName)
-		return errors.Join(err, r.deleteAndWait(ctx, ours))
+		return errors.Join(r.forget(), deleteAndWait(ctx, r.cluster, ours...))
 	}
 	for _, resource := range []string{"gpunodes", "gpupolicies"} {
 		crd := &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: resource + "." + v1alpha1.GroupVersion.Group}}
 		if err := r.cluster.Get(ctx, client.ObjectKeyFromObject(crd), crd); apierrors.IsNotFound(err) {
 			ours = append(ours, crd)
 		}
-	}
-	if err := r.cluster.Get(ctx, client.ObjectKey{Name: r.cluster.Namespace}, &corev1.Namespace{}); apierrors.IsNotFound(err) {
-		namespace := namespaceFor(r.cluster.Namespace)
-		if err := r.cluster.Create(ctx, namespace); err != nil {
-			return func(context.Context) error { return nil }, err
-		}
-		ours = append(ours, namespace)
 	}
 
 	loaded, err := loadChart()
@@ -151,19 +135,13 @@ func (r *Release) install(ctx context.Context, values Values) (undoFunc, error) 
 	return undo, err
 }
 
-// deleteAndWait waits so that the next attempt does not meet a namespace that is still terminating.
-func (r *Release) deleteAndWait(ctx context.Context, objects []client.Object) error {
-	return wait.PollUntilContextTimeout(ctx, time.Second/2, applyTimeout, true, func(ctx context.Context) (bool, error) {
-		gone := true
-		for _, object := range objects {
-			err := r.cluster.Delete(ctx, object)
-			if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
-				return false, err
-			}
-			gone = gone && apierrors.IsNotFound(err)
-		}
-		return gone, nil
-	})
+// forget has Helm remove the release, without the hook, whose work the CLI does itself.
+func (r *Release) forget() error {
+	uninstall := action.NewUninstall(r.helm)
+	uninstall.IgnoreNotFound, uninstall.DisableHooks = true, true
+	uninstall.WaitStrategy, uninstall.Timeout = helmkube.HookOnlyStrategy, applyTimeout
+	_, err := uninstall.Run(releaseName)
+	return err
 }
 
 func (r *Release) upgrade(ctx context.Context, values Values) (undoFunc, error) {

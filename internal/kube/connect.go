@@ -8,14 +8,13 @@ import (
 	"net/url"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/discovery"
+	builtin "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -28,10 +27,14 @@ const (
 	requestTimeout = time.Minute
 )
 
+// OldestVersion is the oldest Kubernetes that gpuwright runs on.
+var OldestVersion = version.MajorMinor(1, 30)
+
 // Cluster is a cluster that has answered.
 type Cluster struct {
 	client.Client
 	Flags   *genericclioptions.ConfigFlags
+	Config  *rest.Config
 	Version *version.Version
 	// Namespace is gpuwright's.
 	Namespace string
@@ -69,11 +72,11 @@ func Connect(ctx context.Context, flags *genericclioptions.ConfigFlags, namespac
 	}
 
 	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(builtin.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
 	typed, err := client.New(config, client.Options{Scheme: scheme})
-	return &Cluster{Client: typed, Flags: flags, Version: serverVersion, Namespace: namespace}, err
+	return &Cluster{Client: typed, Flags: flags, Config: config, Version: serverVersion, Namespace: namespace}, err
 }
 
 func askVersion(ctx context.Context, config *rest.Config) (*version.Version, error) {

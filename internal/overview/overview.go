@@ -3,6 +3,7 @@ package overview
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,10 +12,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/platform/distribution"
 )
 
 // Overview is what `gpuwright status -o json` prints.
@@ -25,29 +28,21 @@ type Overview struct {
 	Namespace string `json:"namespace"`
 	Image     string `json:"image"`
 	// Problems concern the installation as a whole.
-	Problems []Outcome `json:"problems"`
-	Nodes    []Node    `json:"nodes"`
+	Problems []diagnose.Outcome `json:"problems"`
+	Nodes    []Node             `json:"nodes"`
 
 	// AgentPod says how the nodes get our image.
 	AgentPod *corev1.PodSpec `json:"-"`
 }
 
-// Outcome is a finding in words.
-type Outcome struct {
-	State   diagnose.State  `json:"state"`
-	Reason  v1alpha1.Reason `json:"reason"`
-	Message string          `json:"message"`
-}
-
-func outcomeOf(finding *v1alpha1.Finding) Outcome {
-	return Outcome{diagnose.StateOf(finding.Reason), finding.Reason, diagnose.Message(finding)}
-}
-
 // Node is one row.
 type Node struct {
 	Name string `json:"name"`
-	Outcome
-	Summary *v1alpha1.Summary `json:"summary,omitempty"`
+	diagnose.Outcome
+	// Findings are what the outcome need not mention: bad cards, and warnings.
+	Findings     []diagnose.Outcome `json:"findings,omitempty"`
+	Distribution string             `json:"distribution,omitempty"`
+	Summary      *v1alpha1.Summary  `json:"summary,omitempty"`
 	v1alpha1.Report
 }
 
@@ -56,11 +51,22 @@ func (n *Node) Fine() bool {
 	return (n.State == diagnose.Ready || n.State == diagnose.Disabled) && n.Count(v1alpha1.GPUUnhealthy) == 0
 }
 
+// Node returns the row of this name, or nil.
+func (o *Overview) Node(name string) *Node {
+	if at, found := slices.BinarySearchFunc(o.Nodes, name, func(n Node, name string) int { return strings.Compare(n.Name, name) }); found {
+		return &o.Nodes[at]
+	}
+	return nil
+}
+
+// ErrNotInstalled is returned for a namespace without gpuwright's agents.
+var ErrNotInstalled = errors.New("gpuwright is not installed")
+
 func findAgent(ctx context.Context, reader client.Reader, namespace string) (*appsv1.DaemonSet, error) {
 	agent := &appsv1.DaemonSet{}
-	err := reader.Get(ctx, client.ObjectKey{Namespace: namespace, Name: "gpuwright-agent"}, agent)
+	err := reader.Get(ctx, client.ObjectKey{Namespace: namespace, Name: v1alpha1.AgentName}, agent)
 	if apierrors.IsNotFound(err) {
-		return nil, fmt.Errorf("gpuwright is not installed in namespace %s: run `gpuwright install`, or name its namespace with -n", namespace)
+		return nil, fmt.Errorf("%w in namespace %s: run `gpuwright install`, or name its namespace with -n", ErrNotInstalled, namespace)
 	}
 	return agent, err
 }
@@ -75,25 +81,25 @@ func Collect(ctx context.Context, reader client.Reader, namespace string) (*Over
 		Version: agent.Labels["app.kubernetes.io/version"], Namespace: namespace, Image: agent.Spec.Template.Spec.Containers[0].Image,
 		Nodes: []Node{}, AgentPod: &agent.Spec.Template.Spec,
 	}
-	if overview.Problems, err = workloadProblems(ctx, reader, agent); err != nil {
-		return nil, err
-	}
-
 	// Rows are read first: a node loses its row only after it has been labeled.
 	var rows v1alpha1.GPUNodeList
 	if err := reader.List(ctx, &rows); err != nil && !meta.IsNoMatchError(err) && !apierrors.IsNotFound(err) {
 		return nil, err
 	}
 	var nodes corev1.NodeList
-	if err := reader.List(ctx, &nodes, client.MatchingLabels(agent.Spec.Template.Spec.NodeSelector)); err != nil {
+	if err := reader.List(ctx, &nodes); err != nil {
 		return nil, err
 	}
+	if overview.Problems, err = workloadProblems(ctx, reader, agent, nodes.Items); err != nil {
+		return nil, err
+	}
+	covered := labels.SelectorFromSet(agent.Spec.Template.Spec.NodeSelector)
 	byName := map[string]*v1alpha1.GPUNode{}
 	for i := range rows.Items {
 		byName[rows.Items[i].Name] = &rows.Items[i]
 	}
 	for i := range nodes.Items {
-		if node := &nodes.Items[i]; !knownToHaveNoGPU(node) {
+		if node := &nodes.Items[i]; covered.Matches(labels.Set(node.Labels)) && !knownToHaveNoGPU(node) {
 			overview.Nodes = append(overview.Nodes, describeNode(node, byName[node.Name]))
 		}
 	}
@@ -109,19 +115,24 @@ func knownToHaveNoGPU(node *corev1.Node) bool {
 
 // describeNode takes the controller's verdict, unless that is plainly about an earlier spec or boot.
 func describeNode(node *corev1.Node, row *v1alpha1.GPUNode) Node {
-	described := Node{Name: node.Name, Outcome: outcomeOf(diagnose.New(v1alpha1.ReasonWaitingForAgent, "Waiting for the node to be examined"))}
+	described := Node{Name: node.Name, Outcome: diagnose.Word(diagnose.New(v1alpha1.ReasonWaitingForAgent, "Waiting for the node to be examined"))}
 	if row == nil {
 		return described
 	}
-	described.Summary, described.Report = row.Status.Summary, row.Status.Report
-	ready := meta.FindStatusCondition(row.Status.Conditions, v1alpha1.ConditionReady)
-	if ready == nil || ready.ObservedGeneration != row.Generation {
-		return described
+	described.Summary, described.Report, described.Distribution = row.Status.Summary, row.Status.Report, distribution.OfNode(node, &row.Status.Report)
+	if ready := meta.FindStatusCondition(row.Status.Conditions, v1alpha1.ConditionReady); ready != nil && ready.ObservedGeneration == row.Generation {
+		earlierBoot := row.Status.Agent == nil || row.Status.Agent.BootID != node.Status.NodeInfo.BootID
+		if outcome := diagnose.FromCondition(ready); outcome.State != diagnose.Ready || !earlierBoot {
+			described.Outcome = outcome
+		}
 	}
-	reason := v1alpha1.Reason(ready.Reason)
-	earlierBoot := row.Status.Agent == nil || row.Status.Agent.BootID != node.Status.NodeInfo.BootID
-	if state := diagnose.StateOf(reason); state != diagnose.Ready || !earlierBoot {
-		described.Outcome = Outcome{state, reason, ready.Message}
+	for _, finding := range diagnose.SideFindings(&row.Status.Report) {
+		if outcome := diagnose.Word(finding, described.Distribution); outcome != described.Outcome {
+			described.Findings = append(described.Findings, outcome)
+		}
+	}
+	if broken := meta.FindStatusCondition(row.Status.Conditions, v1alpha1.ConditionRuntimeClassBroken); broken != nil {
+		described.Findings = append(described.Findings, diagnose.FromCondition(broken))
 	}
 	return described
 }

@@ -18,7 +18,7 @@ type Waiter struct {
 	// Patience is how long a failure may stand, with nothing else changing, before waiting ends.
 	Patience time.Duration
 	// Progress is told of each change. The subject is a node's name, or empty for the installation.
-	Progress func(subject string, outcome Outcome)
+	Progress func(subject string, outcome diagnose.Outcome)
 }
 
 type step struct {
@@ -30,7 +30,7 @@ type step struct {
 func (w *Waiter) Wait(ctx context.Context) (*Overview, error) {
 	deadline := time.Now().Add(w.Timeout)
 	var latest *Overview
-	var shown map[step]Outcome
+	var shown map[step]diagnose.Outcome
 	var changed time.Time
 	for {
 		overview, err := w.Collect(ctx)
@@ -55,9 +55,9 @@ func (w *Waiter) Wait(ctx context.Context) (*Overview, error) {
 }
 
 // show reports what is new. A failure counts once for its reason, as its wording changes with every retry.
-func (w *Waiter) show(overview *Overview, shown map[step]Outcome) map[step]Outcome {
-	steps := map[step]Outcome{}
-	add := func(subject string, outcome Outcome) {
+func (w *Waiter) show(overview *Overview, shown map[step]diagnose.Outcome) map[step]diagnose.Outcome {
+	steps := map[step]diagnose.Outcome{}
+	add := func(subject string, outcome diagnose.Outcome) {
 		key := step{subject, outcome.Reason}
 		if _, twice := steps[key]; twice {
 			return
@@ -80,7 +80,7 @@ func (w *Waiter) show(overview *Overview, shown map[step]Outcome) map[step]Outco
 
 // stuck reports whether what is left will not mend by waiting. A node that is down is not ours to wait for.
 func (o *Overview) stuck() bool {
-	if slices.ContainsFunc(o.Problems, func(p Outcome) bool { return p.State == diagnose.Failed }) {
+	if slices.ContainsFunc(o.Problems, func(p diagnose.Outcome) bool { return p.State == diagnose.Failed }) {
 		return true
 	}
 	stuck := false

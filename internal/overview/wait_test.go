@@ -14,7 +14,7 @@ import (
 func with(evidence string, reasons ...v1alpha1.Reason) *Overview {
 	overview := &Overview{Ready: true}
 	for i, reason := range reasons {
-		node := Node{Name: string(rune('a' + i)), Outcome: outcomeOf(diagnose.New(reason, "%s", evidence))}
+		node := Node{Name: string(rune('a' + i)), Outcome: diagnose.Word(diagnose.New(reason, "%s", evidence))}
 		overview.Nodes, overview.Ready = append(overview.Nodes, node), overview.Ready && node.Fine()
 	}
 	return overview
@@ -47,7 +47,7 @@ func TestWhenWaitingEnds(t *testing.T) {
 			seconds := func() int { return int(time.Since(start).Seconds()) }
 			waiter := Waiter{
 				Interval: time.Second, Patience: 10 * time.Second, Timeout: time.Minute,
-				Progress: func(string, Outcome) { lines++ },
+				Progress: func(string, diagnose.Outcome) { lines++ },
 				Collect: func(context.Context) (*Overview, error) {
 					if overview := test.at(seconds()); overview != nil {
 						return overview, nil

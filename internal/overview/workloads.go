@@ -1,8 +1,9 @@
 package overview
 
 import (
+	"cmp"
 	"context"
-	"slices"
+	"errors"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -11,12 +12,13 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/platform/distribution"
 )
 
 // workloadProblems covers what no row can say: that the controller, which writes the rows, is not running,
 // or that the agent's pods are not the current ones.
-func workloadProblems(ctx context.Context, reader client.Reader, agent *appsv1.DaemonSet) ([]Outcome, error) {
-	controller, err := controllerProblem(ctx, reader, agent.Namespace)
+func workloadProblems(ctx context.Context, reader client.Reader, agent *appsv1.DaemonSet, nodes []corev1.Node) ([]diagnose.Outcome, error) {
+	controller, err := controllerProblem(ctx, reader, agent.Namespace, nodes)
 	if err != nil {
 		return nil, err
 	}
@@ -24,20 +26,24 @@ func workloadProblems(ctx context.Context, reader client.Reader, agent *appsv1.D
 	if err != nil {
 		return nil, err
 	}
-	problems := []Outcome{}
+	var distributions []string
+	for i := range nodes {
+		distributions = append(distributions, distribution.OfNode(&nodes[i], nil))
+	}
+	problems := []diagnose.Outcome{}
 	for _, finding := range []*v1alpha1.Finding{controller, rollout} {
 		if finding != nil {
-			problems = append(problems, outcomeOf(finding))
+			problems = append(problems, diagnose.Word(finding, distributions...))
 		}
 	}
 	return problems, nil
 }
 
-func controllerProblem(ctx context.Context, reader client.Reader, namespace string) (*v1alpha1.Finding, error) {
+func controllerProblem(ctx context.Context, reader client.Reader, namespace string, nodes []corev1.Node) (*v1alpha1.Finding, error) {
 	deployment := &appsv1.Deployment{}
-	err := reader.Get(ctx, client.ObjectKey{Namespace: namespace, Name: "gpuwright-controller"}, deployment)
+	err := reader.Get(ctx, client.ObjectKey{Namespace: namespace, Name: v1alpha1.ControllerName}, deployment)
 	if apierrors.IsNotFound(err) || err == nil && deployment.Spec.Replicas != nil && *deployment.Spec.Replicas == 0 {
-		return diagnose.New(v1alpha1.ReasonControllerMissing, "The controller is deleted or scaled to zero, so the rows may be out of date"), nil
+		return diagnose.New(v1alpha1.ReasonInstallationIncomplete, "The controller is deleted or scaled to zero, so the rows may be out of date"), nil
 	}
 	if err != nil {
 		return nil, err
@@ -52,7 +58,7 @@ func controllerProblem(ctx context.Context, reader client.Reader, namespace stri
 	}
 	for _, condition := range status.Conditions {
 		if condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue {
-			return diagnose.New(v1alpha1.ReasonPodRefused, "The controller's pod is refused: %s", condition.Message), nil
+			return cmp.Or(diagnose.OfRefusal("The controller's pod", condition.Message), waiting), nil
 		}
 	}
 	var pods corev1.PodList
@@ -65,7 +71,8 @@ func controllerProblem(ctx context.Context, reader client.Reader, namespace stri
 			return failure, nil
 		}
 		if why := diagnose.Unschedulable(pod); why != "" {
-			waiting = diagnose.New(v1alpha1.ReasonWaitingForRollout, "Waiting for a node for the controller: %s", why)
+			waiting = cmp.Or(diagnose.OfPlacement("The controller", &pod.Spec, nodes),
+				diagnose.New(v1alpha1.ReasonWaitingForRollout, "Waiting for a node for the controller: %s", why))
 		}
 	}
 	return waiting, nil
@@ -77,15 +84,17 @@ func agentProblem(ctx context.Context, reader client.Reader, agent *appsv1.Daemo
 	if status.ObservedGeneration == agent.Generation && done >= status.DesiredNumberScheduled {
 		return nil, nil
 	}
-	// A DaemonSet has no condition for pods that it cannot create, only events.
-	var events corev1.EventList
-	if err := reader.List(ctx, &events, client.InNamespace(agent.Namespace), client.MatchingFields{"involvedObject.uid": string(agent.UID)}); err != nil {
-		return nil, err
-	}
-	if len(events.Items) > 0 {
-		latest := slices.MaxFunc(events.Items, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
-		if latest.Reason == "FailedCreate" {
-			return diagnose.New(v1alpha1.ReasonPodRefused, "The agent's pods are refused: %s", latest.Message), nil
+	if status.CurrentNumberScheduled < status.DesiredNumberScheduled {
+		var events corev1.EventList
+		var pods corev1.PodList
+		if err := errors.Join(
+			reader.List(ctx, &events, client.InNamespace(agent.Namespace), client.MatchingFields{"involvedObject.uid": string(agent.UID)}),
+			reader.List(ctx, &pods, client.InNamespace(agent.Namespace), client.MatchingLabels(agent.Spec.Selector.MatchLabels)),
+		); err != nil {
+			return nil, err
+		}
+		if refusal := diagnose.OfAgents(agent, events.Items, pods.Items); refusal != nil {
+			return refusal, nil
 		}
 	}
 	return diagnose.New(v1alpha1.ReasonWaitingForRollout, "Waiting for the agent's pods: %d of %d are current and ready",

@@ -3,10 +3,12 @@ package platform
 import (
 	"encoding/json"
 	"fmt"
-	"path"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/version"
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/gpuwright/gpuwright/internal/host"
 )
 
 // firstWithCDI is the first release of each runtime that takes CDI devices in the CRI field and reads
@@ -27,19 +29,25 @@ type runtimeConfig struct {
 			Options struct{ BinaryName string } `json:"options"`
 		} `json:"runtimes"`
 	} `json:"containerd"`
-	CRIO struct{ CDISpecDirs []string } `json:"crio"`
+	CRIO struct {
+		CDISpecDirs    []string
+		DefaultRuntime string
+		Runtimes       map[string]struct{ RuntimePath string }
+	} `json:"crio"`
 }
 
-func interpret(name, runtimeVersion, configJSON string) *Runtime {
+func interpret(root host.Root, about *cri.VersionResponse, status *cri.StatusResponse) *Runtime {
+	name, runtimeVersion := about.GetRuntimeName(), about.GetRuntimeVersion()
 	runtime := &Runtime{Name: name, Version: runtimeVersion}
 	var config runtimeConfig
-	if json.Unmarshal([]byte(configJSON), &config) != nil {
+	if json.Unmarshal([]byte(status.GetInfo()["config"]), &config) != nil {
 		config = runtimeConfig{} // which shows no CDI, the safe answer
 	}
-	handler := config.Containerd.DefaultRuntimeName
-	if strings.HasPrefix(path.Base(config.Containerd.Runtimes[handler].Options.BinaryName), "nvidia-container-runtime") {
-		runtime.NVIDIAHandler = handler
+	var handlers []string
+	for _, handler := range status.GetRuntimeHandlers() {
+		handlers = append(handlers, handler.GetName())
 	}
+	runtime.learnHandlers(root, &config, handlers)
 
 	dirs := config.CDISpecDirs
 	if name == "cri-o" { // always on; the directories are shown only from 1.33

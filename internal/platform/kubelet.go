@@ -2,55 +2,91 @@
 package platform
 
 import (
+	"cmp"
+	"context"
 	"path"
-	"strconv"
 	"strings"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/host"
 )
 
-// DevicePluginDir does not follow the kubelet's --root-dir, though it can be a link into it.
-const DevicePluginDir = "/var/lib/kubelet/device-plugins"
+const (
+	defaultRootDir = "/var/lib/kubelet"
+	// DevicePluginDir does not follow the kubelet's --root-dir, though it can be a link into it.
+	DevicePluginDir = defaultRootDir + "/device-plugins"
+	// KubeletSocket is the kubelet's in both the device plugin and the pod-resources directory.
+	KubeletSocket = "kubelet.sock"
 
-// usualSockets are tried after the one that the kubelet names. The stock containerd's is last, since
-// a host with a runtime of its distribution's own often has Docker's containerd there too.
-var usualSockets = []string{
-	"/run/k3s/containerd/containerd.sock",
-	"/var/snap/microk8s/common/run/containerd.sock",
-	"/run/k0s/containerd.sock",
-	"/run/crio/crio.sock",
-	"/run/cri-dockerd.sock",
-	"/run/containerd/containerd.sock",
+	podResourcesDir = "pod-resources"
+)
+
+// Kubelet is the node's kubelet, whatever its program is called and whatever else runs in that process.
+type Kubelet struct {
+	v1alpha1.Kubelet
+	root host.Root
 }
 
-// kubeletSockets returns the CRI sockets that running kubelets name, by flag or in their config file.
-func kubeletSockets(root host.Root) []string {
-	processes, _ := root.ReadDir("/proc")
-	var sockets []string
-	for _, process := range processes {
-		dir := path.Join("/proc", process.Name())
-		if _, err := strconv.Atoi(process.Name()); err != nil || root.Value(path.Join(dir, "comm")) != "kubelet" {
+// FindKubelet learns the kubelet's directories from the sockets that it listens on.
+// While it is away they stay as earlier found, or else are the usual ones.
+func FindKubelet(root host.Root, overrides *v1alpha1.HostOverrides, earlier *Kubelet) *Kubelet {
+	found := v1alpha1.Kubelet{}
+	for _, socket := range root.Sockets() {
+		// The kubelet binds the pod-resources socket under a passing name, so only the directory tells.
+		dir := path.Dir(socket.Path)
+		if !socket.Listening || !path.IsAbs(dir) || !root.OwnedByRoot(path.Join(dir, KubeletSocket)) {
 			continue
 		}
-		args := strings.Split(root.Value(path.Join(dir, "cmdline")), "\x00")
-		endpoint := flagValue(args, "--container-runtime-endpoint")
-		if endpoint == "" {
-			endpoint = configuredEndpoint(root, flagValue(args, "--config"))
-		}
-		if endpoint != "" {
-			sockets = append(sockets, strings.TrimPrefix(endpoint, "unix://"))
+		switch {
+		case path.Base(dir) == podResourcesDir && root.Exists(path.Join(path.Dir(dir), "pods")):
+			found.RootDir = path.Dir(dir)
+		case path.Base(dir) == path.Base(DevicePluginDir) && path.Base(socket.Path) == KubeletSocket && found.DevicePluginDir != DevicePluginDir:
+			found.DevicePluginDir = dir
 		}
 	}
-	return sockets
+	before := cmp.Or(earlier, &Kubelet{}).Kubelet
+	return &Kubelet{root: root, Kubelet: v1alpha1.Kubelet{
+		RootDir:         cmp.Or(string(overrides.KubeletRootDir), found.RootDir, before.RootDir, defaultRootDir),
+		DevicePluginDir: cmp.Or(string(overrides.DevicePluginDir), found.DevicePluginDir, before.DevicePluginDir, DevicePluginDir),
+	}}
 }
 
-func configuredEndpoint(root host.Root, configFile string) string {
+// runtimeSockets returns what the running kubelet shows of its CRI socket, most certain first.
+func (k *Kubelet) runtimeSockets(ctx context.Context) []string {
+	pid, err := k.root.Listener(ctx, path.Join(k.DevicePluginDir, KubeletSocket))
+	if err != nil || pid == 0 {
+		return nil
+	}
+	args := k.root.Command(pid)
+	sockets := []string{flagValue(args, "--container-runtime-endpoint")}
+	// An embedded kubelet has no flags of its own to read, but it is connected to its runtime.
+	for _, peer := range k.root.Peers(pid) {
+		if !k.isPluginOrSystemBus(peer) {
+			sockets = append(sockets, peer)
+		}
+	}
+	return append(sockets, k.configuredEndpoint(flagValue(args, "--config")))
+}
+
+func (k *Kubelet) isPluginOrSystemBus(socket string) bool {
+	for _, dir := range []string{"/run/systemd", "/run/dbus", "/var/run/dbus", "/csi", k.DevicePluginDir, k.RootDir} {
+		if strings.HasPrefix(socket, dir+"/") {
+			return true
+		}
+	}
+	return false
+}
+
+func (k *Kubelet) configuredEndpoint(configFile string) string {
 	var config struct {
 		Endpoint string `json:"containerRuntimeEndpoint"`
 	}
-	content, err := root.ReadFile(configFile)
+	content, err := k.root.ReadFile(configFile)
 	if err != nil || yaml.Unmarshal(content, &config) != nil {
 		return ""
 	}
@@ -67,4 +103,56 @@ func flagValue(args []string, name string) (value string) {
 		}
 	}
 	return value
+}
+
+// call makes gRPC calls to a socket on the host, within the time that any local service should take.
+func call[T any](ctx context.Context, root host.Root, socket string, calls func(context.Context, *grpc.ClientConn) (T, error)) (result T, err error) {
+	address, err := root.Path(socket)
+	if err != nil {
+		return result, err
+	}
+	conn, err := grpc.NewClient("unix://"+address, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	if err != nil {
+		return result, err
+	}
+	defer func() { _ = conn.Close() }()
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return calls(ctx, conn)
+}
+
+func (k *Kubelet) podResourcesSocket() string {
+	return path.Join(k.RootDir, podResourcesDir, KubeletSocket)
+}
+
+// offeredGPUs returns the healthy devices of NVIDIA's resources, whichever plugin has offered them.
+func (k *Kubelet) offeredGPUs(ctx context.Context) ([]string, error) {
+	return call(ctx, k.root, k.podResourcesSocket(), func(ctx context.Context, conn *grpc.ClientConn) ([]string, error) {
+		answer, err := podresources.NewPodResourcesListerClient(conn).GetAllocatableResources(ctx, &podresources.AllocatableResourcesRequest{})
+		return gpuIDs(answer.GetDevices()), err
+	})
+}
+
+// GPUsAssigned reports whether a pod has one of the node's GPUs, or that cannot be ruled out.
+func (k *Kubelet) GPUsAssigned(ctx context.Context) bool {
+	answer, err := call(ctx, k.root, k.podResourcesSocket(), func(ctx context.Context, conn *grpc.ClientConn) (*podresources.ListPodResourcesResponse, error) {
+		return podresources.NewPodResourcesListerClient(conn).List(ctx, &podresources.ListPodResourcesRequest{})
+	})
+	for _, pod := range answer.GetPodResources() {
+		for _, container := range pod.GetContainers() {
+			if len(gpuIDs(container.GetDevices())) > 0 {
+				return true
+			}
+		}
+	}
+	return err != nil
+}
+
+func gpuIDs(devices []*podresources.ContainerDevices) (ids []string) {
+	for _, device := range devices {
+		if name := device.GetResourceName(); strings.HasPrefix(name, v1alpha1.ResourceGPU) || strings.HasPrefix(name, "nvidia.com/mig-") {
+			ids = append(ids, device.GetDeviceIds()...)
+		}
+	}
+	return ids
 }

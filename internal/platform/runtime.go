@@ -4,17 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/gpuwright/gpuwright/internal/host"
+	"github.com/gpuwright/gpuwright/internal/platform/distribution"
 )
 
-const runtimeTimeout = 5 * time.Second
+const callTimeout = 5 * time.Second
 
 // Runtime is what a container runtime says about itself.
 type Runtime struct {
@@ -23,6 +25,9 @@ type Runtime struct {
 	CDIDir string
 	// CDINote says why CDI can or cannot be used.
 	CDINote string
+
+	DefaultHandler string
+	Handlers       []string
 	// NVIDIAHandler names the default handler if that is NVIDIA's, which gives GPUs to any image that asks.
 	NVIDIAHandler string
 
@@ -42,21 +47,37 @@ func socketMade(root host.Root, socket string) time.Time {
 	return info.ModTime()
 }
 
-// AskRuntime finds the kubelet's runtime and asks it over CRI. A socket that exists proves nothing,
-// so where podUID is given only the runtime that runs that pod is believed.
-func AskRuntime(ctx context.Context, root host.Root, podUID string) (*Runtime, error) {
+// RuntimeSearch says how to tell the kubelet's runtime.
+type RuntimeSearch struct {
+	// PodUID is a pod of this kubelet's. A socket that exists proves nothing, so only a runtime that runs it is believed.
+	// Without it, one that runs any pod is preferred.
+	PodUID string
+	// Only is a socket to ask and no other. Earlier is one to ask first.
+	Only, Earlier string
+}
+
+// AskRuntime finds the kubelet's runtime and asks it over CRI.
+func (k *Kubelet) AskRuntime(ctx context.Context, search RuntimeSearch) (*Runtime, error) {
 	var tried []string
 	var failures []error
-	for _, socket := range append(kubeletSockets(root), usualSockets...) {
-		if slices.Contains(tried, socket) || !root.Exists(socket) {
+	var idle *Runtime
+	for socket := range k.candidates(ctx, search) {
+		socket = strings.TrimPrefix(socket, "unix://")
+		if socket == "" || slices.Contains(tried, socket) || search.Only == "" && !k.root.Exists(socket) {
 			continue
 		}
 		tried = append(tried, socket)
-		runtime, err := askSocket(ctx, root, socket, podUID)
+		runtime, err := askSocket(ctx, k.root, socket, search.PodUID)
 		if err == nil {
 			return runtime, nil
 		}
+		if idle == nil && search.PodUID == "" {
+			idle = runtime
+		}
 		failures = append(failures, fmt.Errorf("%s: %w", socket, err))
+	}
+	if idle != nil {
+		return idle, nil
 	}
 	if len(failures) == 0 {
 		return nil, errors.New("no CRI socket was found, through the kubelet or in the usual places")
@@ -64,40 +85,42 @@ func AskRuntime(ctx context.Context, root host.Root, podUID string) (*Runtime, e
 	return nil, errors.Join(failures...)
 }
 
-func askSocket(ctx context.Context, root host.Root, socket, podUID string) (*Runtime, error) {
-	path, err := root.Path(socket)
-	if err != nil {
-		return nil, err
+// candidates looks into the kubelet only when the earlier socket has failed.
+func (k *Kubelet) candidates(ctx context.Context, search RuntimeSearch) iter.Seq[string] {
+	if search.Only != "" {
+		return slices.Values([]string{search.Only})
 	}
-	made := socketMade(root, socket)
-	conn, err := grpc.NewClient("unix://"+path, grpc.WithTransportCredentials(insecure.NewCredentials()))
-	if err != nil {
-		return nil, err
+	return func(yield func(string) bool) {
+		if yield(search.Earlier) {
+			slices.Values(append(k.runtimeSockets(ctx), distribution.Sockets()...))(yield)
+		}
 	}
-	defer func() { _ = conn.Close() }()
-	ctx, cancel := context.WithTimeout(ctx, runtimeTimeout)
-	defer cancel()
+}
 
-	client := cri.NewRuntimeServiceClient(conn)
-	if podUID != "" {
-		filter := &cri.PodSandboxFilter{LabelSelector: map[string]string{"io.kubernetes.pod.uid": podUID}}
-		pods, err := client.ListPodSandbox(ctx, &cri.ListPodSandboxRequest{Filter: filter})
+// askSocket returns both a runtime and an error for one that answers and does not have the pod.
+func askSocket(ctx context.Context, root host.Root, socket, podUID string) (*Runtime, error) {
+	made := socketMade(root, socket)
+	return call(ctx, root, socket, func(ctx context.Context, conn *grpc.ClientConn) (*Runtime, error) {
+		client := cri.NewRuntimeServiceClient(conn)
+		version, err := client.Version(ctx, &cri.VersionRequest{})
 		if err != nil {
 			return nil, err
 		}
-		if len(pods.GetItems()) == 0 {
-			return nil, errors.New("it does not run this node's pods")
+		status, err := client.Status(ctx, &cri.StatusRequest{Verbose: true})
+		if err != nil {
+			return nil, err
 		}
-	}
-	version, err := client.Version(ctx, &cri.VersionRequest{})
-	if err != nil {
-		return nil, err
-	}
-	status, err := client.Status(ctx, &cri.StatusRequest{Verbose: true})
-	if err != nil {
-		return nil, err
-	}
-	runtime := interpret(version.GetRuntimeName(), version.GetRuntimeVersion(), status.GetInfo()["config"])
-	runtime.Socket, runtime.socketMade = socket, made
-	return runtime, nil
+		runtime := interpret(root, version, status)
+		runtime.Socket, runtime.socketMade = socket, made
+
+		filter := &cri.PodSandboxFilter{}
+		if podUID != "" {
+			filter.LabelSelector = map[string]string{"io.kubernetes.pod.uid": podUID}
+		}
+		pods, err := client.ListPodSandbox(ctx, &cri.ListPodSandboxRequest{Filter: filter})
+		if err == nil && len(pods.GetItems()) == 0 {
+			err = errors.New("it does not run this node's pods")
+		}
+		return runtime, err
+	})
 }

@@ -12,11 +12,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	resourcehelper "k8s.io/component-helpers/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/kube"
 	"github.com/gpuwright/gpuwright/internal/overview"
 	"github.com/gpuwright/gpuwright/internal/text"
 )
@@ -104,16 +104,13 @@ func (t *Tester) checkRoom(ctx context.Context, node *overview.Node) error {
 	if object.Spec.Unschedulable {
 		return skip("The node is cordoned")
 	}
-	var pods corev1.PodList
-	if err := t.Client.List(ctx, &pods, client.MatchingFields{"spec.nodeName": node.Name}); err != nil {
+	pods, err := kube.GPUPods(ctx, t.Client, node.Name)
+	if err != nil {
 		return err
 	}
 	free := int64(node.Count(v1alpha1.GPUHealthy))
-	for i := range pods.Items {
-		if pod := &pods.Items[i]; pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
-			requested := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})[v1alpha1.ResourceGPU]
-			free -= requested.Value()
-		}
+	for i := range pods {
+		free -= kube.GPUsOf(&pods[i])
 	}
 	if free < 1 {
 		return skip("Every GPU is in use")

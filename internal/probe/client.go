@@ -29,10 +29,18 @@ type Client struct {
 	Root    string
 	Timeout time.Duration
 
-	mu sync.Mutex
+	mu        sync.Mutex
+	driverDir string
 	// hung holds the questions that timed out, and whether a process is still busy with one. Such a question
 	// fails at once and is retried in the background, so it delays nobody and has at most one process.
 	hung map[string]bool
+}
+
+// UseDriverIn has the driver's libraries looked for in one directory alone, or everywhere if that is empty.
+func (c *Client) UseDriverIn(dir string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.driverDir = dir
 }
 
 // Driver asks about the driver as a whole.
@@ -77,6 +85,9 @@ func ask[T any](ctx context.Context, c *Client, hung v1alpha1.Reason, args ...st
 func (c *Client) runUnlessHung(ctx context.Context, args []string) ([]byte, error) {
 	question := strings.Join(args, " ")
 	c.mu.Lock()
+	if c.driverDir != "" {
+		args = append([]string{"-driver-dir", c.driverDir}, args...)
+	}
 	busy, hung := c.hung[question]
 	if hung && !busy {
 		c.hung[question] = true

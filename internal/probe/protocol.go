@@ -48,6 +48,7 @@ func Fail(reason v1alpha1.Reason, format string, args ...any) error {
 type Driver struct {
 	Version     string `json:"version"`
 	CUDAVersion string `json:"cudaVersion,omitempty"`
+	LibraryDir  string `json:"libraryDir"`
 	// Edits is what every GPU container needs.
 	Edits cdi.ContainerEdits `json:"edits"`
 	// Sonames gives, for each mounted library's host path, the name that programs load it by.

@@ -1,6 +1,7 @@
 package survey
 
 import (
+	"errors"
 	"path"
 	"slices"
 	"strings"
@@ -37,16 +38,25 @@ func (c *Card) stillTrue(root host.Root) bool {
 			return false
 		}
 	}
-	sameMinor := make(chan bool, 1)
+	minor, err := deviceMinor(root, c.PCIAddress)
+	return err == nil && minor == c.Probed.Minor && editsHold(root, &c.Probed.Edits)
+}
+
+var errHung = errors.New("the driver did not answer")
+
+func deviceMinor(root host.Root, pciAddress string) (int, error) {
+	var minor int
+	read := make(chan error, 1)
 	go func() {
-		minor, err := root.DeviceMinor(c.PCIAddress)
-		sameMinor <- err == nil && minor == c.Probed.Minor
+		var err error
+		minor, err = root.DeviceMinor(pciAddress)
+		read <- err
 	}()
 	select {
-	case same := <-sameMinor:
-		return same && editsHold(root, &c.Probed.Edits)
+	case err := <-read:
+		return minor, err
 	case <-time.After(procTimeout):
-		return false
+		return 0, errHung
 	}
 }
 

@@ -27,11 +27,17 @@ func (s *Survey) ChooseInjection(root host.Root) Injection {
 	plain := func(why string) Injection {
 		return Injection{Injection: v1alpha1.Injection{Method: v1alpha1.InjectionMounts, Why: why, Limitations: inject.PlainLimitations}}
 	}
+	if s.overrides.Injection == v1alpha1.InjectionMounts {
+		return plain("a GPUPolicy asks for it")
+	}
 	if s.Runtime == nil {
 		return plain("the container runtime could not be asked about CDI")
 	}
 	if s.Runtime.CDIDir == "" {
 		return plain(s.Runtime.CDINote)
+	}
+	if !root.CanHoldFiles(s.Runtime.CDIDir) {
+		return plain(s.Runtime.CDINote + ", but its directory for specs is read-only")
 	}
 	if _, err := root.LookPath("ldconfig"); err != nil {
 		return plain(s.Runtime.CDINote + ", but the host has no ldconfig for the hook to run")

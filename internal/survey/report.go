@@ -6,6 +6,9 @@ import (
 	"github.com/gpuwright/gpuwright/internal/text"
 )
 
+// maxHandlers is the API's limit.
+const maxHandlers = 64
+
 // HiddenBy reports whether the rules hide this card.
 func (c *Card) HiddenBy(rules []v1alpha1.GPURule) bool {
 	at := v1alpha1.RuleFor(rules, &c.GPU)
@@ -14,7 +17,7 @@ func (c *Card) HiddenBy(rules []v1alpha1.GPURule) bool {
 
 // Report words the survey for the API, with each GPU's state under these rules.
 func (s *Survey) Report(rules []v1alpha1.GPURule, injection *v1alpha1.Injection) v1alpha1.Report {
-	report := v1alpha1.Report{Platform: &s.Platform, Injection: injection, Blocker: s.Blocker}
+	report := v1alpha1.Report{Platform: &s.Platform, Kubelet: &s.Kubelet.Kubelet, Injection: injection, Blocker: s.Blocker}
 	for i := range s.Cards {
 		card := &s.Cards[i]
 		gpu := card.GPU
@@ -31,7 +34,7 @@ func (s *Survey) Report(rules []v1alpha1.GPURule, injection *v1alpha1.Injection)
 	if s.LoadedDriver != "" {
 		report.Driver = &v1alpha1.Driver{Version: text.Line(s.LoadedDriver, maxFact)}
 		if s.Driver != nil {
-			report.Driver.CUDAVersion = s.Driver.CUDAVersion
+			report.Driver.CUDAVersion, report.Driver.LibraryDir = s.Driver.CUDAVersion, s.Driver.LibraryDir
 		}
 	}
 	if s.Runtime == nil {
@@ -42,6 +45,10 @@ func (s *Survey) Report(rules []v1alpha1.GPURule, injection *v1alpha1.Injection)
 		return report
 	}
 	report.Runtime = &v1alpha1.Runtime{Name: text.Line(s.Runtime.Name, maxFact), Version: text.Line(s.Runtime.Version, maxFact), Socket: s.Runtime.Socket}
+	report.Runtime.DefaultHandler = text.Line(s.Runtime.DefaultHandler, maxFact)
+	for _, handler := range s.Runtime.Handlers[:min(len(s.Runtime.Handlers), maxHandlers)] {
+		report.Runtime.Handlers = append(report.Runtime.Handlers, text.Line(handler, maxFact))
+	}
 	if s.Runtime.NVIDIAHandler != "" {
 		report.Warnings = append(report.Warnings, *diagnose.New(v1alpha1.ReasonIsolationNotEnforced,
 			"The default handler %q is NVIDIA's runtime, so a pod that requests no GPU can take any by setting NVIDIA_VISIBLE_DEVICES", s.Runtime.NVIDIAHandler))

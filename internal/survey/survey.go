@@ -20,6 +20,7 @@ const maxFact = 128
 
 // Prober asks the driver.
 type Prober interface {
+	UseDriverIn(dir string)
 	Driver(ctx context.Context) (*probe.Driver, error)
 	GPU(ctx context.Context, pciAddress string) (*probe.GPU, error)
 }
@@ -36,7 +37,10 @@ type Card struct {
 // Survey is one look at a host.
 type Survey struct {
 	Platform v1alpha1.Platform
-	Cards    []Card
+	// InContainer is true on a node whose kernel is an outer host's.
+	InContainer bool
+	Kubelet     *platform.Kubelet
+	Cards       []Card
 	// LoadedDriver is the kernel module's version, and Driver is set if that driver works.
 	LoadedDriver string
 	Driver       *probe.Driver
@@ -44,23 +48,52 @@ type Survey struct {
 	Runtime      *platform.Runtime
 	RuntimeError error
 	Blocker      *v1alpha1.Finding
+
+	overrides v1alpha1.HostOverrides
+}
+
+// Known is what a survey starts from.
+type Known struct {
+	// GPUs are the cards that were there before, perhaps in an earlier boot.
+	GPUs      []v1alpha1.GPU
+	Rebooted  bool
+	Overrides v1alpha1.HostOverrides
+	// Earlier is this process's last survey, if any.
+	Earlier *Survey
 }
 
 // Start reads the PCI bus and joins it with the cards that were there before.
-func Start(root host.Root, remembered []v1alpha1.GPU, rebooted bool) *Survey {
+func Start(root host.Root, known Known) *Survey {
 	s := &Survey{
 		Platform: v1alpha1.Platform{
-			OS:      text.Line(root.OSName(), maxFact),
-			Kernel:  text.Line(root.Value("/proc/sys/kernel/osrelease"), maxFact),
-			Machine: text.Line(root.Value("/sys/class/dmi/id/product_name"), maxFact),
+			Distribution: platform.Distribution(root),
+			OS:           text.Line(root.OSRelease("PRETTY_NAME"), maxFact),
+			Kernel:       text.Line(root.Value("/proc/sys/kernel/osrelease"), maxFact),
+			Machine:      text.Line(root.Value("/sys/class/dmi/id/product_name"), maxFact),
 		},
+		InContainer:  platform.InContainer(root),
 		LoadedDriver: root.LoadedDriver(),
+		overrides:    known.Overrides,
 	}
+	var kubelet *platform.Kubelet
+	// What was found under other overrides is no guide.
+	if earlier := known.Earlier; earlier != nil && earlier.overrides == s.overrides {
+		kubelet, s.Runtime = earlier.Kubelet, earlier.Runtime
+	}
+	s.Kubelet = platform.FindKubelet(root, &s.overrides, kubelet)
+
 	bus, err := root.GPUs()
 	if err != nil {
 		s.Blocker = diagnose.New(v1alpha1.ReasonHostUnreadable, "The agent cannot tell which GPUs the node has: %v", err)
 	}
-	s.Cards = inventory(bus, remembered, rebooted)
+	if s.InContainer && len(bus) > 0 {
+		if passed := passedIn(root, bus); len(passed) > 0 {
+			bus = passed
+		} else {
+			s.Blocker = notPassedIn("It has no /dev/nvidia device for any of them")
+		}
+	}
+	s.Cards = inventory(bus, known.GPUs, known.Rebooted)
 	return s
 }
 
@@ -69,6 +102,7 @@ func (s *Survey) AskDriver(ctx context.Context, prober Prober) {
 	if s.Blocker != nil {
 		return
 	}
+	prober.UseDriverIn(string(s.overrides.DriverLibraryDir))
 	var group sync.WaitGroup
 	var driverErr error
 	group.Go(func() { s.Driver, driverErr = prober.Driver(ctx) })
@@ -82,7 +116,7 @@ func (s *Survey) AskDriver(ctx context.Context, prober Prober) {
 
 	// When the driver fails, so does every card, and none of them is to blame.
 	if driverErr != nil {
-		s.Blocker = Explain(driverErr, v1alpha1.ReasonDriverFailed)
+		s.Block(Explain(driverErr, v1alpha1.ReasonDriverFailed))
 		return
 	}
 	for i := range s.Cards {
@@ -105,9 +139,14 @@ func (c *Card) learn(err error) {
 }
 
 // AskRuntime asks the container runtime. One that is away keeps its earlier answer, if there is one.
-func (s *Survey) AskRuntime(ctx context.Context, root host.Root, podUID string, earlier *platform.Runtime) {
-	if s.Runtime, s.RuntimeError = platform.AskRuntime(ctx, root, podUID); s.RuntimeError != nil {
-		s.Runtime = earlier
+func (s *Survey) AskRuntime(ctx context.Context, podUID string) {
+	search := platform.RuntimeSearch{PodUID: podUID, Only: string(s.overrides.RuntimeSocket)}
+	if s.Runtime != nil {
+		search.Earlier = s.Runtime.Socket
+	}
+	var runtime *platform.Runtime
+	if runtime, s.RuntimeError = s.Kubelet.AskRuntime(ctx, search); s.RuntimeError == nil {
+		s.Runtime = runtime
 	}
 }
 

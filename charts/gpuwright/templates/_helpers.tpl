@@ -17,11 +17,10 @@ app.kubernetes.io/component: {{ . }}
 {{- merge (dict "kubernetes.io/os" "linux") (.nodeSelector | default dict) | toJson -}}
 {{- end }}
 
-{{/* What both pods share. Takes (list $ "agent"). */}}
+{{/* What the pods share. Takes (list $ "agent"). */}}
 {{- define "gpuwright.pod" -}}
 {{- $values := (first .).Values -}}
 {{- $own := get $values (last .) -}}
-serviceAccountName: gpuwright-{{ last . }}
 enableServiceLinks: false
 nodeSelector: {{ include "gpuwright.nodeSelector" $own }}
 {{- with $own.tolerations }}
@@ -35,19 +34,23 @@ imagePullSecrets: {{ toJson . }}
 {{- end }}
 {{- end }}
 
-{{/* What both containers share. Takes (list $ "agent"). */}}
+{{/* What the containers share. Takes (list $ "agent"). */}}
 {{- define "gpuwright.container" -}}
 {{- $root := first . -}}
-name: {{ last . }}
 image: {{ include "gpuwright.image" $root | quote }}
 imagePullPolicy: {{ $root.Values.image.pullPolicy | default "IfNotPresent" }}
 terminationMessagePolicy: FallbackToLogsOnError
-readinessProbe:
-  httpGet: {path: /readyz, port: 8081}
-  periodSeconds: 2
-  timeoutSeconds: 2
-  failureThreshold: 5
 {{- with (get $root.Values (last .)).resources }}
 resources: {{ toJson . }}
 {{- end }}
+{{- end }}
+
+{{/* The version is no flag, which an image of another release might not know. */}}
+{{- define "gpuwright.env" -}}
+- {name: CHART_VERSION, value: {{ quote .Chart.AppVersion }}}
+- {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+{{- end }}
+
+{{- define "gpuwright.readinessProbe" -}}
+{httpGet: {path: /readyz, port: 8081}, periodSeconds: 2, timeoutSeconds: 2, failureThreshold: 5}
 {{- end }}

@@ -16,6 +16,7 @@ spec:
     metadata:
       labels: {{- include "gpuwright.labels" "agent" | nindent 8 }}
     spec:
+      serviceAccountName: gpuwright-agent
       {{- include "gpuwright.pod" (list $ "agent") | nindent 6 }}
       affinity:
         nodeAffinity:
@@ -27,9 +28,12 @@ spec:
       hostPID: true
       terminationGracePeriodSeconds: 10
       containers:
-        - {{ include "gpuwright.container" (list $ "agent") | nindent 10 | trim }}
+        - name: agent
+          {{- include "gpuwright.container" (list $ "agent") | nindent 10 }}
+          readinessProbe: {{ include "gpuwright.readinessProbe" $ }}
           args: [agent, -log-level={{ .Values.logLevel }}]
           env:
+            {{- include "gpuwright.env" $ | nindent 12 }}
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - name: POD_UID

@@ -18,6 +18,7 @@ spec:
     metadata:
       labels: {{- include "gpuwright.labels" "controller" | nindent 8 }}
     spec:
+      serviceAccountName: gpuwright-controller
       {{- include "gpuwright.pod" (list $ "controller") | nindent 6 }}
       affinity:
         nodeAffinity:
@@ -31,14 +32,14 @@ spec:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
       containers:
-        - {{ include "gpuwright.container" (list $ "controller") | nindent 10 | trim }}
+        - name: controller
+          {{- include "gpuwright.container" (list $ "controller") | nindent 10 }}
+          readinessProbe: {{ include "gpuwright.readinessProbe" $ }}
           args:
             - controller
             - -log-level={{ .Values.logLevel }}
             - {{ printf "-node-selector=%s" (join "," $terms) | quote }}
-          env:
-            - name: POD_NAMESPACE
-              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+          env: {{- include "gpuwright.env" $ | nindent 12 }}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -26,6 +26,8 @@ rules:
   - {apiGroups: [gpuwright.io], resources: [gpunodes], verbs: [list, watch]}
   # The admission policy narrows this to the report of the agent's own node.
   - {apiGroups: [gpuwright.io], resources: [gpunodes/status], verbs: [patch]}
+  # For OpenShift. Elsewhere there is no such API, and this grants nothing.
+  - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], resourceNames: [privileged], verbs: [use]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -38,6 +40,11 @@ rules:
   - {apiGroups: [gpuwright.io], resources: [gpupolicies], verbs: [list, watch]}
   - {apiGroups: [gpuwright.io], resources: [gpunodes/status, gpupolicies/status], verbs: [patch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
+  # The RuntimeClass nvidia, which is made only where NVIDIA's operator is absent.
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [create]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], resourceNames: [nvidia], verbs: [list, watch, delete]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [clusterpolicies.nvidia.com], verbs: [list, watch]}
+  - {apiGroups: [nvidia.com], resources: [clusterpolicies], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -46,7 +53,10 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "gpuwright.labels" "controller" | nindent 4 }}
 rules:
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  # Why a node has no agent.
+  - {apiGroups: [""], resources: [pods, events], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [daemonsets], resourceNames: [gpuwright-agent], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [daemonsets/status], resourceNames: [gpuwright-agent], verbs: [patch]}
   # Leader election.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpuwright], verbs: [get, update]}

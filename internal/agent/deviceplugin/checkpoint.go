@@ -12,7 +12,6 @@ import (
 	api "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
 	"github.com/gpuwright/gpuwright/internal/host"
-	"github.com/gpuwright/gpuwright/internal/platform"
 )
 
 var errNotInCheckpoint = errors.New("the kubelet's checkpoint does not list it")
@@ -25,8 +24,8 @@ type allocation struct {
 
 // readCheckpoint reads the answers that the kubelet will replay from where the kubelet keeps them.
 // A copy of our own could disagree after a crash, and would miss the answers of an earlier plugin.
-func readCheckpoint(root host.Root) ([]allocation, error) {
-	content, err := root.ReadFile(path.Join(platform.DevicePluginDir, "kubelet_internal_checkpoint"))
+func readCheckpoint(root host.Root, dir string) ([]allocation, error) {
+	content, err := root.ReadFile(path.Join(dir, "kubelet_internal_checkpoint"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -61,7 +60,7 @@ func readCheckpoint(root host.Root) ([]allocation, error) {
 
 // MayBeAssigned reports whether the kubelet has given a device to a pod, or cannot rule that out.
 // The pod may have ended: the kubelet forgets an assignment only at its next allocation.
-func MayBeAssigned(root host.Root, id string) bool {
-	allocations, err := readCheckpoint(root)
+func MayBeAssigned(root host.Root, dir, id string) bool {
+	allocations, err := readCheckpoint(root, dir)
 	return err != nil || slices.ContainsFunc(allocations, func(a allocation) bool { return slices.Contains(a.devices, id) })
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"reflect"
 	"slices"
 	"sync"
 
@@ -16,12 +15,6 @@ import (
 	"github.com/gpuwright/gpuwright/internal/inject"
 	"github.com/gpuwright/gpuwright/internal/topology"
 )
-
-// Device is a GPU that the kubelet is told of. Its ID is the GPU's UUID.
-type Device struct {
-	topology.GPU
-	Healthy bool
-}
 
 // Describer returns a description that is true, at this moment, for these GPUs.
 type Describer func(ctx context.Context, uuids []string) (*inject.Description, error)
@@ -34,38 +27,20 @@ type Plugin struct {
 	root     host.Root
 	describe Describer
 
-	mu      sync.Mutex
-	devices []Device
-	// changed is closed, and replaced, when devices changes.
+	mu    sync.Mutex
+	state state
+	// changed is closed, and replaced, when state changes.
 	changed chan struct{}
 	// answers holds the latest answer that this process gave for each device.
 	answers map[string]*api.ContainerAllocateResponse
 }
 
-// New returns a plugin with no devices.
+// New returns a plugin that offers nothing.
 func New(resource string, root host.Root, describe Describer) *Plugin {
 	return &Plugin{
 		resource: resource, root: root, describe: describe,
 		changed: make(chan struct{}), answers: map[string]*api.ContainerAllocateResponse{},
 	}
-}
-
-// SetDevices replaces the list that the kubelet sees.
-func (p *Plugin) SetDevices(devices []Device) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if reflect.DeepEqual(devices, p.devices) {
-		return
-	}
-	p.devices = devices
-	close(p.changed)
-	p.changed = make(chan struct{})
-}
-
-func (p *Plugin) snapshot() ([]Device, <-chan struct{}) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.devices, p.changed
 }
 
 var options = &api.DevicePluginOptions{PreStartRequired: true, GetPreferredAllocationAvailable: true}
@@ -78,9 +53,9 @@ func (p *Plugin) GetDevicePluginOptions(context.Context, *api.Empty) (*api.Devic
 // ListAndWatch implements the API.
 func (p *Plugin) ListAndWatch(_ *api.Empty, stream grpc.ServerStreamingServer[api.ListAndWatchResponse]) error {
 	for {
-		devices, changed := p.snapshot()
+		current, changed := p.snapshot()
 		list := &api.ListAndWatchResponse{}
-		for _, device := range devices {
+		for _, device := range current.Devices {
 			entry := &api.Device{ID: device.ID, Health: api.Unhealthy}
 			if device.Healthy {
 				entry.Health = api.Healthy
@@ -90,8 +65,10 @@ func (p *Plugin) ListAndWatch(_ *api.Empty, stream grpc.ServerStreamingServer[ap
 			}
 			list.Devices = append(list.Devices, entry)
 		}
-		if err := stream.Send(list); err != nil {
-			return err
+		if current.Stance == Offering {
+			if err := stream.Send(list); err != nil {
+				return err
+			}
 		}
 		select {
 		case <-changed:
@@ -103,11 +80,11 @@ func (p *Plugin) ListAndWatch(_ *api.Empty, stream grpc.ServerStreamingServer[ap
 
 // GetPreferredAllocation implements the API.
 func (p *Plugin) GetPreferredAllocation(_ context.Context, request *api.PreferredAllocationRequest) (*api.PreferredAllocationResponse, error) {
-	devices, _ := p.snapshot()
+	current, _ := p.snapshot()
 	response := &api.PreferredAllocationResponse{}
 	for _, container := range request.GetContainerRequests() {
 		var available []topology.GPU
-		for _, device := range devices {
+		for _, device := range current.Devices {
 			if slices.Contains(container.GetAvailableDeviceIDs(), device.ID) {
 				available = append(available, device.GPU)
 			}
@@ -163,7 +140,8 @@ func (p *Plugin) PreStartContainer(ctx context.Context, request *api.PreStartCon
 
 // earlierAnswer returns the answer that the kubelet is about to replay for a container with these devices.
 func (p *Plugin) earlierAnswer(uuids []string) (*api.ContainerAllocateResponse, error) {
-	allocations, err := readCheckpoint(p.root)
+	current, _ := p.snapshot()
+	allocations, err := readCheckpoint(p.root, current.Dir)
 	for _, allocation := range allocations {
 		if slices.Equal(allocation.devices, slices.Sorted(slices.Values(uuids))) {
 			return allocation.answer, nil

@@ -20,9 +20,6 @@ import (
 )
 
 const (
-	pluginSocket  = "gpuwright.sock"
-	kubeletSocket = "kubelet.sock"
-
 	registerTimeout = 10 * time.Second
 	firstRetry      = 50 * time.Millisecond
 	lastRetry       = 2 * time.Second
@@ -30,12 +27,21 @@ const (
 	patience = 20 * time.Second
 )
 
-// Serve keeps the plugin registered until ctx ends. It calls notify with nil at each registration,
+// Serve keeps the plugin registered while it is offering, until ctx ends. It calls notify with nil at each registration,
 // and with the cause while registration keeps failing.
 func (p *Plugin) Serve(ctx context.Context, notify func(error)) {
 	retry, lastGood := firstRetry, time.Now()
 	for ctx.Err() == nil {
-		err := p.serveOneKubelet(ctx, func() { notify(nil) })
+		current, changed := p.snapshot()
+		if current.Stance != Offering {
+			select {
+			case <-ctx.Done():
+			case <-changed:
+			}
+			retry, lastGood = firstRetry, time.Now()
+			continue
+		}
+		err := p.serveOneKubelet(ctx, current, func() { notify(nil) })
 		if err == nil {
 			retry, lastGood = firstRetry, time.Now()
 		} else if ctx.Err() == nil && time.Since(lastGood) > patience {
@@ -50,12 +56,12 @@ func (p *Plugin) Serve(ctx context.Context, notify func(error)) {
 }
 
 // serveOneKubelet registers, and returns nil when that registration has ended.
-func (p *Plugin) serveOneKubelet(ctx context.Context, registered func()) error {
-	dir, err := p.root.Path(platform.DevicePluginDir)
+func (p *Plugin) serveOneKubelet(ctx context.Context, begun state, registered func()) error {
+	dir, err := p.root.Path(begun.Dir)
 	if err != nil {
 		return err
 	}
-	socket := filepath.Join(dir, pluginSocket)
+	socket := filepath.Join(dir, platform.PluginSocket)
 	if err := os.Remove(socket); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -90,13 +96,18 @@ func (p *Plugin) serveOneKubelet(ctx context.Context, registered func()) error {
 		events = watcher.Events
 	} // else the host is out of inotify watches, and the end of the stream has to do
 
-	if err := p.register(ctx, filepath.Join(dir, kubeletSocket)); err != nil {
-		return fmt.Errorf("registering with the kubelet in %s: %w", platform.DevicePluginDir, err)
+	if err := p.register(ctx, filepath.Join(dir, platform.KubeletSocket)); err != nil {
+		return fmt.Errorf("registering with the kubelet in %s: %w", begun.Dir, err)
 	}
 	slog.Info("registered with the kubelet", "resource", p.resource)
 	registered()
 	for {
+		current, changed := p.snapshot()
+		if current.epoch != begun.epoch {
+			return nil
+		}
 		select {
+		case <-changed:
 		case <-session.Done():
 			return nil
 		case event := <-events:
@@ -117,7 +128,7 @@ func (p *Plugin) register(ctx context.Context, socket string) error {
 	ctx, cancel := context.WithTimeout(ctx, registerTimeout)
 	defer cancel()
 	_, err = api.NewRegistrationClient(conn).Register(ctx, &api.RegisterRequest{
-		Version: api.Version, Endpoint: pluginSocket, ResourceName: p.resource, Options: options,
+		Version: api.Version, Endpoint: platform.PluginSocket, ResourceName: p.resource, Options: options,
 	})
 	return err
 }

@@ -3,14 +3,17 @@
 package labels
 
 import (
+	"maps"
 	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/overlay"
 )
 
 const (
@@ -18,31 +21,29 @@ const (
 	timestamp = prefix + "gfd.timestamp"
 )
 
-// Apply brings a node's labels in line with a report.
+// Apply brings a Node's labels in line with a report.
 // The timestamp moves only with another label, so a node at rest is never written.
-func Apply(nodeLabels map[string]string, report *v1alpha1.Report, now time.Time) {
-	changed := false
-	for name, value := range derive(report) {
-		key, value := prefix+name, clean(value)
-		if len(report.GPUs) == 0 {
-			value = ""
-		}
-		current, present := nodeLabels[key]
-		switch {
-		case value == "" && present:
-			delete(nodeLabels, key)
-		case value != "" && value != current:
-			nodeLabels[key] = value
-		default:
-			continue
-		}
-		changed = true
-	}
+func Apply(node *metav1.ObjectMeta, report *v1alpha1.Report, now time.Time) {
 	if len(report.GPUs) == 0 {
-		delete(nodeLabels, timestamp)
-	} else if changed || nodeLabels[timestamp] == "" {
-		nodeLabels[timestamp] = strconv.FormatInt(now.Unix(), 10)
+		Remove(node)
+		return
 	}
+	before, wanted := maps.Clone(node.Labels), labelsFor(report)
+	wanted[timestamp] = before[timestamp]
+	if overlay.Lay(node, wanted); !maps.Equal(before, node.Labels) || before[timestamp] == "" {
+		node.Labels[timestamp] = strconv.FormatInt(now.Unix(), 10)
+	}
+}
+
+// Remove takes our labels off a Node, and brings back any that they had replaced.
+func Remove(node *metav1.ObjectMeta) { overlay.Lift(node, labelsFor(&v1alpha1.Report{})) }
+
+func labelsFor(report *v1alpha1.Report) map[string]string {
+	labels := map[string]string{timestamp: ""}
+	for name, value := range derive(report) {
+		labels[prefix+name] = clean(value)
+	}
+	return labels
 }
 
 // derive returns every label that we own, with an empty value where the fact is unknown.

@@ -11,6 +11,10 @@ import (
 	"github.com/gpuwright/gpuwright/internal/controller/labels"
 )
 
+func (r *Reconciler) unlabel(ctx context.Context, node *corev1.Node) error {
+	return r.editNode(ctx, node, func(node *corev1.Node) { labels.Remove(&node.ObjectMeta) })
+}
+
 // editNode patches the Node if edit changes it.
 func (r *Reconciler) editNode(ctx context.Context, node *corev1.Node, edit func(*corev1.Node)) error {
 	wanted := node.DeepCopy()
@@ -24,15 +28,12 @@ func (r *Reconciler) editNode(ctx context.Context, node *corev1.Node, edit func(
 	return r.Client.Patch(ctx, wanted, lockedMergeFrom(node))
 }
 
-func (r *Reconciler) label(node *corev1.Node, report *v1alpha1.Report) {
-	labels.Apply(node.Labels, report, r.Now())
-}
-
 func (r *Reconciler) publishToNode(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, finding *v1alpha1.Finding, startupTaint string) error {
 	return r.editNode(ctx, node, func(node *corev1.Node) {
-		// Until an agent has seen a GPU here, any such labels are somebody else's.
-		if len(row.Status.GPUs) > 0 || row.Status.Summary != nil {
-			r.label(node, &row.Status.Report)
+		if row.Status.BlockedBy(v1alpha1.ReasonRivalPlugin) {
+			labels.Remove(&node.ObjectMeta) // they are for the other plugin's own labeler to keep
+		} else {
+			labels.Apply(&node.ObjectMeta, &row.Status.Report, r.Now())
 		}
 		if finding.Reason == v1alpha1.ReasonGPUsReady {
 			node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == startupTaint })

@@ -17,11 +17,14 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/controller/policy"
 	"github.com/gpuwright/gpuwright/internal/controller/readiness"
+	"github.com/gpuwright/gpuwright/internal/controller/rollout"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
 )
 
 // Reconciler looks after one node at a time. It writes only what has changed.
 type Reconciler struct {
 	Client   client.Client
+	Agents   *rollout.Agents
 	Recorder events.EventRecorder
 	// Selector matches the nodes that the agent's DaemonSet covers.
 	Selector labels.Selector
@@ -72,16 +75,28 @@ func (r *Reconciler) reconcile(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	var agents corev1.PodList
-	if err := r.Client.List(ctx, &agents, client.MatchingFields{podNodeIndex: name}); err != nil {
+	finding, err := r.assess(ctx, node, row)
+	if err != nil {
 		return err
 	}
-	finding := readiness.Assess(node, agents.Items, row)
 	// Labels come first: whoever sees Ready can rely on them.
 	if err := r.publishToNode(ctx, node, row, finding, resolved.StartupTaint); err != nil {
 		return err
 	}
 	return r.writeVerdict(ctx, node, row, finding)
+}
+
+func (r *Reconciler) assess(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode) (*v1alpha1.Finding, error) {
+	var agents corev1.PodList
+	if err := r.Client.List(ctx, &agents, client.MatchingFields{podNodeIndex: node.Name}); err != nil {
+		return nil, err
+	}
+	if len(agents.Items) == 0 && diagnose.NodeReady(node) {
+		if finding, err := r.Agents.WhyAbsent(ctx, node); finding != nil || err != nil {
+			return finding, err
+		}
+	}
+	return readiness.Assess(node, agents.Items, row), nil
 }
 
 // foundNoGPU is true only for a clean, current scan of a node that never had a GPU.
@@ -105,15 +120,10 @@ func (r *Reconciler) ensureRow(ctx context.Context, node *corev1.Node, row *v1al
 	return wanted, r.Client.Patch(ctx, wanted, lockedMergeFrom(row))
 }
 
-// release lets go of a node that is not ours: its labels first, since the row is the record that we set them.
+// release lets go of a node that is not ours.
 func (r *Reconciler) release(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode) error {
-	if row == nil {
-		return nil
-	}
-	if row.Status.Summary != nil {
-		if err := r.editNode(ctx, node, func(node *corev1.Node) { r.label(node, &v1alpha1.Report{}) }); err != nil {
-			return err
-		}
+	if err := r.unlabel(ctx, node); err != nil || row == nil {
+		return err
 	}
 	return client.IgnoreNotFound(r.Client.Delete(ctx, row))
 }

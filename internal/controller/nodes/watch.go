@@ -3,7 +3,9 @@ package nodes
 import (
 	"context"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -19,7 +21,7 @@ const (
 	workers      = 8
 )
 
-// Register adds the reconciler to a manager whose cache holds no pods but the agent's.
+// Register adds the reconciler to a manager whose cache holds no pods and events but the agent's.
 func (r *Reconciler) Register(ctx context.Context, manager ctrl.Manager) error {
 	if err := manager.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, podNodeIndex, podNode); err != nil {
 		return err
@@ -32,6 +34,9 @@ func (r *Reconciler) Register(ctx context.Context, manager ctrl.Manager) error {
 			return requests(podNode(pod))
 		})).
 		Watches(&v1alpha1.GPUPolicy{}, handler.EnqueueRequestsFromMapFunc(r.everyRow), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&appsv1.DaemonSet{}, handler.EnqueueRequestsFromMapFunc(r.everyRow), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&corev1.Event{}, handler.EnqueueRequestsFromMapFunc(r.everyRow)).
+		Watches(&nodev1.RuntimeClass{}, handler.EnqueueRequestsFromMapFunc(r.everyRow)).
 		Complete(r)
 }
 

@@ -67,6 +67,10 @@ var gpusSection = section{
 }
 
 var sections = []section{gpusSection, {
+	"host",
+	func(spec *v1alpha1.GPUPolicySpec) bool { return spec.Host != nil },
+	func(spec *v1alpha1.GPUPolicySpec, r *Resolved) { r.Spec.Host = *spec.Host },
+}, {
 	"startupTaint",
 	func(spec *v1alpha1.GPUPolicySpec) bool { return spec.StartupTaint != "" },
 	func(spec *v1alpha1.GPUPolicySpec, r *Resolved) { r.StartupTaint = spec.StartupTaint },

@@ -56,7 +56,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result
 		matched, finding := set.assess(policy, nodes)
 		wanted := policy.DeepCopy()
 		wanted.Status.ObservedGeneration, wanted.Status.MatchedNodes = policy.Generation, int32(matched)
-		diagnose.SetConditions(&wanted.Status.Conditions, finding, policy.Generation)
+		diagnose.SetConditions(&wanted.Status.Conditions, diagnose.Word(finding), policy.Generation)
 		if !equality.Semantic.DeepEqual(wanted.Status, policy.Status) {
 			failures = append(failures, client.IgnoreNotFound(r.Client.Status().Patch(ctx, wanted, client.MergeFrom(policy.GPUPolicy))))
 		}

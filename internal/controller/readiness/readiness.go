@@ -3,7 +3,6 @@ package readiness
 
 import (
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -19,9 +18,7 @@ func ReportIsCurrent(node *corev1.Node, row *v1alpha1.GPUNode) bool {
 
 // Assess judges a node from three witnesses: the kubelet, the agent's pods there and the agent's report.
 func Assess(node *corev1.Node, agents []corev1.Pod, row *v1alpha1.GPUNode) *v1alpha1.Finding {
-	if !slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	}) {
+	if !diagnose.NodeReady(node) {
 		return diagnose.New(v1alpha1.ReasonNodeNotReady, "Waiting for the Node to be Ready")
 	}
 	if finding := assessAgent(agents); finding != nil {
@@ -59,7 +56,7 @@ func assessReport(report *v1alpha1.Report, allocatable int) *v1alpha1.Finding {
 		}
 	}
 	switch {
-	case hidden > 0 && hidden == len(report.GPUs) && allocatable == 0:
+	case hidden > 0 && hidden == len(report.GPUs) && (allocatable == 0 || report.BlockedBy(v1alpha1.ReasonRivalPlugin)):
 		return diagnose.New(v1alpha1.ReasonGPUsHidden, "A GPUPolicy hides every GPU")
 	case report.Blocker != nil:
 		// A card that another driver holds is why ours did not load.
@@ -79,7 +76,7 @@ func assessReport(report *v1alpha1.Report, allocatable int) *v1alpha1.Finding {
 		evidence += fmt.Sprintf(", %d hidden", hidden)
 	}
 	if len(problems) > 0 {
-		evidence += fmt.Sprintf(", %d not. %s", len(problems), diagnose.Message(problems[0]))
+		evidence += fmt.Sprintf(", %d not. %s", len(problems), diagnose.Word(problems[0]).Message)
 	}
 	return diagnose.New(v1alpha1.ReasonGPUsReady, "%s", evidence)
 }

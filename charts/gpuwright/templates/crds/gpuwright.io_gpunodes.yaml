@@ -33,6 +33,10 @@ spec:
     - jsonPath: .status.injection.method
       name: Injection
       type: string
+    - jsonPath: .status.platform.distribution
+      name: Distribution
+      priority: 1
+      type: string
     - jsonPath: .status.runtime.name
       name: Runtime
       priority: 1
@@ -138,6 +142,57 @@ spec:
                 maxItems: 32
                 type: array
                 x-kubernetes-list-type: atomic
+              host:
+                description: HostOverrides replaces what is detected. A field that
+                  is left out is still detected.
+                properties:
+                  devicePluginDir:
+                    description: DevicePluginDir holds the kubelet's kubelet.sock.
+                    maxLength: 1024
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an absolute path on the node, with no unix://
+                        before it
+                      rule: self.startsWith('/')
+                  driverLibraryDir:
+                    description: DriverLibraryDir holds libnvidia-ml.so.1 and libcuda.so.1.
+                    maxLength: 1024
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an absolute path on the node, with no unix://
+                        before it
+                      rule: self.startsWith('/')
+                  injection:
+                    description: |-
+                      Injection set to Mounts keeps a node from using CDI. CDI cannot be forced, since a runtime
+                      that lacks it starts the container with no GPU and no error.
+                    enum:
+                    - Auto
+                    - Mounts
+                    maxLength: 32
+                    type: string
+                  kubeletRootDir:
+                    description: KubeletRootDir is the kubelet's --root-dir.
+                    maxLength: 1024
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an absolute path on the node, with no unix://
+                        before it
+                      rule: self.startsWith('/')
+                  runtimeSocket:
+                    description: RuntimeSocket is the CRI socket that the kubelet
+                      uses.
+                    maxLength: 1024
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an absolute path on the node, with no unix://
+                        before it
+                      rule: self.startsWith('/')
+                type: object
+              uninstall:
+                description: Uninstall has the agent stop offering GPUs and undo its
+                  changes to the host.
+                type: boolean
             type: object
           status:
             default: {}
@@ -247,6 +302,10 @@ spec:
                       as major.minor.
                     maxLength: 16
                     type: string
+                  libraryDir:
+                    description: LibraryDir is where the host has the driver's libraries.
+                    maxLength: 1024
+                    type: string
                   version:
                     maxLength: 128
                     type: string
@@ -333,6 +392,31 @@ spec:
                 maxItems: 64
                 type: array
                 x-kubernetes-list-type: atomic
+              hostChanges:
+                description: HostChanges is what gpuwright has added to the host,
+                  and would remove in an uninstall.
+                items:
+                  description: HostChange is one thing that gpuwright has added to
+                    a host.
+                  properties:
+                    kind:
+                      description: Kind is File, Directory, Link, Device or Module.
+                      maxLength: 32
+                      type: string
+                    target:
+                      description: Target is a path, or a module's name.
+                      maxLength: 1024
+                      type: string
+                    untilReboot:
+                      description: UntilReboot is true of what a reboot removes.
+                      type: boolean
+                  required:
+                  - kind
+                  - target
+                  type: object
+                maxItems: 256
+                type: array
+                x-kubernetes-list-type: atomic
               injection:
                 description: Injection says which method a node uses, why, and what
                   that method lacks.
@@ -355,6 +439,19 @@ spec:
                 required:
                 - method
                 type: object
+              kubelet:
+                description: Kubelet says where the kubelet keeps its files.
+                properties:
+                  devicePluginDir:
+                    maxLength: 1024
+                    type: string
+                  rootDir:
+                    maxLength: 1024
+                    type: string
+                required:
+                - devicePluginDir
+                - rootDir
+                type: object
               observedGeneration:
                 default: -1
                 description: ObservedGeneration is -1 until the controller has looked,
@@ -364,6 +461,11 @@ spec:
               platform:
                 description: Platform describes the machine.
                 properties:
+                  distribution:
+                    description: Distribution is left out where it is not one that
+                      gpuwright knows, which makes no difference to how it works.
+                    maxLength: 32
+                    type: string
                   kernel:
                     maxLength: 128
                     type: string
@@ -379,6 +481,19 @@ spec:
               runtime:
                 description: Runtime describes the container runtime, in its own words.
                 properties:
+                  defaultHandler:
+                    description: DefaultHandler runs the pods that name no RuntimeClass.
+                    maxLength: 128
+                    type: string
+                  handlers:
+                    description: Handlers are those that a RuntimeClass can name.
+                      They are left out where the runtime does not tell.
+                    items:
+                      maxLength: 128
+                      type: string
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
                   name:
                     maxLength: 128
                     type: string

@@ -129,6 +129,53 @@ spec:
                 minItems: 1
                 type: array
                 x-kubernetes-list-type: atomic
+              host:
+                description: Host overrides what the agent would find out by itself.
+                  No node should need it.
+                properties:
+                  devicePluginDir:
+                    description: DevicePluginDir holds the kubelet's kubelet.sock.
+                    maxLength: 1024
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an absolute path on the node, with no unix://
+                        before it
+                      rule: self.startsWith('/')
+                  driverLibraryDir:
+                    description: DriverLibraryDir holds libnvidia-ml.so.1 and libcuda.so.1.
+                    maxLength: 1024
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an absolute path on the node, with no unix://
+                        before it
+                      rule: self.startsWith('/')
+                  injection:
+                    description: |-
+                      Injection set to Mounts keeps a node from using CDI. CDI cannot be forced, since a runtime
+                      that lacks it starts the container with no GPU and no error.
+                    enum:
+                    - Auto
+                    - Mounts
+                    maxLength: 32
+                    type: string
+                  kubeletRootDir:
+                    description: KubeletRootDir is the kubelet's --root-dir.
+                    maxLength: 1024
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an absolute path on the node, with no unix://
+                        before it
+                      rule: self.startsWith('/')
+                  runtimeSocket:
+                    description: RuntimeSocket is the CRI socket that the kubelet
+                      uses.
+                    maxLength: 1024
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an absolute path on the node, with no unix://
+                        before it
+                      rule: self.startsWith('/')
+                type: object
               nodeSelector:
                 description: NodeSelector picks the nodes. Without it the policy matches
                   all of them.

@@ -1,0 +1,40 @@
+package agent
+
+import (
+	"context"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/agent/deviceplugin"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/host"
+	"github.com/gpuwright/gpuwright/internal/survey"
+)
+
+// uninstall stops offering GPUs and undoes our changes to the host. The report then lists what is left.
+func (a *Agent) uninstall(ctx context.Context, s *survey.Survey) {
+	// First, so that no pod is given a GPU after we have found them all idle.
+	a.plugin.Set(deviceplugin.Offer{})
+	a.state.GPUs, a.state.BootID = nil, ""
+
+	ctx, cancel := context.WithTimeout(ctx, modprobeTimeout)
+	defer cancel()
+	s.Blocker = diagnose.New(v1alpha1.ReasonUninstalling, "The agent has stopped offering the GPUs and has undone its changes")
+	if err := a.journal.Undo(ctx, s.Kubelet.GPUsAssigned(ctx)); err != nil {
+		s.Blocker = diagnose.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot undo its changes: %v", err)
+	}
+}
+
+// maxHostChanges is the API's limit.
+const maxHostChanges = 256
+
+func (a *Agent) hostChanges() (changes []v1alpha1.HostChange) {
+	if a.Root.Exists(host.StateDir) {
+		changes = append(changes, v1alpha1.HostChange{Kind: string(host.ChangeDir), Target: host.StateDir})
+	}
+	for _, change := range a.journal.Changes() {
+		if change.Target != host.StateDir && len(changes) < maxHostChanges {
+			changes = append(changes, v1alpha1.HostChange{Kind: string(change.Kind), Target: change.Target, UntilReboot: change.BootID != ""})
+		}
+	}
+	return changes
+}

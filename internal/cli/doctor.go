@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpuwright/gpuwright/internal/doctor"
+	"github.com/gpuwright/gpuwright/internal/install"
+	"github.com/gpuwright/gpuwright/internal/kube"
+)
+
+func (a *app) doctorCommand() *cobra.Command {
+	var flags chartFlags
+	cmd := &cobra.Command{
+		Use:   "doctor [POD]",
+		Short: "Find what is wrong, with its fix: before an install, after one, or with a pod",
+		Long: "Before an install, check the cluster's version, your rights and admission, with dry runs. After one, check everything.\n" +
+			"With a POD or NAMESPACE/POD, say why that GPU pod is pending or has failed; -n is then the pod's namespace.\nIt changes nothing.",
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			values, err := flags.values(a.stdin)
+			if err != nil {
+				return err
+			}
+			cluster, err := a.connect(cmd.Context())
+			if err != nil {
+				return err
+			}
+			examination, err := doctor.New(cmd.Context(), cluster)
+			if err != nil {
+				return err
+			}
+			if len(args) == 1 {
+				err = a.examinePod(cmd, cluster, examination, args[0])
+			} else {
+				err = examineCluster(cmd.Context(), cluster, examination, values)
+			}
+			if err != nil {
+				return err
+			}
+			err = a.printDiagnosis(&examination.Diagnosis)
+			if err == nil && len(args) == 0 && !examination.Installed {
+				a.progress("\ngpuwright is not installed, and nothing stands in the way. Next: %s", a.command("install --registry REGISTRY"))
+			}
+			return err
+		},
+	}
+	flags.add(cmd, "before an install, the registry to check admission with")
+	a.addOutputFlag(cmd)
+	return cmd
+}
+
+func examineCluster(ctx context.Context, cluster *kube.Cluster, examination *doctor.Doctor, values install.Values) error {
+	if err := cluster.CheckNamespace(ctx); err != nil {
+		return err
+	}
+	return examination.Examine(ctx, values)
+}
+
+func (a *app) examinePod(cmd *cobra.Command, cluster *kube.Cluster, examination *doctor.Doctor, name string) error {
+	key := client.ObjectKey{Namespace: a.workloadNamespace(cmd), Name: name}
+	if namespace, pod, qualified := strings.Cut(strings.TrimPrefix(name, "pod/"), "/"); qualified {
+		key = client.ObjectKey{Namespace: namespace, Name: pod}
+	} else {
+		key.Name = namespace
+	}
+	if key.Name == "" || key.Namespace == "" {
+		return errors.New("name a pod as POD or NAMESPACE/POD")
+	}
+	pod := &corev1.Pod{}
+	if err := cluster.Get(cmd.Context(), key, pod); apierrors.IsNotFound(err) {
+		return fmt.Errorf("namespace %s has no pod %q: name its namespace with -n, or as NAMESPACE/POD", key.Namespace, key.Name)
+	} else if err != nil {
+		return err
+	}
+	cluster.Namespace = cmp.Or(cluster.InstalledIn(cmd.Context()), cluster.Namespace)
+	return examination.ExaminePod(cmd.Context(), pod)
+}
+
+// workloadNamespace is the namespace that kubectl would use.
+func (a *app) workloadNamespace(cmd *cobra.Command) string {
+	if cmd.Flags().Changed("namespace") {
+		return a.namespace()
+	}
+	config, _ := a.kubeFlags.ToRawKubeConfigLoader().RawConfig()
+	if current := config.Contexts[cmp.Or(*a.kubeFlags.Context, config.CurrentContext)]; current != nil && current.Namespace != "" {
+		return current.Namespace
+	}
+	return corev1.NamespaceDefault
+}
+
+func (a *app) printDiagnosis(diagnosis *doctor.Diagnosis) error {
+	return problemIf(!diagnosis.OK, a.print(diagnosis, func(p *page) {
+		for _, check := range diagnosis.Passed {
+			p.line("ok  %s", check)
+		}
+		var findings groups
+		for _, finding := range diagnosis.Findings {
+			lines := []string{fmt.Sprintf("%s, %s: %s", finding.State, finding.Reason, finding.Evidence)}
+			if finding.Fix != "" {
+				lines = append(lines, "Fix: "+finding.Fix+".", "See "+finding.Docs)
+			}
+			findings.add(finding.Subject, lines...)
+		}
+		findings.describe(p)
+	}))
+}

@@ -1,0 +1,100 @@
+// Package rollout follows the agent's DaemonSet, to say why a node has no agent.
+package rollout
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
+)
+
+const (
+	retryEvery     = 20 * time.Second
+	retryCondition = "gpuwright.io/PodsRefused"
+)
+
+// Agents reads the DaemonSet, its pods and its refusals, from a cache that holds no others.
+type Agents struct {
+	Client    client.Client
+	Namespace string
+}
+
+func (a *Agents) daemonSet(ctx context.Context) (*appsv1.DaemonSet, error) {
+	agents := &appsv1.DaemonSet{}
+	if err := a.Client.Get(ctx, client.ObjectKey{Namespace: a.Namespace, Name: v1alpha1.AgentName}, agents); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return agents, nil
+}
+
+func (a *Agents) refusal(ctx context.Context, agents *appsv1.DaemonSet) (*v1alpha1.Finding, error) {
+	var events corev1.EventList
+	if err := a.Client.List(ctx, &events, client.UnsafeDisableDeepCopy); err != nil || len(events.Items) == 0 {
+		return nil, err
+	}
+	var pods corev1.PodList
+	if err := a.Client.List(ctx, &pods, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, err
+	}
+	return diagnose.OfAgents(agents, events.Items, pods.Items), nil
+}
+
+// WhyAbsent says what keeps an agent's pod from being made for a node, or nil.
+func (a *Agents) WhyAbsent(ctx context.Context, node *corev1.Node) (*v1alpha1.Finding, error) {
+	agents, err := a.daemonSet(ctx)
+	if agents == nil {
+		return nil, err
+	}
+	if taint := diagnose.Untolerated(&agents.Spec.Template.Spec, node); taint != nil {
+		return diagnose.New(v1alpha1.ReasonTaintNotTolerated, "The agent does not tolerate the node's taint %s", taint.ToString()), nil
+	}
+	return a.refusal(ctx, agents)
+}
+
+// Register adds the reconciler to a manager.
+func (a *Agents) Register(manager ctrl.Manager) error {
+	one := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []ctrl.Request { return []ctrl.Request{{}} })
+	return ctrl.NewControllerManagedBy(manager).Named("rollout").Watches(&appsv1.DaemonSet{}, one).Watches(&corev1.Event{}, one).Complete(a)
+}
+
+// Reconcile has refused pods tried again soon. Kubernetes backs off for up to 17 minutes, but retries at any
+// change to the DaemonSet, and a condition is a change that needs no right to its spec.
+func (a *Agents) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
+	agents, err := a.daemonSet(ctx)
+	if agents == nil {
+		return ctrl.Result{}, err
+	}
+	var refusal *v1alpha1.Finding
+	if agents.Status.CurrentNumberScheduled < agents.Status.DesiredNumberScheduled {
+		if refusal, err = a.refusal(ctx, agents); err != nil {
+			return ctrl.Result{}, err
+		}
+	}
+	ours := func(c appsv1.DaemonSetCondition) bool { return c.Type == retryCondition }
+	at := slices.IndexFunc(agents.Status.Conditions, ours)
+	wanted, result := agents.DeepCopy(), ctrl.Result{}
+	wanted.Status.Conditions = slices.DeleteFunc(wanted.Status.Conditions, ours)
+	if refusal != nil {
+		if at >= 0 {
+			if wait := retryEvery - time.Since(agents.Status.Conditions[at].LastTransitionTime.Time); wait > 0 {
+				return ctrl.Result{RequeueAfter: wait}, nil
+			}
+		}
+		result.RequeueAfter = retryEvery
+		wanted.Status.Conditions = append(wanted.Status.Conditions, appsv1.DaemonSetCondition{
+			Type: retryCondition, Status: corev1.ConditionTrue, Reason: string(refusal.Reason), LastTransitionTime: metav1.Now(),
+		})
+	} else if at < 0 {
+		return result, nil
+	}
+	return result, client.IgnoreNotFound(a.Client.Status().Patch(ctx, wanted, client.MergeFrom(agents)))
+}

@@ -1,0 +1,130 @@
+// Package runtimeclass keeps pods that name `runtimeClassName: nvidia` working. The class that it makes
+// points at the default handler, so it grants no GPU.
+package runtimeclass
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	nodev1 "k8s.io/api/node/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
+)
+
+const (
+	// OperatorCRD is that of NVIDIA's operator, which makes the class itself and cannot change a handler.
+	OperatorCRD = "clusterpolicies.nvidia.com"
+	// Helm leaves that CRD behind, so where it exists we ask for its objects, this often.
+	operatorPoll = time.Minute
+)
+
+// CRD returns an empty object by which a CRD's metadata is read.
+func CRD() *metav1.PartialObjectMetadata {
+	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition"}}
+}
+
+// Get returns the class, whoever made it, or nil.
+func Get(ctx context.Context, reader client.Reader) (*nodev1.RuntimeClass, error) {
+	class := &nodev1.RuntimeClass{}
+	if err := reader.Get(ctx, client.ObjectKey{Name: v1alpha1.RuntimeClassName}, class); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return class, nil
+}
+
+// Assess says if pods that name the class cannot start on a node. Either argument may be nil.
+func Assess(class *nodev1.RuntimeClass, runtime *v1alpha1.Runtime) *v1alpha1.Finding {
+	if class == nil || runtime == nil || len(runtime.Handlers) == 0 || slices.Contains(runtime.Handlers, class.Handler) {
+		return nil
+	}
+	return diagnose.New(v1alpha1.ReasonRuntimeClassHandlerMissing,
+		"The RuntimeClass %s needs the handler %q, which the node's runtime lacks, so pods that name it cannot start there", class.Name, class.Handler)
+}
+
+// CommonHandler returns the default handler if every GPU node has the same one.
+func CommonHandler(rows []v1alpha1.GPUNode) (common string) {
+	for i := range rows {
+		report := &rows[i].Status.Report
+		if len(report.GPUs) == 0 {
+			continue
+		}
+		if report.Runtime == nil || report.Runtime.DefaultHandler == "" || common != "" && report.Runtime.DefaultHandler != common {
+			return ""
+		}
+		common = report.Runtime.DefaultHandler
+	}
+	return common
+}
+
+// Reconciler makes and replaces our own class, and never touches another's.
+type Reconciler struct {
+	Client client.Client
+	// Live reads what the cache does not hold.
+	Live client.Reader
+}
+
+// Register adds the reconciler to a manager.
+func (r *Reconciler) Register(manager ctrl.Manager) error {
+	one := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []ctrl.Request { return []ctrl.Request{{}} })
+	return ctrl.NewControllerManagedBy(manager).Named("runtimeclass").
+		Watches(&nodev1.RuntimeClass{}, one).Watches(&v1alpha1.GPUNode{}, one).Watches(CRD(), one).Complete(r)
+}
+
+// Reconcile implements reconcile.Reconciler.
+func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (result ctrl.Result, err error) {
+	class, err := Get(ctx, r.Client)
+	if err != nil || class != nil && !v1alpha1.IsOurs(class) {
+		return result, err
+	}
+	var rows v1alpha1.GPUNodeList
+	if err := r.Client.List(ctx, &rows, client.UnsafeDisableDeepCopy); err != nil {
+		return result, err
+	}
+	common, operator := CommonHandler(rows.Items), false
+	if err := r.Client.Get(ctx, client.ObjectKey{Name: OperatorCRD}, CRD()); err == nil {
+		result.RequeueAfter = operatorPoll
+		if operator, err = r.operatorPresent(ctx); err != nil {
+			return ctrl.Result{}, err
+		}
+	} else if !apierrors.IsNotFound(err) {
+		return result, err
+	}
+
+	switch {
+	// Ours stays while the nodes disagree: it still serves some, and the rows of the others say so.
+	case class != nil && (operator || common != "" && common != class.Handler):
+		err = client.IgnoreNotFound(r.Client.Delete(ctx, class, client.Preconditions{UID: &class.UID}))
+	case class == nil && !operator && common != "" && !stillExamining(rows.Items):
+		err = client.IgnoreAlreadyExists(r.Client.Create(ctx, &nodev1.RuntimeClass{Handler: common, ObjectMeta: metav1.ObjectMeta{
+			Name: v1alpha1.RuntimeClassName, Labels: v1alpha1.ComponentLabels(v1alpha1.ComponentRuntimeClass),
+		}}))
+	}
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	return result, nil
+}
+
+// stillExamining reports whether a first report is due, which could be of a GPU node with another handler.
+func stillExamining(rows []v1alpha1.GPUNode) bool {
+	return slices.ContainsFunc(rows, func(row v1alpha1.GPUNode) bool {
+		ready := meta.FindStatusCondition(row.Status.Conditions, v1alpha1.ConditionReady)
+		return row.Status.Agent == nil && (ready == nil || ready.Reason == string(v1alpha1.ReasonWaitingForAgent))
+	})
+}
+
+func (r *Reconciler) operatorPresent(ctx context.Context) (bool, error) {
+	var policies metav1.PartialObjectMetadataList
+	policies.SetGroupVersionKind(schema.GroupVersionKind{Group: "nvidia.com", Version: "v1", Kind: "ClusterPolicyList"})
+	err := r.Live.List(ctx, &policies, client.Limit(1))
+	return len(policies.Items) > 0, err
+}

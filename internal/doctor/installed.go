@@ -1,0 +1,178 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/controller/runtimeclass"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/install"
+	"github.com/gpuwright/gpuwright/internal/kube"
+	"github.com/gpuwright/gpuwright/internal/overview"
+	"github.com/gpuwright/gpuwright/internal/teardown"
+	"github.com/gpuwright/gpuwright/internal/text"
+	"github.com/gpuwright/gpuwright/internal/version"
+)
+
+// maxPendingPods bounds the pods that are explained unasked.
+const maxPendingPods = 10
+
+// Examine checks an installation, or else what the cluster would do with one of these values.
+func (d *Doctor) Examine(ctx context.Context, values install.Values) error {
+	objects, err := install.Objects(ctx, d.cluster.Namespace, values)
+	if err != nil {
+		return err
+	}
+	var workloads []*unstructured.Unstructured
+	var missing []string
+	for _, object := range objects {
+		live := &unstructured.Unstructured{}
+		live.SetGroupVersionKind(object.GroupVersionKind())
+		if err := d.cluster.Get(ctx, client.ObjectKeyFromObject(object), live); err == nil && podTemplate(live) != nil {
+			workloads = append(workloads, live)
+		} else if err != nil && teardown.IgnoreAbsent(err) == nil {
+			missing = append(missing, object.GetKind()+" "+object.GetName())
+		}
+	}
+	if d.Installed = len(workloads) > 0; !d.Installed {
+		return d.BeforeInstall(ctx, Preflight{Objects: objects})
+	}
+
+	d.checkVersion()
+	state, err := overview.Collect(ctx, d.cluster, d.cluster.Namespace)
+	if err != nil && !errors.Is(err, overview.ErrNotInstalled) {
+		return err
+	}
+	// Another release's chart may hold other objects.
+	if len(missing) > 0 && (state == nil || state.Version == version.Version) {
+		d.add(wholeCluster, d.word(diagnose.New(v1alpha1.ReasonInstallationIncomplete, "These are missing: %s", strings.Join(missing, ", "))))
+	}
+	if state == nil {
+		return nil
+	}
+	d.check(fmt.Sprintf("gpuwright %s is running in namespace %s", state.Version, state.Namespace), state.Problems...)
+	d.checkNodes(state)
+	return errors.Join(d.checkAdmission(ctx, workloads), d.checkPolicies(ctx), d.checkRuntimeClass(ctx, state), d.checkPendingPods(ctx, state))
+}
+
+// checkAdmission finds what would refuse the next pod, although those that run are fine.
+func (d *Doctor) checkAdmission(ctx context.Context, workloads []*unstructured.Unstructured) error {
+	var refusals []diagnose.Outcome
+	for _, workload := range workloads {
+		more, err := d.tryPod(ctx, workload, podTemplate(workload))
+		if err != nil {
+			return err
+		}
+		refusals = append(refusals, more...)
+	}
+	if d.lacksSCC(ctx) {
+		refusals = append(refusals, d.word(diagnose.New(v1alpha1.ReasonSCCMissing, "The service account %s may not use the SCC privileged", v1alpha1.AgentName)))
+	}
+	d.check(admissionPassed, refusals...)
+	return nil
+}
+
+// lacksSCC asks about the agent's account, since a dry run passes on the strength of the caller's own rights.
+func (d *Doctor) lacksSCC(ctx context.Context) bool {
+	const group = "security.openshift.io"
+	if _, err := d.cluster.RESTMapper().RESTMapping(schema.GroupKind{Group: group, Kind: "SecurityContextConstraints"}); err != nil {
+		return false
+	}
+	namespace := d.cluster.Namespace
+	review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+		User:   "system:serviceaccount:" + namespace + ":" + v1alpha1.AgentName,
+		Groups: []string{"system:serviceaccounts", "system:serviceaccounts:" + namespace, "system:authenticated"},
+		ResourceAttributes: &authorizationv1.ResourceAttributes{
+			Namespace: namespace, Verb: "use", Group: group, Resource: "securitycontextconstraints", Name: "privileged",
+		},
+	}}
+	return d.cluster.Create(ctx, review) == nil && !review.Status.Allowed
+}
+
+func (d *Doctor) checkNodes(state *overview.Overview) {
+	ready := 0
+	for i := range state.Nodes {
+		node := &state.Nodes[i]
+		if node.State == diagnose.Ready {
+			ready++
+		} else {
+			d.add("node/"+node.Name, node.Outcome)
+		}
+		for _, outcome := range node.Findings {
+			d.add("node/"+node.Name, outcome)
+		}
+	}
+	if ready > 0 {
+		d.check(text.Count(ready, "GPU node") + " ready")
+	}
+	if len(state.Nodes) == 0 {
+		d.add(wholeCluster, d.word(noGPUNodes(len(d.nodes))))
+	}
+}
+
+func noGPUNodes(nodes int) *v1alpha1.Finding {
+	return diagnose.New(v1alpha1.ReasonNoGPUNodes, "The cluster has %s, and gpuwright has found an NVIDIA GPU on none", text.Count(nodes, "node"))
+}
+
+func (d *Doctor) checkPolicies(ctx context.Context) error {
+	var policies v1alpha1.GPUPolicyList
+	if err := d.cluster.List(ctx, &policies); err != nil {
+		return teardown.IgnoreAbsent(err)
+	}
+	for _, policy := range policies.Items {
+		if ready := meta.FindStatusCondition(policy.Status.Conditions, v1alpha1.ConditionReady); ready != nil {
+			if outcome := diagnose.FromCondition(ready); outcome.State != diagnose.Ready {
+				d.add("gpupolicy/"+policy.Name, outcome)
+			}
+		}
+	}
+	return nil
+}
+
+func (d *Doctor) checkRuntimeClass(ctx context.Context, state *overview.Overview) error {
+	class, err := runtimeclass.Get(ctx, d.cluster)
+	if class != nil || err != nil {
+		return err
+	}
+	var handlers []string
+	for i := range state.Nodes {
+		if runtime := state.Nodes[i].Runtime; runtime != nil {
+			handlers = append(handlers, fmt.Sprintf("%q", runtime.DefaultHandler))
+		}
+	}
+	slices.Sort(handlers)
+	if handlers = slices.Compact(handlers); len(handlers) > 1 || slices.Contains(handlers, `""`) {
+		d.add(wholeCluster, d.word(diagnose.New(v1alpha1.ReasonRuntimeClassMissing,
+			"Pods that name the RuntimeClass nvidia are refused. None can be made, as the GPU nodes' default handlers are %s",
+			strings.ReplaceAll(strings.Join(handlers, ", "), `""`, "unknown"))))
+	}
+	return nil
+}
+
+// checkPendingPods only warns: a queue for GPUs is no fault of the installation's.
+func (d *Doctor) checkPendingPods(ctx context.Context, state *overview.Overview) error {
+	pods, err := kube.GPUPods(ctx, d.cluster, "")
+	if err != nil {
+		return err
+	}
+	explained := 0
+	for i := range pods {
+		if pod := &pods[i]; pod.Status.Phase == "Pending" && explained < maxPendingPods {
+			explained++
+			if outcome := d.explain(ctx, pod, state, pods); outcome.State == diagnose.Failed {
+				d.add("pod/"+kube.Name(pod), outcome.As(diagnose.Warning))
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,87 @@
+package doctor
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/kube"
+	"github.com/gpuwright/gpuwright/internal/overview"
+	"github.com/gpuwright/gpuwright/internal/text"
+)
+
+func offered(node *corev1.Node) int64 {
+	gpus := node.Status.Allocatable[v1alpha1.ResourceGPU]
+	return gpus.Value()
+}
+
+// whyUnscheduled narrows the GPU nodes as the scheduler would, and names the step that leaves none.
+func (d *Doctor) whyUnscheduled(pod *corev1.Pod, state *overview.Overview, others []corev1.Pod) diagnose.Outcome {
+	nodes := slices.Clone(d.nodes)
+	// narrow keeps the nodes that pass, and returns one of those that it had if none does.
+	narrow := func(passes func(*corev1.Node) bool) *corev1.Node {
+		first := nodes[0]
+		if nodes = slices.DeleteFunc(nodes, func(node corev1.Node) bool { return !passes(&node) }); len(nodes) == 0 {
+			return &first
+		}
+		return nil
+	}
+	if len(nodes) == 0 || narrow(func(node *corev1.Node) bool { return offered(node) > 0 || state.Node(node.Name) != nil }) != nil {
+		if !d.Installed {
+			return d.word(diagnose.New(v1alpha1.ReasonNotInstalled, "No node offers %s, and gpuwright is not installed", v1alpha1.ResourceGPU))
+		}
+		return d.word(noGPUNodes(len(d.nodes)))
+	}
+	count := len(nodes)
+	if narrow(func(node *corev1.Node) bool { return diagnose.Selects(&pod.Spec, node) }) != nil {
+		return d.word(diagnose.New(v1alpha1.ReasonNoMatchingNode, "The pod's node selector or affinity matches none of the cluster's %s", text.Count(count, "GPU node")))
+	}
+	if node := narrow(func(node *corev1.Node) bool { return offered(node) > 0 && diagnose.NodeReady(node) }); node != nil {
+		if row := state.Node(node.Name); row != nil && row.State != diagnose.Ready {
+			return d.blockedByNode(node, row)
+		}
+		return d.word(diagnose.New(v1alpha1.ReasonNodeNotReady, "The pod needs %s, which is not Ready", node.Name))
+	}
+	if node := narrow(func(node *corev1.Node) bool { return diagnose.Untolerated(&pod.Spec, node) == nil }); node != nil {
+		return d.word(diagnose.New(v1alpha1.ReasonTaintNotTolerated,
+			"Every GPU node that the pod may use has a taint that it does not tolerate, such as %s on %s", diagnose.Untolerated(&pod.Spec, node).ToString(), node.Name))
+	}
+	if finding := tooFewFree(kube.GPUsOf(pod), nodes, others); finding != nil {
+		return d.word(finding)
+	}
+	if why := diagnose.Unschedulable(pod); why != "" {
+		return d.word(diagnose.New(v1alpha1.ReasonPodUnschedulable, "Enough GPUs are free, and the scheduler says: %s", why))
+	}
+	return d.word(diagnose.New(v1alpha1.ReasonPodStarting, "Enough GPUs are free, and the pod waits for its scheduler or its scheduling gates"))
+}
+
+// blockedByNode gives the pod the node's own reason. What an admin has hidden is still a failure to the pod.
+func (d *Doctor) blockedByNode(node *corev1.Node, row *overview.Node) diagnose.Outcome {
+	outcome := diagnose.Word(diagnose.New(row.Reason, "No node that the pod may use offers a GPU. On %s: %s", node.Name, row.Evidence), row.Distribution)
+	if outcome.State == diagnose.Disabled {
+		return outcome.As(diagnose.Failed)
+	}
+	return outcome
+}
+
+func tooFewFree(wanted int64, nodes []corev1.Node, pods []corev1.Pod) *v1alpha1.Finding {
+	used, holders := map[string]int64{}, map[string][]string{}
+	for i := range pods {
+		node := pods[i].Spec.NodeName
+		used[node] += kube.GPUsOf(&pods[i])
+		holders[node] = append(holders[node], kube.Name(&pods[i]))
+	}
+	free := func(node *corev1.Node) int64 { return max(0, offered(node)-used[node.Name]) }
+	best := slices.MaxFunc(nodes, func(a, b corev1.Node) int { return int(free(&a) - free(&b)) })
+	if free(&best) >= wanted {
+		return nil
+	}
+	evidence := fmt.Sprintf("The pod requests %s, and the most that are free on one node is %d, of %d on %s", text.Count(int(wanted), "GPU"), free(&best), offered(&best), best.Name)
+	if len(holders[best.Name]) > 0 {
+		evidence += ". The others there are held by " + text.Some(holders[best.Name])
+	}
+	return diagnose.New(v1alpha1.ReasonTooFewFreeGPUs, "%s", evidence)
+}

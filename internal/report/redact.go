@@ -1,0 +1,83 @@
+package report
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/kube"
+)
+
+// credentials matches what error messages quote: a login in a URL, a signed URL's query, a token.
+var credentials = regexp.MustCompile(`(://)[^/\s"\\]+(@)|(https?://[^\s"?\\]+\?)[^\s"\\]+|((?i:bearer) )[\w.~+/=-]{16,}|eyJ[\w-]+\.[\w-]+\.[\w-]+`)
+
+func redactText(text []byte) []byte {
+	return credentials.ReplaceAll(text, []byte("${1}${3}${4}REDACTED${2}"))
+}
+
+// redactObjects drops others' annotations, where k3s keeps its arguments and kubectl whole objects,
+// and what a webhook may have added to our pods.
+func redactObjects(list client.ObjectList) error {
+	return meta.EachListItem(list, func(item runtime.Object) error {
+		if object, ok := item.(metav1.Object); ok {
+			object.SetManagedFields(nil)
+			maps.DeleteFunc(object.GetAnnotations(), func(key, _ string) bool { return !strings.HasPrefix(key, v1alpha1.GroupVersion.Group+"/") })
+		}
+		switch object := item.(type) {
+		case *corev1.Node:
+			object.Status.Images = nil
+		case *corev1.Pod:
+			redactPod(&object.ObjectMeta, &object.Spec)
+		case *appsv1.DaemonSet:
+			redactPod(&object.Spec.Template.ObjectMeta, &object.Spec.Template.Spec)
+		case *appsv1.Deployment:
+			redactPod(&object.Spec.Template.ObjectMeta, &object.Spec.Template.Spec)
+		}
+		return nil
+	})
+}
+
+func redactPod(about *metav1.ObjectMeta, pod *corev1.PodSpec) {
+	about.Annotations, pod.EphemeralContainers = nil, nil
+	pod.Volumes = slices.DeleteFunc(pod.Volumes, func(volume corev1.Volume) bool { return volume.HostPath == nil })
+	for _, containers := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
+		for i := range containers {
+			container := &containers[i]
+			if container.Name != about.Labels[v1alpha1.LabelComponent] {
+				*container = corev1.Container{Name: container.Name, Image: container.Image}
+			}
+			for j := range container.Env {
+				if variable := &container.Env[j]; variable.Value != "" && variable.Name != "CHART_VERSION" {
+					variable.Value = "REDACTED"
+				}
+			}
+		}
+	}
+}
+
+// workload is all that is told of a user's pod.
+type workload struct {
+	Name         string          `json:"name"`
+	Node         string          `json:"node,omitempty"`
+	GPUs         int64           `json:"gpus"`
+	Phase        corev1.PodPhase `json:"phase"`
+	RuntimeClass *string         `json:"runtimeClassName,omitempty"`
+}
+
+func summarize(pods []corev1.Pod) []workload {
+	workloads := []workload{}
+	for i := range pods {
+		pod := &pods[i]
+		workloads = append(workloads, workload{kube.Name(pod), pod.Spec.NodeName, kube.GPUsOf(pod), pod.Status.Phase, pod.Spec.RuntimeClassName})
+	}
+	return workloads
+}

@@ -1,0 +1,129 @@
+package teardown
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
+)
+
+// cleanHosts asks every agent to undo its changes, and waits for those that can answer.
+func (t *Teardown) cleanHosts(ctx context.Context) error {
+	var before v1alpha1.GPUNodeList
+	if err := t.Client.List(ctx, &before); err != nil {
+		return IgnoreAbsent(err)
+	}
+	after := map[string]*v1alpha1.GPUNode{}
+	var running map[string]bool
+	err := t.await(ctx, func() (done bool, err error) {
+		if running, err = t.runningAgents(ctx); err != nil || t.DryRun {
+			return true, err
+		}
+		return t.ask(ctx, running, after)
+	})
+	if err != nil {
+		return err
+	}
+	for i := range before.Items {
+		row := &before.Items[i]
+		answer := after[row.Name]
+		switch {
+		case t.DryRun && running[row.Name]:
+			t.account(row, nil, "")
+		case answer == nil || !answered(answer):
+			t.givenUp[row.Name] = true
+			t.account(row, row.Status.HostChanges, "its agent did not answer; remove this by hand if the node comes back")
+		case answer.Status.BlockedBy(v1alpha1.ReasonUninstalling):
+			t.account(row, answer.Status.HostChanges, "")
+		default:
+			t.account(row, answer.Status.HostChanges, answer.Status.Blocker.Evidence)
+		}
+	}
+	return nil
+}
+
+// runningAgents includes those that are still starting, as they may be writing to their hosts.
+func (t *Teardown) runningAgents(ctx context.Context) (map[string]bool, error) {
+	pods, err := t.livePods(ctx, v1alpha1.ComponentAgent)
+	running := map[string]bool{}
+	for i := range pods {
+		if diagnose.OfPod(&pods[i]) == nil {
+			running[pods[i].Spec.NodeName] = true
+		}
+	}
+	return running, err
+}
+
+func (t *Teardown) ask(ctx context.Context, running map[string]bool, latest map[string]*v1alpha1.GPUNode) (done bool, err error) {
+	var rows v1alpha1.GPUNodeList
+	if err := t.Client.List(ctx, &rows); err != nil {
+		return false, err
+	}
+	done = true
+	for i := range rows.Items {
+		row := &rows.Items[i]
+		if !row.Spec.Uninstall {
+			if err := t.Client.Patch(ctx, row, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"uninstall": true}}`))); client.IgnoreNotFound(err) != nil {
+				return false, err
+			}
+		}
+		latest[row.Name] = row
+		done = done && (answered(row) || !running[row.Name])
+	}
+	return done, nil
+}
+
+func answered(row *v1alpha1.GPUNode) bool {
+	return row.Spec.Uninstall && row.Status.Agent != nil && row.Status.Agent.ObservedGeneration == row.Generation && row.Status.Blocker != nil
+}
+
+// account notes what went from a host and what is left, for the given cause if that was not meant to stay.
+func (t *Teardown) account(row *v1alpha1.GPUNode, left []v1alpha1.HostChange, cause string) {
+	pick := func(changes []v1alpha1.HostChange, keep func(v1alpha1.HostChange) bool) string {
+		return describe(slices.DeleteFunc(slices.Clone(changes), func(c v1alpha1.HostChange) bool { return !keep(c) }))
+	}
+	if gone := pick(row.Status.HostChanges, func(c v1alpha1.HostChange) bool { return !slices.Contains(left, c) }); gone != "" {
+		t.Removed = append(t.Removed, Item{Node: row.Name, What: gone})
+	}
+	if lasting := pick(left, func(c v1alpha1.HostChange) bool { return !c.UntilReboot }); lasting != "" {
+		t.Remaining = append(t.Remaining, Item{Node: row.Name, What: lasting, Why: cause, NeedsAction: true})
+	}
+	if passing := pick(left, func(c v1alpha1.HostChange) bool { return c.UntilReboot }); passing != "" {
+		t.Remaining = append(t.Remaining, Item{Node: row.Name, What: passing, Why: "running programs may need this, and the next reboot removes it"})
+	}
+	switch {
+	case !row.Status.BlockedBy(v1alpha1.ReasonRivalPlugin) && row.Status.Count(v1alpha1.GPUHealthy) > 0:
+		t.Remaining = append(t.Remaining, Item{Node: row.Name, What: v1alpha1.ResourceGPU + " in the Node's status", Why: "the kubelet never drops a resource, and sets it to 0"})
+	case row.Status.BlockedBy(v1alpha1.ReasonRivalPlugin) && len(row.Status.HostChanges) > 0:
+		t.Remaining = append(t.Remaining, Item{
+			Node: row.Name, What: "the other device plugin",
+			Why: "restart it if the node's GPUs go to 0: a kubelet can drop a plugin when the one that it replaced leaves",
+		})
+	}
+}
+
+// describe names the changes, and counts the links, of which each GPU has several.
+func describe(changes []v1alpha1.HostChange) string {
+	var names []string
+	links := 0
+	for _, change := range changes {
+		switch change.Kind {
+		case "Link":
+			links++
+		case "Module":
+			names = append(names, "the module "+change.Target)
+		default:
+			names = append(names, change.Target)
+		}
+	}
+	if links > 0 {
+		names = append(names, fmt.Sprintf("%d links in /dev/char", links))
+	}
+	return strings.Join(names, ", ")
+}
