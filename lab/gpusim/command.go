@@ -20,8 +20,9 @@ const ControlUsage = `  status                             print the driver's st
   INDEX corrupt                      copies from the GPU return wrong data
   INDEX compute-mode MODE            default, exclusive or prohibited
   INDEX heal                         undo all of the above
+  INDEX bind DRIVER                  hand the GPU to nouveau, vfio-pci or nvidia
   renumber                           rotate the GPUs' device minors
-  driver VERSION [--libraries-only]  replace the driver, or all but its loaded module
+  driver VERSION [--libraries-only]  install or replace the driver, or all but its loaded module
 INDEX counts from 0 in PCI address order.`
 
 // command is one of the types below.
@@ -34,6 +35,10 @@ type (
 		version       userspace.Version
 		librariesOnly bool
 	}
+	bindCommand struct {
+		index        int
+		kernelDriver string
+	}
 	injectCommand struct {
 		index  int
 		change func(*driver.Conditions)
@@ -43,6 +48,7 @@ type (
 func (statusCommand) isCommand()   {}
 func (renumberCommand) isCommand() {}
 func (driverCommand) isCommand()   {}
+func (bindCommand) isCommand()     {}
 func (injectCommand) isCommand()   {}
 
 var errUnknownCommand = errors.New("unknown GPU command")
@@ -70,6 +76,9 @@ func parseWords(words []string) (command, error) {
 	index, err := strconv.Atoi(words[0])
 	if err != nil {
 		return nil, errUnknownCommand
+	}
+	if words[1] == "bind" && len(words) == 3 {
+		return bindCommand{index: index, kernelDriver: words[2]}, nil
 	}
 	change, err := parseChange(words[1], words[2:])
 	return injectCommand{index: index, change: change}, err

@@ -23,6 +23,8 @@ const (
 type (
 	// Hardware says which GPUs a node has. The zero value means none.
 	Hardware = hardware.Spec
+	// Layout says where a node keeps the driver's files.
+	Layout = userspace.Layout
 	// Status is what the control command `status` prints as JSON.
 	Status = driver.Status
 	// GPUStatus is one GPU's part of a [Status].

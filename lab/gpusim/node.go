@@ -32,9 +32,18 @@ type Config struct {
 	Name     string   `json:"name"`
 	Hardware Hardware `json:"hardware"`
 	// HostDriver has the first boot install [DefaultDriverVersion] into the node's root.
-	HostDriver bool `json:"hostDriver"`
-	// Lib64 puts the libraries in /usr/lib64, as on RHEL, and not in Ubuntu's multiarch directory.
-	Lib64     bool      `json:"lib64"`
+	HostDriver bool   `json:"hostDriver"`
+	Layout     Layout `json:"layout"`
+	// WritableRoot is where a node with a read-only root has it mounted for writing, so that its driver can be changed.
+	WritableRoot string `json:"writableRoot,omitempty"`
+	// NoModprobe leaves out the stand-in for modprobe.
+	NoModprobe bool `json:"noModprobe,omitempty"`
+	// EagerUVM has each boot load nvidia_uvm and make its device nodes.
+	EagerUVM bool `json:"eagerUVM,omitempty"`
+	// InContainer has the module loaded by an outer host, also when the node has none of the driver's files.
+	InContainer bool `json:"inContainer,omitempty"`
+	// Withheld is how many GPUs, the last in PCI address order, have no device nodes.
+	Withheld  int       `json:"withheld,omitempty"`
 	Artifacts Artifacts `json:"artifacts"`
 }
 
@@ -58,14 +67,18 @@ func Create(stateDir string, config Config) error {
 	if err != nil {
 		return err
 	}
-	version := ""
+	state := driver.NewState(config.Hardware.Count, "")
+	state.EagerUVM = config.EagerUVM
 	if config.HostDriver {
-		version = DefaultDriverVersion
+		state.LibraryVersion = DefaultDriverVersion
+	}
+	if config.InContainer {
+		state.OuterVersion = DefaultDriverVersion
 	}
 	if err := os.MkdirAll(stateDir, 0o755); err != nil {
 		return err
 	}
-	return node{Config: config, Majors: majors, State: driver.NewState(config.Hardware.Count, version), dir: stateDir}.save()
+	return node{Config: config, Majors: majors, State: state, dir: stateDir}.save()
 }
 
 func loadNode(stateDir string) (node, error) {
@@ -91,7 +104,9 @@ func (n node) save() error {
 func (n node) path(name string) string { return filepath.Join(n.dir, name) }
 
 func (n node) kernel() kernelfs.FS {
-	return kernelfs.FS{Machine: hardware.NewMachine(n.Config.Name, n.Config.Hardware), Majors: n.Majors, Dir: n.path(kernelDir)}
+	return kernelfs.FS{
+		Machine: hardware.NewMachine(n.Config.Name, n.Config.Hardware), Majors: n.Majors, Withheld: n.Config.Withheld, Dir: n.path(kernelDir),
+	}
 }
 
 // Boot mounts the simulated hardware under root and makes its device nodes.
@@ -103,7 +118,7 @@ func Boot(ctx context.Context, stateDir, root string) error {
 	if err != nil {
 		return err
 	}
-	if err := n.installOnce(ctx, userspace.Host{Root: root, Lib64: n.Config.Lib64}); err != nil {
+	if err := n.installOnce(ctx, userspace.Host{Root: root, Layout: n.Config.Layout}); err != nil {
 		return err
 	}
 	return n.kernel().Mount(root, n.State.Booted())
@@ -114,8 +129,10 @@ func (n node) installOnce(ctx context.Context, host userspace.Host) error {
 	if _, err := os.Stat(n.path(installedMarker)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := host.InstallModprobe(n.Config.Artifacts.Dir); err != nil {
-		return err
+	if !n.Config.NoModprobe {
+		if err := host.InstallModprobe(n.Config.Artifacts.Dir); err != nil {
+			return err
+		}
 	}
 	if n.Config.HostDriver {
 		if err := host.InstallDriver(ctx, n.Config.Artifacts.Dir, DefaultDriverVersion, ""); err != nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 
@@ -74,16 +75,19 @@ func acceptAll(ctx context.Context, listener net.Listener, handle func(net.Conn)
 
 // publish carries a change in the driver over to the node's files and to the next boot.
 func (s *server) publish(before, after driver.State) error {
-	if before.ModuleVersion != after.ModuleVersion || !slices.Equal(before.Minors, after.Minors) {
+	if before.ModuleVersion != after.ModuleVersion || !slices.Equal(before.Minors, after.Minors) || !slices.Equal(before.Rivals, after.Rivals) {
 		if err := s.checkRoot(); err != nil {
 			return err
 		}
-		if err := s.kernel.MakeDeviceNodes(s.root, after); err != nil {
+		if err := s.kernel.UpdateDeviceNodes(s.root, before, after); err != nil {
 			return err
 		}
 	}
 	if err := s.kernel.Update(before, after); err != nil {
 		return err
+	}
+	if before.UVMUsers != after.UVMUsers {
+		return nil // Frequent, and nothing that the next boot needs.
 	}
 	saved := s.node
 	saved.State = after
@@ -122,13 +126,15 @@ func (s *server) run(ctx context.Context, request controlRequest) error {
 	switch cmd := cmd.(type) {
 	case injectCommand:
 		return s.driver.Inject(cmd.index, cmd.change)
+	case bindCommand:
+		return s.driver.Bind(cmd.index, cmd.kernelDriver)
 	case renumberCommand:
 		return s.driver.Renumber()
 	case driverCommand:
 		if err := s.checkRoot(); err != nil {
 			return err
 		}
-		host := userspace.Host{Root: s.root, Lib64: s.node.Config.Lib64}
+		host := userspace.Host{Root: filepath.Join(s.root, s.node.Config.WritableRoot), Layout: s.node.Config.Layout}
 		installed := userspace.Version(s.driver.Status().LibraryVersion)
 		if err := host.InstallDriver(ctx, request.BuiltDir, cmd.version, installed); err != nil {
 			return err

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os/exec"
 	"syscall"
 
@@ -12,12 +13,14 @@ import (
 )
 
 const nodeKeysHelp = `A node is NAME[:key=value,...], with these keys (the first value is the default):
-  distro         kubeadm
-  containerd     2, 1.7, 1.6
-  cgroup-driver  systemd, cgroupfs
-  gpus           2xA100, 8xH100, 1xT4, 0, ...
-  driver         host, none
-  os             ubuntu24.04, ubuntu22.04, debian12, rhel9, rocky9`
+  distro           kubeadm, k3s, rke2, microk8s, k0s, kind, charmed, canonical, talos, okd, docker, gke, custom
+  containerd       the distribution's, 2, 1.7, 1.6
+  cgroup-driver    systemd, cgroupfs
+  default-runtime  runc, nvidia
+  gpus             2xA100, 8xH100, 1xT4, 1xK80, 0, ...
+  passed           all, or how many of them a kind node is given
+  driver           host, none
+  os               the distribution's, ubuntu24.04, ubuntu22.04, debian12, rhel9, rocky9, scos, cos, talos`
 
 func upCommand() *cobra.Command {
 	var settings spec.Cluster
@@ -85,6 +88,37 @@ func addCommand() *cobra.Command {
 			return lab.Add(ctx, nodes)
 		}),
 	}
+}
+
+func removeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "remove NODE...",
+		Short:   "Remove nodes, with their Node objects, pods and disks",
+		Example: "  lab remove n2 n3",
+		Args:    usage(cobra.MinimumNArgs(1)),
+		RunE:    withLab(func(ctx context.Context, lab cluster.Lab, args []string) error { return lab.Remove(ctx, args) }),
+	}
+}
+
+func apiServerCommand() *cobra.Command {
+	var allowPrivileged bool
+	cmd := &cobra.Command{
+		Use:     "apiserver --allow-privileged=true|false",
+		Short:   "Restart the API server with another flag and wait until it serves",
+		Example: "  lab apiserver --allow-privileged=false",
+		Args: usage(cobra.MatchAll(cobra.NoArgs, func(cmd *cobra.Command, _ []string) error {
+			if !cmd.Flags().Changed("allow-privileged") {
+				return errors.New("nothing to change")
+			}
+			return nil
+		})),
+		PreRun: useStandardUmask,
+		RunE: withLab(func(ctx context.Context, lab cluster.Lab, _ []string) error {
+			return lab.AllowPrivileged(ctx, allowPrivileged)
+		}),
+	}
+	cmd.Flags().BoolVar(&allowPrivileged, "allow-privileged", true, "let the API server accept privileged pods")
+	return cmd
 }
 
 func rebootCommand() *cobra.Command {

@@ -9,12 +9,14 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gpuwright/gpuwright/lab/internal/cluster"
 	"github.com/gpuwright/gpuwright/lab/internal/progress"
+	"github.com/gpuwright/gpuwright/lab/internal/standin"
 )
 
 // exitCode is the outcome of a command that has already spoken for itself.
@@ -28,6 +30,14 @@ func run() int {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
 
+	if name := filepath.Base(os.Args[0]); standin.Has(name) {
+		if err := standin.Run(ctx, name); err != nil {
+			fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
+			return 1
+		}
+		return 0
+	}
+
 	root := &cobra.Command{
 		Use:               "lab",
 		Short:             "A real Kubernetes cluster with simulated GPUs, on this machine",
@@ -36,7 +46,8 @@ func run() int {
 		SilenceErrors:     true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(upCommand(), fetchCommand(), addCommand(), rebootCommand(), downCommand(), runCommand(), execCommand(), gpuCommand())
+	root.AddCommand(upCommand(), fetchCommand(), addCommand(), removeCommand(), rebootCommand(), apiServerCommand(), downCommand())
+	root.AddCommand(runCommand(), execCommand(), gpuCommand())
 	root.AddCommand(daemonCommands()...)
 
 	err := root.ExecuteContext(ctx)

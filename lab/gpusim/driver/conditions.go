@@ -56,8 +56,8 @@ func (c Conditions) faults() []string {
 func (d *Driver) Inject(index int, change func(*Conditions)) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if index < 0 || index >= len(d.gpus) {
-		return fmt.Errorf("no GPU has index %d: the node has %d, counted from 0", index, len(d.gpus))
+	if err := d.checkIndex(index); err != nil {
+		return err
 	}
 	g := d.gpus[index]
 	change(&g.conditions)
@@ -71,7 +71,7 @@ func (d *Driver) Inject(index int, change func(*Conditions)) error {
 // It releases d.mu while it waits.
 func (d *Driver) reach(s *session, g *gpu) error {
 	start := time.Now()
-	for !g.conditions.Lost {
+	for !g.conditions.Lost && d.state.Drives(g.index) {
 		var delayOver <-chan time.Time
 		if !g.conditions.Hung {
 			remaining := g.conditions.Delay - time.Since(start)

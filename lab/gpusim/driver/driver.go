@@ -4,49 +4,10 @@ package driver
 
 import (
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/gpuwright/gpuwright/lab/gpusim/hardware"
 )
-
-// State is the part of the driver that shows in the node's files.
-type State struct {
-	// LibraryVersion is the installed driver, and empty when there is none.
-	LibraryVersion string `json:"libraryVersion"`
-	// Minors holds each GPU's device minor, in PCI address order.
-	Minors []int `json:"minors"`
-	// ModuleVersion is the loaded module, and empty when there is none.
-	ModuleVersion string `json:"-"`
-	UVMLoaded     bool   `json:"-"`
-}
-
-// NewState returns the state of a machine that has never booted. Minors follow
-// the order in which the kernel probes cards, which is often not PCI order.
-func NewState(gpus int, libraryVersion string) State {
-	return State{LibraryVersion: libraryVersion, Minors: make([]int, gpus)}.withMinorsFrom((gpus + 1) / 2)
-}
-
-func (s State) withMinorsFrom(first int) State {
-	s.Minors = slices.Clone(s.Minors)
-	for i := range s.Minors {
-		s.Minors[i] = (first + i) % len(s.Minors)
-	}
-	return s
-}
-
-// Booted returns the state right after a boot. As on a headless host, nothing has loaded nvidia_uvm.
-func (s State) Booted() State {
-	s.UVMLoaded = false
-	return s.withModuleReloaded()
-}
-
-func (s State) withModuleReloaded() State {
-	if len(s.Minors) > 0 { // The module refuses to load without a GPU.
-		s.ModuleVersion = s.LibraryVersion
-	}
-	return s
-}
 
 // Driver is safe for concurrent use.
 type Driver struct {
@@ -84,6 +45,13 @@ func (d *Driver) setState(next State) error {
 	return nil
 }
 
+func (d *Driver) checkIndex(index int) error {
+	if index < 0 || index >= len(d.gpus) {
+		return fmt.Errorf("no GPU has index %d: the node has %d, counted from 0", index, len(d.gpus))
+	}
+	return nil
+}
+
 // Renumber gives each GPU the next minor, as a reload of the driver may.
 func (d *Driver) Renumber() error {
 	d.mu.Lock()
@@ -107,28 +75,13 @@ func (d *Driver) SetVersion(version string, reload bool) error {
 	return d.setState(next)
 }
 
-// loadModule does the work of modprobe. The name has underscores, not dashes.
-func (d *Driver) loadModule(name string) error {
-	next := d.state
-	switch {
-	case next.LibraryVersion == "" || !slices.Contains([]string{"nvidia", "nvidia_uvm", "nvidia_modeset", "nvidia_drm"}, name):
-		return errNotFound
-	case len(d.gpus) == 0:
-		return errNoDevice
-	case next.ModuleVersion == "":
-		next = next.withModuleReloaded()
-	}
-	next.UVMLoaded = next.UVMLoaded || name == "nvidia_uvm"
-	return d.setState(next)
-}
-
 // Status returns a snapshot. It never waits on a hung GPU.
 func (d *Driver) Status() Status {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	status := Status{
 		DriverVersion: d.state.ModuleVersion, LibraryVersion: d.state.LibraryVersion, UVMLoaded: d.state.UVMLoaded,
-		GPUs: []GPUStatus{},
+		UVMUsers: d.state.UVMUsers, GPUs: []GPUStatus{},
 	}
 	for _, g := range d.gpus {
 		handles := 0
@@ -141,6 +94,7 @@ func (d *Driver) Status() Status {
 			Index: g.index, UUID: g.UUID, PCIAddress: g.Address.String(), Minor: d.state.Minors[g.index], NUMANode: g.NUMANode,
 			OpenHandles: handles, Contexts: len(g.contexts), ContextsCreated: g.contextsCreated, MemoryUsedBytes: g.usedBytes(),
 			ComputeMode: g.conditions.ComputeMode.String(), Faults: g.conditions.faults(), BlockedCalls: g.blockedCalls,
+			HeldBy: d.state.Rivals[g.index],
 		})
 	}
 	return status

@@ -18,7 +18,9 @@ import (
 //
 //	majors                      the device majors, if a module is loaded
 //	load MODULE                 modprobe
+//	unload MODULE               modprobe -r
 //	open VERSION PID MINORS     starts a session that lasts as long as the connection
+//	hold-uvm                    keeps nvidia_uvm in use until that session ends
 //	close                       ends it sooner
 //
 // The others are in gpuCalls and have the form VERB SESSION GPU NUMBER..., where
@@ -95,6 +97,10 @@ func (c *connection) dispatch(verb string, arguments []string) (fields, error) {
 		return fields{"nvidia": d.majors.NVIDIA, "uvm": d.majors.UVM, "uvmLoaded": d.state.UVMLoaded}, nil
 	case verb == "load" && len(arguments) == 1:
 		return nil, d.loadModule(strings.ReplaceAll(arguments[0], "-", "_"))
+	case verb == "unload" && len(arguments) == 1:
+		return nil, d.unloadModule(strings.ReplaceAll(arguments[0], "-", "_"))
+	case verb == "hold-uvm" && c.session != nil:
+		return nil, d.holdUVM(c.session)
 	case verb == "open" && len(arguments) == 3 && c.session == nil:
 		numbers, err := parseNumbers(arguments[1:])
 		if err != nil {

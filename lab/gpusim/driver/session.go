@@ -1,6 +1,9 @@
 package driver
 
-import "slices"
+import (
+	"log"
+	"slices"
+)
 
 // session is one initialized instance of NVML or CUDA in some process.
 type session struct {
@@ -10,6 +13,7 @@ type session struct {
 	// As with open files, a later change of minors or device rules leaves them be.
 	gpus     []*gpu
 	attached map[*gpu]bool
+	holdsUVM bool
 	closed   chan struct{}
 }
 
@@ -24,7 +28,7 @@ func (d *Driver) openSession(libraryVersion string, pid, minors uint64) (*sessio
 	}
 	s := &session{id: d.newID(), pid: pid, attached: map[*gpu]bool{}, closed: make(chan struct{})}
 	for _, g := range d.gpus {
-		if minors&(1<<d.state.Minors[g.index]) != 0 {
+		if d.state.Drives(g.index) && minors&(1<<d.state.Minors[g.index]) != 0 {
 			s.gpus = append(s.gpus, g)
 		}
 	}
@@ -39,6 +43,9 @@ func (d *Driver) closeSession(s *session) {
 	}
 	delete(d.sessions, s.id)
 	close(s.closed)
+	if err := d.countUVMUsers(); err != nil {
+		log.Printf("release nvidia_uvm: %v", err) // The process may be gone, so there is nobody else to tell.
+	}
 }
 
 func (s *session) gpu(index uint64) (*gpu, error) {

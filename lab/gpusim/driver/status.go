@@ -5,9 +5,11 @@ type Status struct {
 	// DriverVersion is that of the loaded module, and empty when none is loaded.
 	DriverVersion string `json:"driverVersion"`
 	// LibraryVersion is that of the installed libraries, and empty when there are none.
-	LibraryVersion string      `json:"libraryVersion"`
-	UVMLoaded      bool        `json:"uvmLoaded"`
-	GPUs           []GPUStatus `json:"gpus"`
+	LibraryVersion string `json:"libraryVersion"`
+	UVMLoaded      bool   `json:"uvmLoaded"`
+	// UVMUsers counts the processes that have initialized CUDA.
+	UVMUsers int         `json:"uvmUsers"`
+	GPUs     []GPUStatus `json:"gpus"`
 }
 
 // GPUStatus is the state of one GPU.
@@ -18,6 +20,8 @@ type GPUStatus struct {
 	// PCIAddress is in sysfs form, such as 0000:1a:00.0.
 	PCIAddress string `json:"pciAddress"`
 	Minor      int    `json:"minor"`
+	// HeldBy names the kernel driver that has the GPU, unless that is NVIDIA's.
+	HeldBy string `json:"heldBy,omitempty"`
 	// NUMANode is -1 on a machine without NUMA.
 	NUMANode int `json:"numaNode"`
 	// OpenHandles counts the NVML and CUDA instances that hold the GPU open.

@@ -35,6 +35,11 @@ type Model struct {
 }
 
 var models = map[string]Model{
+	"K80": {
+		Name: "Tesla K80", MachineName: "Lab Server K", DeviceID: 0x102d, SubsystemID: 0x106c, VBIOS: "80.21.1F.00.02",
+		Architecture: 2, ComputeMajor: 3, ComputeMinor: 7,
+		MemoryBytes: 11520 * MiB, ReservedBytes: 79 * MiB, ContextBytes: 58 * MiB,
+	},
 	"T4": {
 		Name: "Tesla T4", MachineName: "Lab Server T", DeviceID: 0x1eb8, SubsystemID: 0x12a2, VBIOS: "90.04.96.00.02",
 		Architecture: 6, ComputeMajor: 7, ComputeMinor: 5,

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -37,13 +38,20 @@ func drmNodes(index int) []drmNode {
 	return []drmNode{{fmt.Sprint("card", card), "card", card}, {fmt.Sprint("renderD", render), "render", render}}
 }
 
-// deviceNodes leaves out /dev/nvidia-uvm, which no module makes: nvidia-modprobe does.
+// deviceNodes has /dev/nvidia-uvm only where the boot makes it. No module does: that is left to nvidia-modprobe.
 func (f FS) deviceNodes(state driver.State) (nodes []deviceNode, links filetree.Tree) {
+	if state.ModuleVersion == "" {
+		return nil, nil
+	}
 	add := func(name string, major, minor uint32, mode fs.FileMode) {
 		nodes = append(nodes, deviceNode{path: "dev/" + name, major: major, minor: minor, mode: mode})
 	}
 	add("nvidiactl", f.Majors.NVIDIA, controlMinor, 0o666)
 	add("nvidia-modeset", f.Majors.NVIDIA, modesetMinor, 0o666)
+	if state.EagerUVM {
+		add("nvidia-uvm", f.Majors.UVM, 0, 0o666)
+		add("nvidia-uvm-tools", f.Majors.UVM, 1, 0o666)
+	}
 	for _, capability := range migCapabilities {
 		add(fmt.Sprint("nvidia-caps/nvidia-cap", capability.minor), f.Majors.Caps, capability.minor, fs.FileMode(capability.mode))
 	}
@@ -54,7 +62,10 @@ func (f FS) deviceNodes(state driver.State) (nodes []deviceNode, links filetree.
 		add("nvidia-nvswitchctl", f.Majors.NVSwitch, controlMinor, 0o666)
 	}
 	links = filetree.Tree{}
-	for index, gpu := range f.Machine.GPUs {
+	for index, gpu := range f.Machine.GPUs[:len(f.Machine.GPUs)-f.Withheld] {
+		if !state.Drives(index) {
+			continue
+		}
 		add(fmt.Sprint("nvidia", state.Minors[index]), f.Majors.NVIDIA, uint32(state.Minors[index]), 0o666)
 		for _, drm := range drmNodes(index) {
 			nodes = append(nodes, deviceNode{"dev/dri/" + drm.name, f.Majors.DRM, drm.minor, 0o660, videoGroup})
@@ -64,23 +75,29 @@ func (f FS) deviceNodes(state driver.State) (nodes []deviceNode, links filetree.
 	return nodes, links
 }
 
-// MakeDeviceNodes makes the loaded module's nodes below root, replacing any that exist.
-func (f FS) MakeDeviceNodes(root string, state driver.State) (err error) {
-	if state.ModuleVersion == "" {
-		return nil
-	}
+// UpdateDeviceNodes makes the loaded module's nodes below root, replacing any that exist, and removes those that it has given up.
+func (f FS) UpdateDeviceNodes(root string, before, after driver.State) (err error) {
 	dir, err := os.OpenRoot(root)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, dir.Close()) }()
-	nodes, links := f.deviceNodes(state)
+	oldNodes, oldLinks := f.deviceNodes(before)
+	nodes, links := f.deviceNodes(after)
+	for _, old := range oldNodes {
+		if slices.Contains(nodes, old) {
+			continue
+		}
+		if err := dir.Remove(old.path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
 	for _, node := range nodes {
 		if err := node.make(dir); err != nil {
 			return fmt.Errorf("make /%s (the lab needs root): %w", node.path, err)
 		}
 	}
-	return filetree.Apply(dir, nil, links)
+	return filetree.Apply(dir, oldLinks, links)
 }
 
 func (n deviceNode) make(root *os.Root) error {

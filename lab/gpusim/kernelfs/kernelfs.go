@@ -36,6 +36,8 @@ const procDevices = "proc/devices"
 type FS struct {
 	Machine *hardware.Machine
 	Majors  driver.Majors
+	// Withheld is how many GPUs, the last in PCI address order, have no device nodes.
+	Withheld int
 	// Dir is the backing directory.
 	Dir string
 }
@@ -71,7 +73,7 @@ func (f FS) Mount(root string, state driver.State) error {
 			return err
 		}
 	}
-	return f.MakeDeviceNodes(root, state)
+	return f.UpdateDeviceNodes(root, driver.State{}, state)
 }
 
 // MountedIn reports whether root is the root of the node that has this file system mounted.

@@ -51,6 +51,9 @@ func (f FS) addProcDriver(tree filetree.Tree, state driver.State) {
 	tree.File(dir+"/version", fmt.Sprintf(versionFormat, state.ModuleVersion))
 	tree.File(dir+"/params", params)
 	for index, gpu := range f.Machine.GPUs {
+		if !state.Drives(index) {
+			continue
+		}
 		const firstIRQ = 41
 		tree.File(fmt.Sprintf("%s/gpus/%s/information", dir, gpu.Address), fmt.Sprintf(informationFormat,
 			f.Machine.Model.Name, firstIRQ+index, gpu.UUID, strings.ToLower(f.Machine.Model.VBIOS),

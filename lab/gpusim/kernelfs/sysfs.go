@@ -15,13 +15,27 @@ func (f FS) addSysfs(tree filetree.Tree, state driver.State) {
 	tree.File("sys/class/dmi/id/product_uuid", f.Machine.ProductUUID+"\n")
 
 	loaded := state.ModuleVersion != ""
+	rivals := map[*hardware.PCIDevice]string{}
+	for index, rival := range state.Rivals {
+		if rival != "" {
+			rivals[f.Machine.GPUs[index].PCIDevice] = rival
+			tree.File("sys/module/"+strings.ReplaceAll(rival, "-", "_")+"/initstate", "live\n")
+		}
+	}
 	for _, device := range f.Machine.Devices {
-		addPCIDevice(tree, device, device.Driver != "" && (loaded || device.Vendor != hardware.VendorNVIDIA))
+		holder := rivals[device]
+		if holder == "" && (loaded || device.Vendor != hardware.VendorNVIDIA) {
+			holder = device.Driver
+		}
+		addPCIDevice(tree, device, holder)
 	}
 	if !loaded {
 		return
 	}
 	for index, gpu := range f.Machine.GPUs {
+		if !state.Drives(index) {
+			continue
+		}
 		for _, node := range drmNodes(index) {
 			dir := deviceDir(gpu.PCIDevice) + "/drm/" + node.name
 			tree.File(dir+"/dev", fmt.Sprintf("%d:%d\n", f.Majors.DRM, node.minor))
@@ -31,6 +45,7 @@ func (f FS) addSysfs(tree filetree.Tree, state driver.State) {
 	modules := []string{"nvidia", "nvidia_modeset", "nvidia_drm"}
 	if state.UVMLoaded {
 		modules = append(modules, "nvidia_uvm")
+		tree.File("sys/module/nvidia_uvm/refcnt", fmt.Sprintln(state.UVMUsers))
 	}
 	for _, module := range modules {
 		tree.File("sys/module/"+module+"/version", state.ModuleVersion+"\n")
@@ -45,7 +60,7 @@ func deviceDir(device *hardware.PCIDevice) string {
 	return deviceDir(device.Parent) + "/" + device.Address.String()
 }
 
-func addPCIDevice(tree filetree.Tree, d *hardware.PCIDevice, bound bool) {
+func addPCIDevice(tree filetree.Tree, d *hardware.PCIDevice, holder string) {
 	dir := deviceDir(d)
 	modalias := fmt.Sprintf("pci:v%08Xd%08Xsv%08Xsd%08Xbc%02Xsc%02Xi%02X",
 		d.Vendor, d.Device, d.Vendor, d.Subsystem, d.Class>>16, d.Class>>8&0xff, d.Class&0xff)
@@ -56,11 +71,11 @@ func addPCIDevice(tree filetree.Tree, d *hardware.PCIDevice, bound bool) {
 		"PCI_SLOT_NAME=" + d.Address.String(),
 		"MODALIAS=" + modalias,
 	}
-	if bound {
-		driverDir := "sys/bus/pci/drivers/" + d.Driver
+	if holder != "" {
+		driverDir := "sys/bus/pci/drivers/" + holder
 		tree.Link(dir+"/driver", driverDir)
 		tree.Link(driverDir+"/"+d.Address.String(), dir)
-		uevent = append([]string{"DRIVER=" + d.Driver}, uevent...)
+		uevent = append([]string{"DRIVER=" + holder}, uevent...)
 	}
 	for name, value := range map[string]string{
 		"vendor":           fmt.Sprintf("0x%04x", d.Vendor),

@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
-	"runtime"
 
 	"github.com/gpuwright/gpuwright/lab/gpusim/filetree"
 )
@@ -17,19 +16,7 @@ import (
 // Host is a node's root directory.
 type Host struct {
 	Root string
-	// Lib64 selects RHEL's layout over Ubuntu's.
-	Lib64 bool
-}
-
-func (h Host) libDir() string {
-	switch {
-	case h.Lib64:
-		return "usr/lib64"
-	case runtime.GOARCH == "arm64":
-		return "usr/lib/aarch64-linux-gnu"
-	default:
-		return "usr/lib/x86_64-linux-gnu"
-	}
+	Layout
 }
 
 // InstallModprobe installs the stand-in for modprobe, which a node has with or without a driver.
@@ -56,6 +43,9 @@ func (h Host) InstallDriver(ctx context.Context, builtDir string, version, repla
 	if err := h.apply(old, tree); err != nil {
 		return fmt.Errorf("install driver %s: %w", version, err)
 	}
+	if h.Uncached {
+		return nil
+	}
 	if output, err := exec.CommandContext(ctx, "/sbin/ldconfig", "-X", "-r", h.Root).CombinedOutput(); err != nil {
 		return fmt.Errorf("refresh the node's linker cache: %w\n%s", err, output)
 	}
@@ -65,7 +55,10 @@ func (h Host) InstallDriver(ctx context.Context, builtDir string, version, repla
 // contents returns the driver's files. Those that come from the build are empty, and also listed in built.
 func (h Host) contents(version Version) (tree filetree.Tree, built map[string]fs.FileMode) {
 	tree = filetree.Tree{}
-	built = map[string]fs.FileMode{"usr/bin/nvidia-smi": 0o755, "usr/bin/nvidia-modprobe": 0o755 | fs.ModeSetuid}
+	built = map[string]fs.FileMode{h.program("nvidia-smi"): 0o755}
+	if !h.NoHelper {
+		built[h.program("nvidia-modprobe")] = 0o755 | fs.ModeSetuid
+	}
 	for _, lib := range libraries {
 		dir := path.Join(h.libDir(), lib.subdir) + "/"
 		built[dir+lib.file(version)] = 0o755
@@ -80,14 +73,14 @@ func (h Host) contents(version Version) (tree filetree.Tree, built map[string]fs
 		tree[name] = filetree.Entry{}
 	}
 	tree.Link(h.libDir()+"/gbm/nvidia-drm_gbm.so", h.libDir()+"/libnvidia-allocator.so.1")
-	if h.Lib64 { // The node's glibc is Debian's, which does not look there by itself.
-		tree.File("etc/ld.so.conf.d/lib64.conf", "/usr/lib64\n")
+	if !h.Uncached && h.libDir() != multiarchDir() { // The node's glibc is Debian's, which looks nowhere else by itself.
+		tree.File("etc/ld.so.conf.d/gpu.conf", "/"+h.libDir()+"\n")
 	}
 	for _, name := range []string{"gsp_ga10x.bin", "gsp_tu10x.bin"} {
-		tree.File(path.Join("usr/lib/firmware/nvidia", string(version), name), "simulated firmware\n")
+		tree.File(h.dataFile(path.Join("usr/lib/firmware/nvidia", string(version), name)), "simulated firmware\n")
 	}
 	for name, content := range dataFiles {
-		tree.File(name, content+"\n")
+		tree.File(h.dataFile(name), content+"\n")
 	}
 	return tree, built
 }

@@ -37,7 +37,7 @@ func serveUnloadedDriver(t *testing.T) netip.AddrPort {
 func TestUpgradedDriver(t *testing.T) {
 	const oldVersion, newVersion Version = "570.86.15", "580.178.04"
 	server, cache := serveUnloadedDriver(t), t.TempDir()
-	host := Host{Root: t.TempDir(), Lib64: true}
+	host := Host{Root: t.TempDir(), Layout: Layout{LibDir: "usr/lib64"}}
 	libDir := filepath.Join(host.Root, "usr/lib64")
 
 	var installed Version

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -10,9 +11,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/gpuwright/gpuwright/lab/internal/addons"
 	"github.com/gpuwright/gpuwright/lab/internal/network"
 	"github.com/gpuwright/gpuwright/lab/internal/node"
 	"github.com/gpuwright/gpuwright/lab/internal/spec"
@@ -58,7 +60,14 @@ func (l Lab) addNodes(ctx context.Context, s state, specs []spec.Node) error {
 	if err != nil {
 		return err
 	}
+	client, err := l.controlPlane(s).Client()
+	if err != nil {
+		return err
+	}
 	group, groupCtx := errgroup.WithContext(ctx)
+	for _, name := range newAddons(added, existing) {
+		group.Go(func() error { return addons.Install(groupCtx, client.RESTClient(), name) })
+	}
 	for _, n := range added {
 		group.Go(func() error {
 			if err := n.Create(groupCtx, s.CA); err != nil {
@@ -67,13 +76,14 @@ func (l Lab) addNodes(ctx context.Context, s state, specs []spec.Node) error {
 			if err := n.PowerOn(groupCtx); err != nil {
 				return err
 			}
-			return l.waitForBoot(groupCtx, s, n, "")
+			if err := l.waitForBoot(groupCtx, s, n, ""); err != nil {
+				return err
+			}
+			return l.introduce(groupCtx, s, n)
 		})
 	}
 	if err = group.Wait(); err != nil {
-		for _, n := range added {
-			err = errors.Join(err, l.removeNode(context.WithoutCancel(ctx), s, n))
-		}
+		err = errors.Join(err, l.removeNodes(context.WithoutCancel(ctx), s, added))
 	}
 	return err
 }
@@ -94,7 +104,7 @@ func (l Lab) planNodes(s state, existing []node.Node, specs []spec.Node) ([]node
 		}
 		added = append(added, node.Node{
 			Dir:              l.path(nodesDir, wanted.Name),
-			Spec:             wanted,
+			Spec:             wanted.For(s.Spec.Kubernetes),
 			Slot:             slot,
 			Kubernetes:       s.Spec.Kubernetes,
 			Parts:            s.Parts,
@@ -107,6 +117,18 @@ func (l Lab) planNodes(s state, existing []node.Node, specs []spec.Node) ([]node
 	return added, nil
 }
 
+// newAddons returns the add-ons that some of nodes have and none of others.
+func newAddons(nodes, others []node.Node) []string {
+	var names []string
+	for _, n := range nodes {
+		name := n.Addon()
+		if name != "" && !slices.Contains(names, name) && !slices.ContainsFunc(others, func(o node.Node) bool { return o.Addon() == name }) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 func checkRoom(existing, added int) error {
 	if existing+added > network.MaxNodes {
 		return fmt.Errorf("a lab has addresses for %d nodes, not %d", network.MaxNodes, existing+added)
@@ -114,20 +136,21 @@ func checkRoom(existing, added int) error {
 	return nil
 }
 
-func (l Lab) removeNode(ctx context.Context, s state, n node.Node) error {
-	if err := n.Destroy(ctx); err != nil {
-		return fmt.Errorf("remove node %s: %w", n.Spec.Name, err)
+// introduce does for a new node's Node object what its distribution's own agents would.
+func (l Lab) introduce(ctx context.Context, s state, n node.Node) error {
+	if len(n.Annotations()) == 0 {
+		return nil
 	}
 	client, err := l.controlPlane(s).Client()
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	if err := client.Nodes().Delete(ctx, n.Spec.Name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"annotations": n.Annotations()}})
+	if err != nil {
 		return err
 	}
-	return nil
+	_, err = client.Nodes().Patch(ctx, n.Spec.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	return err
 }
 
 // waitForBoot waits until the node, in another boot than oldBootID, can take pods that reach the API server.

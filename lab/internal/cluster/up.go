@@ -110,6 +110,22 @@ func waitForRegistry(ctx context.Context, registry proc.Running) error {
 	})
 }
 
+// AllowPrivileged restarts the API server with that value of its flag.
+func (l Lab) AllowPrivileged(ctx context.Context, allow bool) error {
+	return l.exclusively(ctx, func() error {
+		s, err := l.running()
+		if err != nil {
+			return err
+		}
+		s.Spec.AllowPrivileged = allow
+		if err := l.controlPlane(s).RestartAPIServer(ctx); err != nil {
+			return err
+		}
+		l.log.Printf("the API server serves with --allow-privileged=%t", allow)
+		return files.WriteJSON(l.path(stateFile), s)
+	})
+}
+
 // Down ends the lab's processes and removes its state, whatever condition it is in.
 func (l Lab) Down(ctx context.Context) error {
 	return l.exclusively(ctx, func() error { return l.destroy(ctx) })

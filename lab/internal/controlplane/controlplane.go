@@ -3,10 +3,13 @@ package controlplane
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -49,9 +52,7 @@ func (c ControlPlane) Start(ctx context.Context) error {
 	if err := c.run(ctx, c.etcdIsUp, c.etcdArgs()); err != nil {
 		return err
 	}
-	if err := c.run(ctx, func(ctx context.Context) error {
-		return client.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
-	}, c.apiServerArgs()); err != nil {
+	if err := c.startAPIServer(ctx); err != nil {
 		return err
 	}
 	return c.run(ctx, func(ctx context.Context) error {
@@ -61,6 +62,37 @@ func (c ControlPlane) Start(ctx context.Context) error {
 		_, err := client.ConfigMaps(metav1.NamespaceDefault).Get(ctx, "kube-root-ca.crt", metav1.GetOptions{})
 		return err
 	}, c.controllerManagerArgs(), c.schedulerArgs())
+}
+
+// RestartAPIServer gives the API server the flags of c.Spec and waits until it serves again.
+func (c ControlPlane) RestartAPIServer(ctx context.Context) error {
+	var old proc.ID
+	if err := files.ReadJSON(c.path("kube-apiserver.json"), &old); err != nil {
+		return err
+	}
+	// It keeps no state, and would spend a minute draining its watches.
+	if err := old.Signal(syscall.SIGKILL); err != nil && !errors.Is(err, proc.ErrGone) {
+		return err
+	}
+	if err := wait.Until(ctx, time.Minute, func(ctx context.Context) error {
+		if old.Alive() || network.Reach(ctx, c.Hub, net.JoinHostPort(network.HubIP, network.APIPort)) == nil {
+			return errors.New("the old API server has not ended")
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	return c.startAPIServer(ctx)
+}
+
+func (c ControlPlane) startAPIServer(ctx context.Context) error {
+	client, err := c.Client()
+	if err != nil {
+		return err
+	}
+	return c.run(ctx, func(ctx context.Context) error {
+		return client.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
+	}, c.apiServerArgs())
 }
 
 // run starts programs and waits until they are ready or one of them has ended.
@@ -73,6 +105,9 @@ func (c ControlPlane) run(ctx context.Context, ready func(context.Context) error
 			return fmt.Errorf("start %s: %w", name, err)
 		}
 		running[name] = daemon
+		if err := files.WriteJSON(c.path(name+".json"), daemon.ID); err != nil {
+			return err
+		}
 	}
 	first := filepath.Base(commands[0][0])
 	return wait.Until(ctx, startTimeout, func(ctx context.Context) error {

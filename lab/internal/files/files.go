@@ -47,6 +47,11 @@ func (t *Tree) Symlink(name, target string) {
 	t.create(name, func(path string) error { return os.Symlink(target, path) })
 }
 
+// Whiteout hides name in the lower layers of an overlay whose upper layer is the tree.
+func (t *Tree) Whiteout(name string) {
+	t.create(name, func(path string) error { return unix.Mknod(path, unix.S_IFCHR, 0) })
+}
+
 // Install makes name an executable copy of the file at source, which is outside the tree.
 func (t *Tree) Install(name, source string) {
 	t.create(name, func(path string) error {

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +20,11 @@ import (
 const (
 	handshakeFD = 3
 	toolsMount  = "/opt/lab/bin"
-	noPrograms  = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
+	// shellDir has the shell of a node that lacks one, for Exec alone.
+	shellDir = "/opt/lab/shell"
+	// writableRoot is the lab's own way to a root that is read-only.
+	writableRoot = "/run/lab/disk"
+	noPrograms   = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
 )
 
 // kubeletSysctls are the values that a kubelet insists on. They are the host's to set, so the node gets imitations.
@@ -65,6 +70,8 @@ func (n Node) Boot(ctx context.Context, bootID string) error {
 	}
 	n.shieldSysctls(m, bootID)
 	mountCgroups(m, hierarchies)
+	n.restrictRoot(m)
+	n.mountPrograms(m)
 	if m.err != nil {
 		return m.err
 	}
@@ -73,7 +80,7 @@ func (n Node) Boot(ctx context.Context, bootID string) error {
 	}
 	// The variable keeps systemd's shutdown away from the host's disks.
 	const systemd = "/usr/lib/systemd/systemd"
-	return fmt.Errorf("run systemd: %w", unix.Exec(systemd, []string{systemd}, []string{"container=lab"}))
+	return fmt.Errorf("run systemd: %w", unix.Exec(systemd, []string{systemd}, []string{"container=" + cmp.Or(n.layout().container, "lab")}))
 }
 
 func (n Node) mountDisk(m *mounter) {
@@ -88,6 +95,25 @@ func (n Node) mountDisk(m *mounter) {
 	m.makeReadOnly(toolsMount)
 	m.mount("tmpfs", "/run", noPrograms, "mode=755") // noexec, as on Ubuntu
 	m.mount("tmpfs", "/tmp", unix.MS_NOSUID|unix.MS_NODEV, "mode=1777")
+}
+
+// restrictRoot comes after the first boot has installed the driver.
+func (n Node) restrictRoot(m *mounter) {
+	l := n.layout()
+	for _, rule := range l.mounts {
+		m.mkdir(rule.dir)
+		m.bind(filepath.Join(m.root, rule.dir), rule.dir)
+		if rule.noexec {
+			m.setFlags(rule.dir, noPrograms)
+		} else {
+			m.setFlags(rule.dir, 0)
+		}
+	}
+	if l.readOnlyRoot {
+		m.mkdir(writableRoot)
+		m.do("bind the root to", writableRoot, func(path string) error { return unix.Mount(m.root, path, "", unix.MS_BIND, "") })
+		m.makeReadOnly("/")
+	}
 }
 
 func mountKernel(m *mounter) {

@@ -3,45 +3,25 @@ package node
 import (
 	"context"
 	"crypto/rand"
-	"embed"
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io/fs"
+	"os"
 	"os/exec"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
-	"text/template"
 
 	"github.com/gpuwright/gpuwright/lab/gpusim"
 	"github.com/gpuwright/gpuwright/lab/internal/files"
-	"github.com/gpuwright/gpuwright/lab/internal/images"
 	"github.com/gpuwright/gpuwright/lab/internal/network"
 	"github.com/gpuwright/gpuwright/lab/internal/pki"
 	"github.com/gpuwright/gpuwright/lab/internal/spec"
 )
 
-// rootfs holds templates of a node's files: those under common, and those under the name of its distribution.
-// Every service among them is enabled.
-//
-//go:embed rootfs
-var rootfs embed.FS
-
-// distroPaths says where a distribution keeps the files that are not templates.
-type distroPaths struct {
-	kubeletKubeconfig, clusterCA, staticPods, registryHosts, cniPlugins string
-}
-
-var distros = map[spec.Distro]distroPaths{
-	spec.Kubeadm: {
-		kubeletKubeconfig: "etc/kubernetes/kubelet.conf",
-		clusterCA:         "etc/kubernetes/pki/ca.crt",
-		staticPods:        "etc/kubernetes/manifests",
-		registryHosts:     "etc/containerd/certs.d",
-		cniPlugins:        "opt/cni/bin",
-	},
-}
+// nvidiaRuntimeScript has the name of NVIDIA's runtime and none of its effects. Not every node has /bin/sh.
+const nvidiaRuntimeScript = "#!/usr/bin/dash\nexec /usr/sbin/runc \"$@\"\n"
 
 // maskedUnits would act on the host's kernel, or wait for what a node does not have.
 var maskedUnits = []string{
@@ -73,13 +53,22 @@ func (n Node) Create(ctx context.Context, ca pki.Authority) error {
 	if err := n.writeFiles(ca); err != nil {
 		return err
 	}
-	return gpusim.Create(n.path(gpuDir), gpusim.Config{
-		Name:       n.Spec.Name,
-		Hardware:   n.Spec.GPUs,
-		HostDriver: n.Spec.Driver == spec.DriverHost,
-		Lib64:      n.Spec.OS.UsesLib64(),
-		Artifacts:  n.Parts.GPUSim,
-	})
+	l := n.layout()
+	config := gpusim.Config{
+		Name:        n.Spec.Name,
+		Hardware:    n.Spec.GPUs,
+		HostDriver:  n.Spec.Driver == spec.DriverHost,
+		Layout:      l.driver,
+		NoModprobe:  slices.Contains(l.absent, modprobeProgram),
+		EagerUVM:    l.eagerUVM,
+		InContainer: l.container != "",
+		Withheld:    n.Spec.WithheldGPUs(),
+		Artifacts:   n.Parts.GPUSim,
+	}
+	if l.readOnlyRoot {
+		config.WritableRoot = writableRoot
+	}
+	return gpusim.Create(n.path(gpuDir), config)
 }
 
 func (n Node) writeFiles(ca pki.Authority) error {
@@ -97,64 +86,66 @@ func (n Node) writeFiles(ca pki.Authority) error {
 	}
 
 	const units = "etc/systemd/system/"
-	root, vars := files.NewTree(n.path(upperDir)), files.NewTree(n.path(varDir))
+	d := disk{root: files.NewTree(n.path(upperDir)), vars: files.NewTree(n.path(varDir))}
 	for name, content := range rendered {
-		if inVar, ok := strings.CutPrefix(name, "var/"); ok {
-			vars.Write(inVar, content, 0o644)
-		} else {
-			root.Write(name, content, 0o644)
-		}
+		d.write(name, content, 0o644)
 		if path.Ext(name) == ".service" {
-			root.Symlink(units+"multi-user.target.wants/"+path.Base(name), "/"+name)
+			d.symlink(units+"multi-user.target.wants/"+path.Base(name), "/"+name)
 		}
 	}
 	for _, unit := range maskedUnits {
-		root.Symlink(units+unit, "/dev/null")
+		d.symlink(units+unit, "/dev/null")
 	}
-	root.Symlink(units+"default.target", "/usr/lib/systemd/system/multi-user.target")
-	root.Write("etc/machine-id", hex.EncodeToString(randomBytes(16))+"\n", 0o444)
-	root.Write("usr/lib/os-release", n.Spec.OS.Release(), 0o644)
-	root.Write("etc/kube-proxy/kubeconfig", proxy, 0o600)
+	d.symlink(units+"default.target", "/usr/lib/systemd/system/multi-user.target")
+	d.write("etc/machine-id", hex.EncodeToString(randomBytes(16))+"\n", 0o444)
+	d.write("usr/lib/os-release", n.Spec.OS.Release(), 0o644)
+	d.write("etc/kube-proxy/kubeconfig", proxy, 0o600)
+	d.symlink("opt/cni/bin", "/usr/lib/cni")
 
-	paths := distros[n.Spec.Distro]
-	root.Write(paths.kubeletKubeconfig, kubelet, 0o600)
-	root.Write(paths.clusterCA, ca.Cert, 0o644)
-	root.Dir(paths.staticPods, 0o755)
-	root.Write(path.Join(paths.registryHosts, network.Registry, "hosts.toml"),
+	l := n.layout()
+	d.write(l.Kubeconfig, kubelet, 0o600)
+	d.write(l.ClusterCA, ca.Cert, 0o644)
+	d.write(path.Join(l.RegistryHosts, network.Registry, "hosts.toml"),
 		fmt.Sprintf("server = %[1]q\n\n[host.%[1]q]\n  capabilities = [\"pull\", \"resolve\"]\n", "http://"+network.Registry), 0o644)
-	root.Symlink(paths.cniPlugins, "/usr/lib/cni")
-	return errors.Join(root.Err(), vars.Err())
+	for _, dir := range append([]string{l.KubeletRoot, l.StaticPods}, l.dirs...) {
+		d.mkdir(dir)
+	}
+	for name, target := range l.links {
+		d.symlink(name, target)
+	}
+	for _, name := range l.absent {
+		d.root.Whiteout(name)
+	}
+	if runtime := n.nvidiaRuntime(); runtime != "" {
+		d.write(runtime, nvidiaRuntimeScript, 0o755)
+	}
+	err = n.preparePrograms(d)
+	return errors.Join(d.root.Err(), d.vars.Err(), err)
 }
 
-// renderTemplates returns the contents of files by their path in the node.
-func (n Node) renderTemplates() (map[string]string, error) {
-	data := struct {
-		Node
-		MachineRange, PodRange, ServiceRange, PauseImage string
-	}{n, network.MachineRange, network.PodRange, network.ServiceRange, images.Pause}
+// disk writes a node's files by their paths in the node, though /var is kept apart.
+type disk struct{ root, vars *files.Tree }
 
-	rendered := map[string]string{}
-	for _, top := range []string{"rootfs/common", "rootfs/" + string(n.Spec.Distro)} {
-		err := fs.WalkDir(rootfs, top, func(name string, entry fs.DirEntry, err error) error {
-			if err != nil || entry.IsDir() {
-				return err
-			}
-			tmpl, err := template.ParseFS(rootfs, name)
-			if err != nil {
-				return err
-			}
-			var content strings.Builder
-			if err := tmpl.Execute(&content, data); err != nil {
-				return err
-			}
-			rendered[strings.TrimPrefix(name, top+"/")] = content.String()
-			return nil
-		})
-		if err != nil {
-			return nil, err
-		}
+func (d disk) locate(name string) (*files.Tree, string) {
+	if inVar, ok := strings.CutPrefix(path.Join("/", name), "/var/"); ok {
+		return d.vars, inVar
 	}
-	return rendered, nil
+	return d.root, name
+}
+
+func (d disk) write(name, content string, mode os.FileMode) {
+	tree, name := d.locate(name)
+	tree.Write(name, content, mode)
+}
+
+func (d disk) mkdir(name string) {
+	tree, name := d.locate(name)
+	tree.Dir(name, 0o755)
+}
+
+func (d disk) symlink(name, target string) {
+	tree, name := d.locate(name)
+	tree.Symlink(name, target)
 }
 
 func randomBytes(n int) []byte {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -19,7 +20,7 @@ func (n Node) Exec(ctx context.Context, args []string) (int, error) {
 	defer signal.Stop(signals)
 
 	// What a signal means is for the command to decide.
-	cmd := command(context.WithoutCancel(ctx), args...)
+	cmd := n.command(context.WithoutCancel(ctx), args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	if err := n.within(cmd.Start); err != nil {
 		return 0, err
@@ -48,7 +49,7 @@ func (n Node) Journal(ctx context.Context) string {
 	defer cancel()
 	var output []byte
 	if err := n.within(func() (err error) {
-		output, err = command(ctx, "journalctl", "--boot", "--lines=30", "--no-pager").CombinedOutput()
+		output, err = n.command(ctx, "journalctl", "--boot", "--lines=30", "--no-pager").CombinedOutput()
 		return err
 	}); err != nil {
 		return ""
@@ -64,10 +65,18 @@ func (n Node) within(do func() error) error {
 	return uptime.Init.Within(proc.Machine, do)
 }
 
-func command(ctx context.Context, args ...string) *exec.Cmd {
+func (n Node) command(ctx context.Context, args ...string) *exec.Cmd {
 	// env looks the program up on the node's PATH, where exec.Command would use the host's.
 	cmd := exec.CommandContext(ctx, "/usr/bin/env", append([]string{"--"}, args...)...)
-	cmd.Env = []string{proc.SystemPath + ":" + toolsMount, "HOME=/root"}
+	driver := n.layout().driver
+	search := []string{proc.SystemPath, toolsMount, shellDir}
+	if driver.BinDir != "" {
+		search = append(search, "/"+driver.BinDir)
+	}
+	cmd.Env = []string{strings.Join(search, ":"), "HOME=/root"}
+	if driver.Uncached { // Or nvidia-smi would not find NVML.
+		cmd.Env = append(cmd.Env, "LD_LIBRARY_PATH=/"+driver.LibDir)
+	}
 	if term := os.Getenv("TERM"); term != "" {
 		cmd.Env = append(cmd.Env, "TERM="+term)
 	}

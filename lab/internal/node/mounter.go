@@ -42,8 +42,11 @@ func (m *mounter) bind(source, target string) {
 }
 
 // makeReadOnly protects the mount at target, but not those below it.
-func (m *mounter) makeReadOnly(target string) {
-	m.do("protect", target, func(path string) error {
-		return unix.Mount("", path, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY, "")
+func (m *mounter) makeReadOnly(target string) { m.setFlags(target, unix.MS_RDONLY) }
+
+// setFlags replaces the restrictions of the mount at target.
+func (m *mounter) setFlags(target string, flags uintptr) {
+	m.do("set the flags of", target, func(path string) error {
+		return unix.Mount("", path, "", unix.MS_REMOUNT|unix.MS_BIND|flags, "")
 	})
 }

@@ -40,6 +40,7 @@ const (
 	workDir        = "work"
 	rootDir        = "root" // a mount point, empty outside the node
 	sysctlDir      = "sysctl"
+	standInFile    = "stand-in"
 	gpuDir         = "gpusim"
 )
 

@@ -2,26 +2,17 @@
 package spec
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/gpuwright/gpuwright/lab/gpusim"
 )
-
-// Distro is a Kubernetes distribution whose layout a node has.
-type Distro string
-
-// Kubeadm is the layout of a node that kubeadm has joined.
-const Kubeadm Distro = "kubeadm"
-
-// shippedContainerd lists the available distributions, with the containerd that each comes with.
-var shippedContainerd = map[Distro]Containerd{Kubeadm: Containerd2}
-
-var unavailableDistros = []Distro{"k3s", "rke2", "microk8s", "k0s", "kind", "charmed", "talos", "okd", "docker"}
 
 // Containerd is a release series of containerd.
 type Containerd string
@@ -51,15 +42,27 @@ const (
 	CgroupFS      CgroupDriver = "cgroupfs"
 )
 
-// Node describes one machine of a lab.
+// Runtime is a runtime handler.
+type Runtime string
+
+// The values of the default-runtime key.
+const (
+	RuntimeRunc   Runtime = "runc"
+	RuntimeNVIDIA Runtime = "nvidia"
+)
+
+// Node describes one machine of a lab. Containerd is empty until the user or [Node.For] picks one.
 type Node struct {
-	Name         string          `json:"name"`
-	Distro       Distro          `json:"distro"`
-	Containerd   Containerd      `json:"containerd"`
-	CgroupDriver CgroupDriver    `json:"cgroupDriver"`
-	GPUs         gpusim.Hardware `json:"gpus"`
-	Driver       Driver          `json:"driver"`
-	OS           OS              `json:"os"`
+	Name           string          `json:"name"`
+	Distro         Distro          `json:"distro"`
+	Containerd     Containerd      `json:"containerd"`
+	CgroupDriver   CgroupDriver    `json:"cgroupDriver"`
+	GPUs           gpusim.Hardware `json:"gpus"`
+	Driver         Driver          `json:"driver"`
+	OS             OS              `json:"os"`
+	DefaultRuntime Runtime         `json:"defaultRuntime"`
+	// Passed is how many GPUs a kind node is given. Nil means all.
+	Passed *int `json:"passed,omitempty"`
 }
 
 const defaultGPUs = "2xA100"
@@ -95,7 +98,7 @@ func parseNode(arg string) (Node, error) {
 	if err := CheckName(name); err != nil {
 		return Node{}, err
 	}
-	node := Node{Name: name, Distro: Kubeadm, CgroupDriver: CgroupSystemd, Driver: DriverHost, OS: defaultOS}
+	node := Node{Name: name, Distro: Kubeadm, CgroupDriver: CgroupSystemd, Driver: DriverHost, DefaultRuntime: RuntimeRunc}
 	if err := node.set("gpus", defaultGPUs); err != nil {
 		return Node{}, err
 	}
@@ -104,10 +107,31 @@ func parseNode(arg string) (Node, error) {
 			return Node{}, err
 		}
 	}
-	if node.Containerd == "" {
-		node.Containerd = shippedContainerd[node.Distro]
+	node.OS = cmp.Or(node.OS, distros[node.Distro].os, defaultOS)
+	return node, node.check()
+}
+
+// check refuses settings that do not go together.
+func (n Node) check() error {
+	switch {
+	case n.Passed != nil && n.Distro != Kind:
+		return errors.New("passed is for distro=kind, whose GPUs are passed in from an outer host")
+	case n.WithheldGPUs() < 0:
+		return fmt.Errorf("passed=%d is more than the node's %d GPUs", *n.Passed, n.GPUs.Count)
+	case n.DefaultRuntime != RuntimeRunc && distros[n.Distro].fixedRuntime:
+		return fmt.Errorf("the lab cannot change the default runtime of %s: use another distro", n.Distro)
+	case n.Distro == OKD && n.Containerd == Containerd16:
+		return errors.New("CRI-O has CDI, which containerd 1.6 cannot do for it: use 1.7 or 2")
 	}
-	return node, nil
+	return nil
+}
+
+// WithheldGPUs returns how many of the outer host's GPUs are not passed in.
+func (n Node) WithheldGPUs() int {
+	if n.Passed == nil {
+		return 0
+	}
+	return n.GPUs.Count - *n.Passed
 }
 
 func (n *Node) apply(settings []string) error {
@@ -131,10 +155,7 @@ func (n *Node) apply(settings []string) error {
 func (n *Node) set(key, value string) (err error) {
 	switch key {
 	case "distro":
-		if slices.Contains(unavailableDistros, Distro(value)) {
-			return fmt.Errorf("distro %s is not available in this lab: use %s", value, list(sortedKeys(shippedContainerd)))
-		}
-		n.Distro, err = oneOf(key, value, sortedKeys(shippedContainerd)...)
+		n.Distro, err = oneOf(key, value, Distros()...)
 	case "containerd":
 		n.Containerd, err = oneOf(key, value, Containerd16, Containerd17, Containerd2)
 	case "cgroup-driver":
@@ -145,8 +166,16 @@ func (n *Node) set(key, value string) (err error) {
 		n.OS, err = oneOf(key, value, sortedKeys(osReleases)...)
 	case "gpus":
 		n.GPUs, err = gpusim.ParseHardware(value)
+	case "default-runtime":
+		n.DefaultRuntime, err = oneOf(key, value, RuntimeRunc, RuntimeNVIDIA)
+	case "passed":
+		count, parseErr := strconv.ParseUint(value, 10, 8)
+		if parseErr != nil {
+			return fmt.Errorf("passed=%s is not a number of GPUs", value)
+		}
+		n.Passed = new(int(count))
 	default:
-		err = fmt.Errorf("unknown key %q: use distro, containerd, cgroup-driver, gpus, driver or os", key)
+		err = fmt.Errorf("unknown key %q: use distro, containerd, cgroup-driver, default-runtime, gpus, passed, driver or os", key)
 	}
 	return err
 }

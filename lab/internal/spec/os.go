@@ -23,6 +23,9 @@ var osReleases = map[OS]osRelease{
 	"ubuntu22.04": {"Ubuntu", "Ubuntu 22.04.5 LTS", "ubuntu", "debian", "22.04", "jammy"},
 	"debian12":    {"Debian GNU/Linux", "Debian GNU/Linux 12 (bookworm)", "debian", "", "12", "bookworm"},
 	RHEL9:         {"Red Hat Enterprise Linux", "Red Hat Enterprise Linux 9.6 (Plow)", "rhel", "fedora", "9.6", ""},
+	"scos":        {"CentOS Stream CoreOS", "CentOS Stream CoreOS 9.0", "scos", "rhel fedora", "9.0", ""},
+	"cos":         {"Container-Optimized OS", "Container-Optimized OS from Google", "cos", "", "125", ""},
+	"talos":       {"Talos", "Talos (v1.12.0)", "talos", "", "v1.12.0", ""},
 	"rocky9":      {"Rocky Linux", "Rocky Linux 9.6 (Blue Onyx)", "rocky", "rhel centos fedora", "9.6", ""},
 }
 

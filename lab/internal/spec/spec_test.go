@@ -19,13 +19,14 @@ func hardware(t *testing.T, text string) gpusim.Hardware {
 }
 
 func TestParseNodes(t *testing.T) {
-	got, err := ParseNodes([]string{"n1", "old-one:containerd=1.6,gpus=1xT4,driver=none,os=rhel9,cgroup-driver=cgroupfs"})
+	got, err := ParseNodes([]string{"n1", "old-one:containerd=1.6,gpus=1xT4,driver=none,os=rhel9,cgroup-driver=cgroupfs", "k:passed=1,distro=kind,default-runtime=nvidia"})
 	if err != nil {
 		t.Fatal(err)
 	}
 	want := []Node{
-		{Name: "n1", Distro: Kubeadm, Containerd: Containerd2, CgroupDriver: CgroupSystemd, GPUs: hardware(t, "2xA100"), Driver: DriverHost, OS: "ubuntu24.04"},
-		{Name: "old-one", Distro: Kubeadm, Containerd: Containerd16, CgroupDriver: CgroupFS, GPUs: hardware(t, "1xT4"), Driver: DriverNone, OS: RHEL9},
+		{Name: "n1", Distro: Kubeadm, CgroupDriver: CgroupSystemd, GPUs: hardware(t, "2xA100"), Driver: DriverHost, OS: "ubuntu24.04", DefaultRuntime: RuntimeRunc},
+		{Name: "old-one", Distro: Kubeadm, Containerd: Containerd16, CgroupDriver: CgroupFS, GPUs: hardware(t, "1xT4"), Driver: DriverNone, OS: RHEL9, DefaultRuntime: RuntimeRunc},
+		{Name: "k", Distro: Kind, CgroupDriver: CgroupSystemd, GPUs: hardware(t, "2xA100"), Driver: DriverHost, OS: "debian12", DefaultRuntime: RuntimeNVIDIA, Passed: new(1)},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("nodes (-want +got):\n%s", diff)
@@ -34,24 +35,50 @@ func TestParseNodes(t *testing.T) {
 
 func TestParseNodesNamesTheFix(t *testing.T) {
 	for args, want := range map[string]string{
-		"N1":                         "lowercase letters",
-		"../n1":                      "not a valid name",
-		":gpus=0":                    "not a valid name",
-		"n1 n1":                      "two nodes are named n1",
-		"n1:":                        "key=value",
-		"n1:gpus":                    "key=value",
-		"n1:gpu=0":                   `unknown key "gpu"`,
-		"n1:gpus=0,gpus=1xT4":        "gpus is set twice",
-		"n1:gpus=many":               "many",
-		"n1:containerd=1.5":          "use 1.6, 1.7 or 2",
-		"n1:distro=k3s":              "k3s is not available in this lab: use kubeadm",
-		"n1:distro=k4s":              `unknown distro "k4s"`,
-		"n1:driver=yes":              "use host or none",
-		"n1:cgroup-driver=v2":        "use systemd or cgroupfs",
-		"n1 n2:os=windows,driver=no": `node "n2:os=windows,driver=no": unknown os`,
+		"N1":                                   "lowercase letters",
+		"../n1":                                "not a valid name",
+		":gpus=0":                              "not a valid name",
+		"n1 n1":                                "two nodes are named n1",
+		"n1:":                                  "key=value",
+		"n1:gpus":                              "key=value",
+		"n1:gpu=0":                             `unknown key "gpu"`,
+		"n1:gpus=0,gpus=1xT4":                  "gpus is set twice",
+		"n1:gpus=many":                         "many",
+		"n1:containerd=1.5":                    "use 1.6, 1.7 or 2",
+		"n1:passed=1":                          "is for distro=kind",
+		"n1:distro=kind,passed=3":              "more than the node's 2",
+		"n1:distro=kind,passed=-1":             "not a number",
+		"n1:default-runtime=kata":              "use runc or nvidia",
+		"n1:distro=okd,default-runtime=nvidia": "cannot change the default runtime",
+		"n1:distro=okd,containerd=1.6":         "use 1.7 or 2",
+		"n1:distro=k4s":                        `unknown distro "k4s"`,
+		"n1:driver=yes":                        "use host or none",
+		"n1:cgroup-driver=v2":                  "use systemd or cgroupfs",
+		"n1 n2:os=windows,driver=no":           `node "n2:os=windows,driver=no": unknown os`,
 	} {
 		if _, err := ParseNodes(strings.Fields(args)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got error %v, want one with %q", args, err, want)
+		}
+	}
+}
+
+func TestShippedContainerd(t *testing.T) {
+	for _, test := range []struct {
+		node  Node
+		minor int
+		want  Containerd
+	}{
+		{Node{Distro: Kubeadm}, 30, Containerd2},
+		{Node{Distro: RKE2}, 31, Containerd17},
+		{Node{Distro: RKE2}, 32, Containerd2},
+		{Node{Distro: MicroK8s}, 32, Containerd16},
+		{Node{Distro: MicroK8s}, 34, Containerd17},
+		{Node{Distro: MicroK8s}, 37, Containerd2},
+		{Node{Distro: Charmed}, 37, Containerd17},
+		{Node{Distro: K0s, Containerd: Containerd2}, 34, Containerd2},
+	} {
+		if got := test.node.For(Kubernetes{Minor: test.minor}).Containerd; got != test.want {
+			t.Errorf("%s in 1.%d has containerd %s, want %s", test.node.Distro, test.minor, got, test.want)
 		}
 	}
 }

@@ -71,10 +71,11 @@ static void run_nvidia_modprobe(void)
 static CUresult attach_visible(unsigned gpu_count)
 {
 	TRY(select_visible(gpu_count));
-	if (!uvm_usable())
+	if (!uvm_open()) {
 		run_nvidia_modprobe();
-	if (!uvm_usable())
-		return CUDA_ERROR_UNKNOWN;
+		if (!uvm_open())
+			return CUDA_ERROR_UNKNOWN;
+	}
 	for (int i = 0; i < visible_count; i++) {
 		struct reply reply;
 		TRY(to_cuda(gpu_query(&reply, visible[i], "describe")));

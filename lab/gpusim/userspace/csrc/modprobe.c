@@ -4,6 +4,7 @@
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -37,30 +38,52 @@ static bool load(const char *module)
 	return false;
 }
 
+static bool unload(char *module)
+{
+	for (char *dash; (dash = strchr(module, '-'));)
+		*dash = '_';
+	struct reply reply;
+	enum outcome outcome = geteuid() == 0 ? driver_request(driver_connect(), &reply, "unload %s", module) : OUTCOME_NO_PERMISSION;
+	if (outcome == OUTCOME_OK || quiet)
+		return outcome == OUTCOME_OK;
+	if (outcome == OUTCOME_BUSY)
+		fprintf(stderr, "modprobe: FATAL: Module %s is in use.\n", module);
+	else if (outcome == OUTCOME_NOT_FOUND)
+		fprintf(stderr, "modprobe: FATAL: Module %s not found.\n", module);
+	else
+		fprintf(stderr, "modprobe: ERROR: could not remove '%s': %s\n", module,
+			outcome == OUTCOME_NO_PERMISSION ? "Operation not permitted" :
+			outcome == OUTCOME_UNSUPPORTED	 ? "this stand-in unloads only nvidia_uvm" :
+							   "the simulated driver does not answer");
+	return false;
+}
+
 int main(int argc, char **argv)
 {
 	static const struct option options[] = {
 		{"all", no_argument, NULL, 'a'},
 		{"quiet", no_argument, NULL, 'q'},
+		{"remove", no_argument, NULL, 'r'},
 		{"use-blacklist", no_argument, NULL, 'b'},
 		{0},
 	};
-	bool all = false;
-	for (int option; (option = getopt_long(argc, argv, "abq", options, NULL)) != -1;) {
+	bool all = false, removing = false;
+	for (int option; (option = getopt_long(argc, argv, "abqr", options, NULL)) != -1;) {
 		if (option == '?') {
-			fputs("modprobe: this stand-in only loads modules: modprobe [-abq] MODULE...\n", stderr);
+			fputs("modprobe: this stand-in only loads and removes modules: modprobe [-abqr] MODULE...\n", stderr);
 			return EXIT_FAILURE;
 		}
 		all |= option == 'a';
+		removing |= option == 'r';
 		quiet |= option == 'q';
 	}
 	if (optind == argc) {
 		fputs("modprobe: ERROR: missing parameters. See -h.\n", stderr);
 		return EXIT_FAILURE;
 	}
-	// Without -a, the words after the module are its parameters.
-	bool loaded = true;
-	for (int i = optind; i < (all ? argc : optind + 1); i++)
-		loaded &= load(argv[i]);
-	return loaded ? EXIT_SUCCESS : EXIT_FAILURE;
+	// Without -a or -r, the words after the module are its parameters.
+	bool done = true;
+	for (int i = optind; i < (all || removing ? argc : optind + 1); i++)
+		done &= removing ? unload(argv[i]) : load(argv[i]);
+	return done ? EXIT_SUCCESS : EXIT_FAILURE;
 }

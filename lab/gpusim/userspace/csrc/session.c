@@ -99,11 +99,12 @@ void session_close(void)
 	keep_spare(-1);
 }
 
-bool uvm_usable(void)
+bool uvm_open(void)
 {
 	struct reply reply;
 	return driver_request(session_socket, &reply, "majors") == OUTCOME_OK && reply_flag(&reply, "uvmLoaded") &&
-	       try_device("/dev/nvidia-uvm", reply_number(&reply, "uvm"), 0) == 0;
+	       try_device("/dev/nvidia-uvm", reply_number(&reply, "uvm"), 0) == 0 &&
+	       driver_request(session_socket, &reply, "hold-uvm") == OUTCOME_OK;
 }
 
 enum outcome gpu_request(struct reply *reply, unsigned gpu, const char *verb, const char *format, ...)

@@ -12,8 +12,9 @@
 enum outcome session_open(unsigned *gpu_count);
 void session_close(void);
 
-// Reports whether /dev/nvidia-uvm can be opened and has its module behind it.
-bool uvm_usable(void);
+// Reports whether /dev/nvidia-uvm can be opened and has its module behind it,
+// which is then in use until the session ends.
+bool uvm_open(void);
 
 // Makes a request about one of the session's GPUs. Any number of threads may wait in it.
 enum outcome gpu_request(struct reply *reply, unsigned gpu, const char *verb, const char *format, ...)

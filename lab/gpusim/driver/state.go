@@ -1,0 +1,59 @@
+package driver
+
+import (
+	"cmp"
+	"slices"
+)
+
+// State is the part of the driver that shows in the node's files.
+type State struct {
+	// LibraryVersion is the installed driver, and empty when there is none.
+	LibraryVersion string `json:"libraryVersion"`
+	// OuterVersion is set on a node that is a container: its host has this module loaded, whatever the node has installed.
+	OuterVersion string `json:"outerVersion,omitempty"`
+	// EagerUVM says that nvidia_uvm is loaded along with the main module, and given its device nodes.
+	EagerUVM bool `json:"eagerUVM,omitempty"`
+	// Minors holds each GPU's device minor, in PCI address order.
+	Minors []int `json:"minors"`
+	// Rivals holds, in the same order, the other kernel driver that has claimed each GPU, if any.
+	Rivals []string `json:"rivals"`
+
+	// ModuleVersion is the loaded module, and empty when there is none.
+	ModuleVersion string `json:"-"`
+	UVMLoaded     bool   `json:"-"`
+	// UVMUsers counts the processes that have initialized CUDA.
+	UVMUsers int `json:"-"`
+}
+
+// NewState returns the state of a machine that has never booted. Minors follow
+// the order in which the kernel probes cards, which is often not PCI order.
+func NewState(gpus int, libraryVersion string) State {
+	return State{LibraryVersion: libraryVersion, Minors: make([]int, gpus), Rivals: make([]string, gpus)}.withMinorsFrom((gpus + 1) / 2)
+}
+
+// Drives reports whether NVIDIA's module holds the GPU at an index in PCI address order.
+func (s State) Drives(index int) bool { return s.ModuleVersion != "" && s.Rivals[index] == "" }
+
+// Booted returns the state right after a boot. As on a headless host, nothing has loaded nvidia_uvm unless it is eager.
+func (s State) Booted() State {
+	s.UVMLoaded = false
+	return s.withModuleReloaded()
+}
+
+func (s State) withMinorsFrom(first int) State {
+	s.Minors = slices.Clone(s.Minors)
+	for i := range s.Minors {
+		s.Minors[i] = (first + i) % len(s.Minors)
+	}
+	return s
+}
+
+func (s State) hasFreeGPU() bool { return slices.Contains(s.Rivals, "") }
+
+func (s State) withModuleReloaded() State {
+	if s.hasFreeGPU() { // The module refuses to load without one.
+		s.ModuleVersion = cmp.Or(s.LibraryVersion, s.OuterVersion)
+		s.UVMLoaded = s.UVMLoaded || s.EagerUVM && s.ModuleVersion != ""
+	}
+	return s
+}

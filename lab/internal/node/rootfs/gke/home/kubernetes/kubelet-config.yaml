@@ -1,0 +1,2 @@
+{{template "kubelet-config" .}}
+volumePluginDir: /home/kubernetes/flexvolume

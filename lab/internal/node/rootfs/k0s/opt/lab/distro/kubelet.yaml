@@ -1,0 +1,1 @@
+{{template "kubelet-config-with-endpoint" .}}
