@@ -80,6 +80,8 @@ func TestRefusedCommandsSayWhy(t *testing.T) {
 		"0 slow soon":           "invalid duration",
 		"0 compute-mode shared": "default, exclusive or prohibited",
 		"driver latest":         "invalid driver version",
+		"0 bind radeon":         "choose nouveau, vfio-pci or nvidia",
+		"2 bind nouveau":        "the node has 2",
 		"renumber":              "has not finished booting",
 	} {
 		if err := Control(t.Context(), stateDir, strings.Fields(words), io.Discard); err == nil || !strings.Contains(err.Error(), want) {

@@ -42,6 +42,19 @@ func TestPlanNodes(t *testing.T) {
 	}
 }
 
+func TestAnAddonComesWithItsFirstNodeAndGoesWithItsLast(t *testing.T) {
+	nodes := func(distros ...spec.Distro) (nodes []node.Node) {
+		for _, distro := range distros {
+			nodes = append(nodes, node.Node{Spec: spec.Node{Distro: distro}})
+		}
+		return nodes
+	}
+	got := newAddons(nodes(spec.Kubeadm, spec.K3s, spec.OKD, spec.OKD), nodes(spec.RKE2))
+	if diff := cmp.Diff([]string{"openshift"}, got); diff != "" {
+		t.Errorf("add-ons (-want +got):\n%s", diff)
+	}
+}
+
 func TestCheckReady(t *testing.T) {
 	for _, test := range []struct {
 		name, bootID, taint string

@@ -24,6 +24,7 @@ func runK0s(ctx context.Context, settings Settings) error {
 	config := k0sConfig{
 		defaults: Dir + "/containerd-cri.toml", dropIns: "/etc/k0s/containerd.d",
 		main: "/etc/k0s/containerd.toml", cri: "/run/k0s/containerd-cri.toml",
+		version3: settings.KubernetesMinor >= 36 && settings.Containerd2,
 	}
 	kubeletConfig, err := os.ReadFile(Dir + "/kubelet.yaml")
 	if err != nil {

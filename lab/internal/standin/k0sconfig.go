@@ -15,7 +15,11 @@ import (
 const k0sMarker = "# k0s_managed=true"
 
 // k0sConfig names the files from which and to which k0s writes containerd's configuration.
-type k0sConfig struct{ defaults, dropIns, main, cri string }
+type k0sConfig struct {
+	defaults, dropIns, main, cri string
+	// version3 is set from k0s 1.36, which leaves the merging to containerd and refuses drop-ins of another version.
+	version3 bool
+}
 
 // write merges the drop-ins that configure CRI into one file, since containerd 1 would replace the whole table with each,
 // and imports the others. It leaves alone a configuration whose marker the administrator has removed.
@@ -31,24 +35,31 @@ func (c k0sConfig) write() error {
 	if err != nil {
 		return err
 	}
-	cri := map[string]any{}
+	var cri map[string]any
+	if _, err := toml.DecodeFile(c.defaults, &cri); err != nil {
+		return err
+	}
 	var imports []string
-	for _, file := range append([]string{c.defaults}, dropIns...) {
+	for _, file := range dropIns {
 		var content map[string]any
 		keys, err := toml.DecodeFile(file, &content)
 		if err != nil {
 			return fmt.Errorf("%s: %w", file, err)
 		}
-		if keys.IsDefined("plugins", "io.containerd.grpc.v1.cri") {
+		switch {
+		case c.version3 && content["version"] != int64(3):
+			return fmt.Errorf("%s: drop-ins must be of version 3", file)
+		case !c.version3 && keys.IsDefined("plugins", "io.containerd.grpc.v1.cri"):
 			merge(cri, content)
-		} else {
+		default:
 			imports = append(imports, file)
 		}
 	}
-	return errors.Join(
-		writeTOML(c.cri, "", cri),
-		writeTOML(c.main, k0sMarker+"\n", map[string]any{"version": 2, "imports": append(imports, c.cri)}),
-	)
+	main := map[string]any{"version": 2, "imports": append(imports, c.cri)}
+	if c.version3 {
+		main = map[string]any{"version": 3, "imports": append([]string{c.cri}, imports...)}
+	}
+	return errors.Join(writeTOML(c.cri, "", cri), writeTOML(c.main, k0sMarker+"\n", main))
 }
 
 func merge(into, patch map[string]any) {

@@ -55,6 +55,8 @@ type templateData struct {
 		Containerd     struct{ Address, Root, State, Registry string }
 	}
 	SystemdCgroup bool
+	// DropInParent is the directory that holds those of drop-ins, and empty in releases that have none.
+	DropInParent  string
 	ExtraRuntimes map[string]extraRuntime
 }
 
@@ -127,6 +129,9 @@ func (r rancher) render(settings Settings, runtimes map[string]extraRuntime) (st
 	}
 
 	data := templateData{SystemdCgroup: settings.SystemdCgroup, ExtraRuntimes: runtimes}
+	if settings.KubernetesMinor >= 36 {
+		data.DropInParent = r.configDir()
+	}
 	node := &data.NodeConfig
 	node.DefaultRuntime = settings.DefaultRuntime
 	node.AgentConfig.PauseImage, node.AgentConfig.Snapshotter = settings.PauseImage, "overlayfs"
