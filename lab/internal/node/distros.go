@@ -112,11 +112,8 @@ var layouts = map[spec.Distro]layout{
 		mounts: []mountRule{
 			{dir: "/etc/cni"}, {dir: "/etc/kubernetes"}, {dir: "/opt"}, {dir: "/usr/libexec/kubernetes"}, {dir: "/tmp", noexec: true},
 		},
-		readOnlyRoot: true,
-		labels: map[string]string{
-			"extensions.talos.dev/nvidia-container-toolkit-lts":       gpusim.DefaultDriverVersion + "-v1.18.1",
-			"extensions.talos.dev/nvidia-open-gpu-kernel-modules-lts": gpusim.DefaultDriverVersion + "-v1.12.0",
-		},
+		readOnlyRoot:  true,
+		gpuLabels:     talosExtensions,
 		driver:        gpusim.Layout{LibDir: "usr/local/glibc/usr/lib", BinDir: "usr/local/bin", DataDir: "usr/local/share", Uncached: true, NoHelper: true},
 		nvidiaRuntime: "/usr/local/bin/nvidia-container-runtime", eagerUVM: true,
 	},
@@ -157,6 +154,7 @@ var layouts = map[spec.Distro]layout{
 			"cloud.google.com/gke-container-runtime": "containerd", "cloud.google.com/gke-nodepool": "default-pool",
 			"cloud.google.com/gke-os-distribution": "cos",
 		},
+		gpuLabels: gkeAccelerator,
 		driver: gpusim.Layout{
 			LibDir: "home/kubernetes/bin/nvidia/lib64", BinDir: "home/kubernetes/bin/nvidia/bin", DataDir: "home/kubernetes/bin/nvidia", Uncached: true,
 		},
@@ -173,7 +171,20 @@ var layouts = map[spec.Distro]layout{
 	},
 }
 
-// gkeAccelerators are GKE's names of the simulated models.
-var gkeAccelerators = map[string]string{
-	"K80": "nvidia-tesla-k80", "T4": "nvidia-tesla-t4", "A100": "nvidia-a100-80gb", "H100": "nvidia-h100-80gb",
+func talosExtensions(n spec.Node) map[string]string {
+	if n.Driver != spec.DriverHost {
+		return nil
+	}
+	return map[string]string{
+		"extensions.talos.dev/nvidia-container-toolkit-lts":       gpusim.DefaultDriverVersion + "-v1.18.1",
+		"extensions.talos.dev/nvidia-open-gpu-kernel-modules-lts": gpusim.DefaultDriverVersion + "-v1.12.0",
+	}
+}
+
+func gkeAccelerator(n spec.Node) map[string]string {
+	if n.GPUs.Count == 0 {
+		return nil
+	}
+	names := map[string]string{"K80": "nvidia-tesla-k80", "T4": "nvidia-tesla-t4", "A100": "nvidia-a100-80gb", "H100": "nvidia-h100-80gb"}
+	return map[string]string{"cloud.google.com/gke-accelerator": names[n.GPUs.Model], "cloud.google.com/gke-gpu": "true"}
 }

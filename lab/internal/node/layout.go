@@ -43,6 +43,8 @@ type layout struct {
 	// providerID is followed by the node's name.
 	providerID          string
 	labels, annotations map[string]string
+	// gpuLabels returns the labels that depend on the cards or the driver.
+	gpuLabels func(spec.Node) map[string]string
 	// addon names a file in package addons.
 	addon string
 
@@ -109,12 +111,14 @@ func (n Node) kubeletFlags() []string {
 	if l.providerID != "" {
 		flags = append(flags, "--provider-id="+l.providerID+n.Spec.Name)
 	}
-	var labels []string
-	for _, key := range slices.Sorted(maps.Keys(l.labels)) {
-		labels = append(labels, key+"="+l.labels[key])
+	all := map[string]string{}
+	maps.Copy(all, l.labels)
+	if l.gpuLabels != nil {
+		maps.Copy(all, l.gpuLabels(n.Spec))
 	}
-	if product := gkeAccelerators[n.Spec.GPUs.Model]; n.Spec.Distro == spec.GKE && product != "" {
-		labels = append(labels, "cloud.google.com/gke-accelerator="+product, "cloud.google.com/gke-gpu=true")
+	var labels []string
+	for _, key := range slices.Sorted(maps.Keys(all)) {
+		labels = append(labels, key+"="+all[key])
 	}
 	if len(labels) > 0 {
 		flags = append(flags, "--node-labels="+strings.Join(labels, ","))
