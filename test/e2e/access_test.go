@@ -73,13 +73,16 @@ func TestRightsAreExactlyTheseAndNoMore(t *testing.T) {
 	}
 	everybody := rights("default")
 	for account, want := range map[string][]string{
-		"gpuwright-agent": {"gpunodes.gpuwright.io [list watch]", "gpunodes.gpuwright.io/status [patch]"},
+		"gpuwright-agent": {"gpunodes.gpuwright.io [list watch]", "gpunodes.gpuwright.io/status [patch]", "securitycontextconstraints.security.openshift.io [use]"},
 		"gpuwright-controller": {
-			"events [create patch]", "events.events.k8s.io [create patch]",
+			"clusterpolicies.nvidia.com [list]", "customresourcedefinitions.apiextensions.k8s.io [list watch]",
+			"daemonsets.apps [list watch]", "daemonsets.apps/status [patch]",
+			"events [create list patch watch]", "events.events.k8s.io [create patch]",
 			"gpunodes.gpuwright.io [create delete list patch watch]", "gpunodes.gpuwright.io/status [patch]",
 			"gpupolicies.gpuwright.io [list watch]", "gpupolicies.gpuwright.io/status [patch]",
 			"leases.coordination.k8s.io [create]", "leases.coordination.k8s.io [get update]",
 			"nodes [list patch watch]", "pods [list watch]",
+			"runtimeclasses.node.k8s.io [create]", "runtimeclasses.node.k8s.io [delete list watch]",
 		},
 	} {
 		got := slices.DeleteFunc(rights(account), func(rule string) bool { return slices.Contains(everybody, rule) })

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os/exec"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -79,6 +80,37 @@ func breakGPU(t *testing.T, node, index string, fault ...string) {
 	t.Helper()
 	run(t, append([]string{"lab", "gpu", node, index}, fault...)...)
 	t.Cleanup(func() { run(t, "lab", "gpu", node, index, "heal") })
+}
+
+// until returns undo, which runs when it is first called or else when the test ends.
+func until(t *testing.T, undo func()) func() {
+	undo = sync.OnceFunc(undo)
+	t.Cleanup(undo)
+	return undo
+}
+
+// apply creates objects until the test ends or it calls the result.
+func apply(t *testing.T, manifests string) (remove func()) {
+	t.Helper()
+	manifests = "---\n" + manifests // kubectl would take what starts with a brace for JSON
+	if got := try(t, manifests, "kubectl", "apply", "--server-side", "-f", "-"); got.code != 0 {
+		t.Fatal(got)
+	}
+	return until(t, func() { try(t, manifests, "kubectl", "delete", "--ignore-not-found", "-f", "-") })
+}
+
+func taint(t *testing.T, node, taint string) (remove func()) {
+	t.Helper()
+	run(t, "kubectl", "taint", "node", node, taint)
+	return until(t, func() { run(t, "kubectl", "taint", "node", node, taint+"-") })
+}
+
+// addNode adds a node until the test ends.
+func addNode(t *testing.T, spec string) {
+	t.Helper()
+	run(t, "lab", "add", spec)
+	name, _, _ := strings.Cut(spec, ":")
+	t.Cleanup(func() { run(t, "lab", "remove", name) })
 }
 
 func eventually(t *testing.T, check func() error) {

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -14,7 +15,7 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 )
 
-// refusedByTheCluster passes the chart's schema and fails at the DaemonSet, when much else has been made.
+// refusedByTheCluster passes the chart's schema and not the API server's validation.
 const refusedByTheCluster = "agent.tolerations[0].key=not a key"
 
 // wantOneError checks that a command could not run, and said why in one line.
@@ -24,6 +25,20 @@ func wantOneError(t *testing.T, got result, wanted ...string) {
 	if wantText(t, message, wanted...); got.code != 2 || strings.Count(message, "\n") != 1 {
 		t.Errorf("want exit code 2 and one line of error: %s", got)
 	}
+}
+
+// refuseAllButDryRuns makes an install fail late, at the DaemonSet, when much else has been made or changed.
+func refuseAllButDryRuns(t *testing.T) (remove func()) {
+	t.Helper()
+	remove = apply(t, refusing("daemonsets, configmaps",
+		"object.kind == 'ConfigMap' ? object.metadata.name == 'canary' : !request.dryRun && (oldObject == null || object.spec != oldObject.spec)"))
+	eventually(t, func() error {
+		if try(t, "", "kubectl", "create", "configmap", "canary", "--dry-run=server").code == 0 {
+			return errors.New("the policy is not in force")
+		}
+		return nil
+	})
+	return remove
 }
 
 func TestAFailedInstallSaysWhyAndLeavesNothing(t *testing.T) {
@@ -54,6 +69,9 @@ func TestAFailedInstallSaysWhyAndLeavesNothing(t *testing.T) {
 			wantNothingLeft(t)
 		})
 	}
+	refuseAllButDryRuns(t)
+	wantOneError(t, try(t, "", "gpuwright", "install", "--registry", registry), "is as it was", "not in this house")
+	wantNothingLeft(t)
 	wantOneError(t, try(t, "", "gpuwright", "status"), "not installed")
 }
 
@@ -88,7 +106,9 @@ func TestInstallingAgainDisturbsNothing(t *testing.T) {
 		t.Error("the same install changed the workloads")
 	}
 	wantOneError(t, try(t, "", "gpuwright", "install", "-n", "elsewhere"), "already installed in namespace gpuwright")
-	wantOneError(t, try(t, "", "gpuwright", "install", "--set", "logLevel=debug", "--set", refusedByTheCluster), "is as it was")
+	allow := refuseAllButDryRuns(t)
+	wantOneError(t, try(t, "", "gpuwright", "install", "--set", "logLevel=debug"), "is as it was")
+	allow()
 	if diff := cmp.Diff(before, workloads()); diff != "" {
 		t.Errorf("a refused upgrade was not undone:\n%s", diff)
 	}
@@ -112,10 +132,9 @@ func TestInstallingAgainDisturbsNothing(t *testing.T) {
 func TestInstallEndsWithTheCauseWhenPodsCannotStart(t *testing.T) {
 	requireAbsent(t)
 	t.Cleanup(func() { requireAbsent(t) })
-	// The lab enforces baseline on a namespace that is not ours to relax, and no node has this registry.
-	run(t, "kubectl", "create", "namespace", namespace)
+	// No node has this registry.
 	got := try(t, "", "gpuwright", "install", "--set", "registry=127.0.0.1:1")
-	if wantText(t, got.stdout, "ImagePullFailed", "--registry", "PodRefused", "pod-security.kubernetes.io/enforce=privileged"); got.code != 1 {
+	if wantText(t, got.stdout, "ImagePullFailed", "--registry"); got.code != 1 {
 		t.Errorf("want exit code 1: %s", got)
 	}
 }
@@ -128,18 +147,27 @@ func TestPlainHelmAndPlainManifestsWorkToo(t *testing.T) {
 	wantText(t, try(t, "", append(helm, "--set", "registry="+registry, "--set", "agnet.x=1")...).stderr, "agnet")
 
 	run(t, "gpuwright", "image", "push", registry+"/helm")
-	run(t, "kubectl", "create", "namespace", namespace)
-	run(t, "kubectl", "label", "namespace", namespace, "pod-security.kubernetes.io/enforce=privileged")
+	createPrivilegedNamespace(t)
 	run(t, append(helm, "--set", "registry="+registry+"/helm", "--wait")...)
 	run(t, "gpuwright", "status", "--wait")
 	run(t, "gpuwright", "test", "v17")
 
 	requireAbsent(t)
 	manifests := run(t, "gpuwright", "manifests", "--registry", registry+"/helm")
-	if got := try(t, manifests, "kubectl", "apply", "--server-side", "-f", "-"); got.code != 0 {
-		t.Fatal(got)
+	if run(t, "gpuwright", "manifests", "--registry", registry+"/helm") != manifests {
+		t.Error("two renderings differ")
 	}
-	t.Cleanup(func() { try(t, manifests, "kubectl", "delete", "-f", "-") })
+	apply(t, manifests)
 	run(t, "gpuwright", "status", "--wait")
 	run(t, "gpuwright", "test", "v2")
+
+	// What is in Git equals what is live: nothing is defaulted into a policy.
+	for name, spec := range map[string]string{"empty": `{}`, "full": `{"gpus":[{"match":{"product":"*"}}],"host":{},"nodeSelector":{}}`} {
+		applyPolicy(t, name, spec)
+		run(t, "kubectl", "wait", "gpupolicy", name, "--for=jsonpath={.status.observedGeneration}=1", "--timeout", patience.String())
+		if live := run(t, "kubectl", "get", "gpupolicy", name, "-o", "jsonpath={.spec}"); live != spec {
+			t.Errorf("%s is live as %s", spec, live)
+		}
+	}
+	run(t, "gpuwright", "uninstall")
 }

@@ -1,19 +1,23 @@
 //go:build e2e
 
-// Package e2e tests the built product from outside, on one lab that all tests share. Run it with `make test-e2e`.
+// Package e2e tests the built product from outside, on labs that tests share. Run it with `make test-e2e`.
 // Each test starts from whatever the last one left, so it begins with requireInstalled or requireAbsent.
 package e2e
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"log"
 	"os"
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -29,15 +33,25 @@ import (
 
 const namespace = "gpuwright"
 
-var labNodes = []string{
-	"v16:containerd=1.6,gpus=2xT4",
-	"v17:containerd=1.7,gpus=2xH100,os=rhel9",
-	"v2:containerd=2,gpus=2xA100",
-	"big:containerd=2,gpus=8xA100",
-	"cpu:gpus=0",
+// suite is a lab, and the tests that run on it: those whose names start with its prefix and with no earlier one's.
+type suite struct {
+	name, prefix string
+	nodes        []string
 }
 
-// runtimeNodes has one node with two GPUs for each containerd, and the method that it must get.
+var suites = []suite{
+	{"distro", "TestDistro", distroNodes()},
+	{"doctor", "TestDoctor", []string{"juju:distro=charmed,gpus=2xA100", "plain:gpus=1xT4"}},
+	{"core", "Test", []string{
+		"v16:containerd=1.6,gpus=2xT4",
+		"v17:containerd=1.7,gpus=2xH100,os=rhel9",
+		"v2:containerd=2,gpus=2xA100",
+		"big:containerd=2,gpus=8xA100",
+		"cpu:gpus=0",
+	}},
+}
+
+// runtimeNodes has one of the core suite's nodes with two GPUs for each containerd, and the method that it must get.
 var runtimeNodes = map[string]v1alpha1.InjectionMethod{
 	"v16": v1alpha1.InjectionMounts,
 	"v17": v1alpha1.InjectionMounts,
@@ -49,45 +63,86 @@ var (
 	registry = os.Getenv("LAB_REGISTRY")
 )
 
-// TestMain starts a lab and runs this program again inside its network. Under `bin/lab run` it uses that lab.
+// TestMain starts the labs and runs this program again inside each one's network. Under `bin/lab run` it uses that lab.
 func TestMain(m *testing.M) {
-	if registry == "" {
-		if err := runInNewLab(); err != nil {
+	flag.Parse()
+	switch {
+	case *rivalSocket != "":
+		log.Fatal(serveRival(*rivalSocket))
+	case flag.Lookup("test.list").Value.String() != "":
+	case registry == "":
+		if err := runSuites(); err != nil {
 			log.Fatal(err)
 		}
 		return
-	}
-	ctrllog.SetLogger(logr.Discard())
-	rest := config.GetConfigOrDie()
-	var err error
-	if cluster, err = client.New(rest, client.Options{}); errors.Join(err, v1alpha1.AddToScheme(scheme.Scheme)) != nil {
-		log.Fatal(err)
+	default:
+		ctrllog.SetLogger(logr.Discard())
+		var err error
+		if cluster, err = client.New(config.GetConfigOrDie(), client.Options{}); errors.Join(err, v1alpha1.AddToScheme(scheme.Scheme)) != nil {
+			log.Fatal(err)
+		}
 	}
 	m.Run()
 }
 
-func runInNewLab() (err error) {
+// runSuites runs them side by side, since tests mostly wait. The last one's output is shown as it comes.
+func runSuites() error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	pattern, subtests, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
+	listed, err := exec.CommandContext(ctx, self, "-test.list", "(?:)"+pattern).Output()
+	if err != nil || len(listed) == 0 {
+		return errors.Join(fmt.Errorf("no test matches %q", pattern), err)
+	}
+
+	tests := strings.Fields(string(listed))
+	var results []func() error
+	for _, s := range suites {
+		own := slices.DeleteFunc(slices.Clone(tests), func(test string) bool { return !strings.HasPrefix(test, s.prefix) })
+		if tests = slices.DeleteFunc(tests, func(test string) bool { return slices.Contains(own, test) }); len(own) == 0 {
+			continue
+		}
+		var held bytes.Buffer
+		var out io.Writer = &held
+		if len(tests) == 0 {
+			out = os.Stdout
+		}
+		done := make(chan error)
+		go func() { done <- s.run(ctx, self, "^("+strings.Join(own, "|")+")$/"+subtests, out) }()
+		results = append(results, func() error {
+			err := <-done
+			fmt.Print(held.String())
+			return err
+		})
+	}
+	for _, result := range slices.Backward(results) {
+		err = errors.Join(err, result())
+	}
+	return err
+}
+
+func (s suite) run(ctx context.Context, self, pattern string, out io.Writer) (err error) {
 	lab := func(ctx context.Context, args ...string) error {
 		cmd := exec.CommandContext(ctx, filepath.Join(filepath.Dir(self), "lab"), args...)
 		// One name for each checkout lets a run clear away what a killed run left.
-		cmd.Env = append(os.Environ(), fmt.Sprintf("LAB_NAME=e2e-%08x", crc32.ChecksumIEEE([]byte(self))))
-		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+		cmd.Env = append(os.Environ(), fmt.Sprintf("LAB_NAME=%s-%08x", s.name, crc32.ChecksumIEEE([]byte(self))))
+		cmd.Stdout, cmd.Stderr = out, out
 		cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-		return cmd.Run()
+		if err := cmd.Run(); err != nil {
+			return fmt.Errorf("the %s suite's `lab %s`: %w", s.name, args[0], err)
+		}
+		return nil
 	}
 	if err := lab(ctx, "down"); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, lab(context.Background(), "down")) }()
-	up := append([]string{"up", "--pod-security=baseline"}, strings.Fields(os.Getenv("E2E_LAB_FLAGS"))...)
-	if err := lab(ctx, append(up, labNodes...)...); err != nil {
+	if err := lab(ctx, slices.Concat([]string{"up", "--pod-security=baseline"}, strings.Fields(os.Getenv("E2E_LAB_FLAGS")), s.nodes)...); err != nil {
 		return err
 	}
-	return lab(ctx, append([]string{"run", "--", self}, os.Args[1:]...)...)
+	return lab(ctx, slices.Concat([]string{"run", "--", self}, os.Args[1:], []string{"-test.run", pattern})...)
 }

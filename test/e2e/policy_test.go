@@ -17,10 +17,7 @@ func policyYAML(name, spec string) string {
 
 func applyPolicy(t *testing.T, name, spec string) {
 	t.Helper()
-	if got := try(t, "---\n"+policyYAML(name, spec), "kubectl", "apply", "-f", "-"); got.code != 0 {
-		t.Fatal(got)
-	}
-	t.Cleanup(func() { run(t, "kubectl", "delete", "gpupolicy", name, "--ignore-not-found") })
+	apply(t, policyYAML(name, spec))
 }
 
 func awaitPolicy(t *testing.T, name string, reason v1alpha1.Reason) {
@@ -36,6 +33,7 @@ func TestAnInvalidPolicyIsRefusedWithItsField(t *testing.T) {
 		"{gpus: [{match: {uuids: [abc]}}]}":                            {"spec.gpus[0].match.uuids[0]", "nvidia-smi -L"},
 		"{gpus: [{match: {pciAddresses: ['3b:00']}}]}":                 {"spec.gpus[0].match.pciAddresses[0]", "0000:3b:00.0"},
 		"{gpus: [{match: {product: '[A'}}]}":                           {"spec.gpus[0].match.product", "*A100*"},
+		"{host: {runtimeSocket: 'unix:///run/x.sock'}}":                {"spec.host.runtimeSocket", "absolute path"},
 		"{gpus: [{hiden: true}]}":                                      {"unknown field", "spec.gpus[0].hiden"},
 		"{startupTaint: 'gpu=no:NoSchedule'}":                          {"spec.startupTaint", "key alone"},
 		"{startupTaint: node.kubernetes.io/unschedulable}":             {"spec.startupTaint", "Kubernetes' own"},

@@ -29,9 +29,16 @@ func requireInstalled(t *testing.T) {
 // requireAbsent leaves a cluster that holds nothing of gpuwright's.
 func requireAbsent(t *testing.T) {
 	t.Helper()
-	run(t, "helm", "uninstall", "gpuwright", "-n", namespace, "--ignore-not-found")
-	run(t, "kubectl", "delete", "--ignore-not-found", "namespace/"+namespace, "crd/gpunodes.gpuwright.io", "crd/gpupolicies.gpuwright.io")
+	run(t, "gpuwright", "uninstall", "--force")
+	run(t, "kubectl", "delete", "--ignore-not-found", "namespace/"+namespace, "crd/gpupolicies.gpuwright.io")
 	wantNothingLeft(t)
+}
+
+// createPrivilegedNamespace does what the user of plain Helm has to.
+func createPrivilegedNamespace(t *testing.T) {
+	t.Helper()
+	run(t, "kubectl", "create", "namespace", namespace)
+	run(t, "kubectl", "label", "namespace", namespace, "pod-security.kubernetes.io/enforce=privileged")
 }
 
 func wantNothingLeft(t *testing.T) {
@@ -59,12 +66,22 @@ func awaitRow(t *testing.T, name string, reason v1alpha1.Reason, gpus string) (r
 		}
 		ready = meta.FindStatusCondition(row.Status.Conditions, v1alpha1.ConditionReady)
 		if ready == nil || ready.Reason != string(reason) || row.Status.Summary == nil || row.Status.Summary.GPUs != gpus ||
-			row.Status.Agent.BootID != getNode(t, name).Status.NodeInfo.BootID {
+			row.Status.Agent == nil || row.Status.Agent.BootID != getNode(t, name).Status.NodeInfo.BootID {
 			return fmt.Errorf("%s has %+v and %+v, want %s and %s", name, ready, row.Status.Summary, reason, gpus)
 		}
 		return nil
 	})
 	return row, ready
+}
+
+func awaitAllocatable(t *testing.T, node string, want int64) {
+	t.Helper()
+	eventually(t, func() error {
+		if gpus := getNode(t, node).Status.Allocatable[v1alpha1.ResourceGPU]; gpus.Value() != want {
+			return fmt.Errorf("%s offers %d GPUs, want %d", node, gpus.Value(), want)
+		}
+		return nil
+	})
 }
 
 // ownPods lists the pods of a component, on one node or on all.
@@ -79,11 +96,17 @@ func ownPods(t *testing.T, component, node string) []corev1.Pod {
 	return pods.Items
 }
 
+func deleteAgent(t *testing.T, node string) *corev1.Pod {
+	t.Helper()
+	pod := &ownPods(t, v1alpha1.ComponentAgent, node)[0]
+	must(t, cluster.Delete(context.Background(), pod))
+	return pod
+}
+
 // restartAgent replaces a node's agent, and returns when the new one has reported and registered.
 func restartAgent(t *testing.T, node string) {
 	t.Helper()
-	old := ownPods(t, v1alpha1.ComponentAgent, node)[0]
-	must(t, cluster.Delete(context.Background(), &old))
+	old := deleteAgent(t, node)
 	eventually(t, func() error {
 		if pods := ownPods(t, v1alpha1.ComponentAgent, node); len(pods) != 1 || pods[0].UID == old.UID || !diagnose.PodReady(&pods[0]) {
 			return fmt.Errorf("no new agent is ready on %s", node)

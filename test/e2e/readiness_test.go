@@ -98,7 +98,7 @@ func TestTheCUDACheckNeverTakesAGPUFromAWorkload(t *testing.T) {
 func TestLibrariesNewerThanTheModuleAskForAReboot(t *testing.T) {
 	requireInstalled(t)
 	const newVersion = "580.200.01"
-	oldVersion := hardware(t, "v2").DriverVersion
+	oldVersion, running := hardware(t, "v2").DriverVersion, start(t, workload("v2", "latest", 1, job))
 	run(t, "lab", "gpu", "v2", "driver", newVersion, "--libraries-only")
 	t.Cleanup(func() { run(t, "lab", "gpu", "v2", "driver", oldVersion) })
 
@@ -106,12 +106,10 @@ func TestLibrariesNewerThanTheModuleAskForAReboot(t *testing.T) {
 	if wantText(t, ready.Message, oldVersion, newVersion, "reboot"); ready.Status != metav1.ConditionFalse {
 		t.Errorf("Ready is %s", ready.Status)
 	}
-	eventually(t, func() error {
-		if gpus := getNode(t, "v2").Status.Allocatable[v1alpha1.ResourceGPU]; !gpus.IsZero() {
-			return fmt.Errorf("%s unusable GPUs are offered", gpus.String())
-		}
-		return nil
-	})
+	awaitAllocatable(t, "v2", 0)
+	awaitFinding(t, 1, "node/v2", v1alpha1.ReasonDriverVersionMismatch)
+	wantUndisturbed(t, running)
+	remove(t, running)
 	wantText(t, run(t, "kubectl", "get", "events", "-A", "--field-selector", "involvedObject.name=v2"), "DriverVersionMismatch")
 
 	run(t, "lab", "reboot", "v2")
@@ -123,13 +121,7 @@ func TestLibrariesNewerThanTheModuleAskForAReboot(t *testing.T) {
 
 func TestANodeWithoutADriverSaysSo(t *testing.T) {
 	requireInstalled(t)
-	run(t, "lab", "add", "bare:gpus=1xT4,driver=none")
-	t.Cleanup(func() {
-		// Without its kubelet it cannot register again.
-		try(t, "", "lab", "exec", "bare", "--", "systemctl", "stop", "kubelet", "containerd")
-		run(t, "kubectl", "delete", "node", "bare")
-		run(t, "kubectl", "delete", "pods", "-n", namespace, "--field-selector", "spec.nodeName=bare", "--force")
-	})
+	addNode(t, "bare:gpus=1xT4,driver=none")
 	_, ready := awaitRow(t, "bare", v1alpha1.ReasonDriverNotInstalled, "0/1")
 	wantText(t, ready.Message, "Fix: install the NVIDIA driver")
 	wantText(t, run(t, "kubectl", "get", "gpunodes", "bare"), "False", "DriverNotInstalled", "Fix:")

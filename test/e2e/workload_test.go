@@ -50,12 +50,18 @@ func asRoot(pod *corev1.Pod) *corev1.Pod {
 	return pod
 }
 
-// start runs a pod until the test ends.
-func start(t *testing.T, pod *corev1.Pod) *corev1.Pod {
+// create makes a pod until the test ends.
+func create(t *testing.T, pod *corev1.Pod) *corev1.Pod {
 	t.Helper()
 	must(t, cluster.Create(t.Context(), pod))
 	t.Cleanup(func() { remove(t, pod) })
-	awaitPod(t, pod, "running", func() bool { return diagnose.PodReady(pod) })
+	return pod
+}
+
+// start also waits for it to run.
+func start(t *testing.T, pod *corev1.Pod) *corev1.Pod {
+	t.Helper()
+	awaitPod(t, create(t, pod), "running", func() bool { return diagnose.PodReady(pod) })
 	return pod
 }
 

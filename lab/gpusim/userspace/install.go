@@ -19,12 +19,13 @@ type Host struct {
 	Layout
 }
 
-// InstallModprobe installs the stand-in for modprobe, which a node has with or without a driver.
+// InstallModprobe installs the stand-in for modprobe and rmmod, which a node has with or without a driver.
 func (h Host) InstallModprobe(builtDir string) error {
 	tree := filetree.Tree{}
 	if err := addBuilt(tree, builtDir, map[string]fs.FileMode{"usr/sbin/modprobe": 0o755}); err != nil {
 		return err
 	}
+	tree.Link("usr/sbin/rmmod", "modprobe") // one program, as with kmod
 	return h.apply(nil, tree)
 }
 

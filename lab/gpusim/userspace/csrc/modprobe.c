@@ -1,4 +1,4 @@
-// A stand-in for modprobe that knows the simulated driver's modules and never touches the real kernel.
+// A stand-in for modprobe and rmmod that knows the simulated driver's modules and never touches the real kernel.
 #include "client.h"
 
 #include <getopt.h>
@@ -67,7 +67,8 @@ int main(int argc, char **argv)
 		{"use-blacklist", no_argument, NULL, 'b'},
 		{0},
 	};
-	bool all = false, removing = false;
+	const char *name = strrchr(argv[0], '/');
+	bool all = false, removing = strcmp(name ? name + 1 : argv[0], "rmmod") == 0;
 	for (int option; (option = getopt_long(argc, argv, "abqr", options, NULL)) != -1;) {
 		if (option == '?') {
 			fputs("modprobe: this stand-in only loads and removes modules: modprobe [-abqr] MODULE...\n", stderr);
