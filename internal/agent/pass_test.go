@@ -15,6 +15,7 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/host"
 	"github.com/gpuwright/gpuwright/internal/host/hosttest"
+	"github.com/gpuwright/gpuwright/internal/platform"
 	"github.com/gpuwright/gpuwright/internal/probe"
 )
 
@@ -69,6 +70,8 @@ func (f *fixture) note(question string) {
 	f.asked = append(f.asked, question)
 }
 
+func (f *fixture) UseDriverIn(string) {}
+
 func (f *fixture) Driver(context.Context) (*probe.Driver, error) {
 	if f.driverErr != nil {
 		return nil, f.driverErr
@@ -97,7 +100,7 @@ func (f *fixture) want(offered, asked string) *v1alpha1.Report {
 	result := f.agent.pass(f.t.Context())
 	f.agent.publish(result)
 	var devices []string
-	for _, device := range result.devices {
+	for _, device := range result.offer.Devices {
 		devices = append(devices, map[bool]string{true: "", false: "!"}[device.Healthy]+device.ID)
 	}
 	slices.Sort(f.asked)
@@ -185,7 +188,7 @@ func TestNothingIsOfferedWithoutASpec(t *testing.T) {
 	f.Write(host.StateDir+"/agent.json", "damaged")
 	f.restart()
 	if result := f.agent.pass(t.Context()); result != nil {
-		t.Errorf("offered %v", result.devices)
+		t.Errorf("offered %v", result.offer.Devices)
 	}
 }
 
@@ -214,4 +217,46 @@ func TestStateFormat1(t *testing.T) {
 	if report := f.want("GPU-1", "open GPU-1, open GPU-2"); report.Agent.ObservedGeneration != 3 {
 		t.Errorf("the agent is %+v", report.Agent)
 	}
+}
+
+func TestARivalIsLeftAloneAndThenReplaced(t *testing.T) {
+	f := newFixture(t, 1)
+	rival := f.Listen(platform.DevicePluginDir + "/nvidia-gpu.sock")
+	if report := f.want("", ""); !report.BlockedBy(v1alpha1.ReasonRivalPlugin) || f.Exists(host.StateDir) {
+		t.Errorf("the report is %+v; the host was written to: %t", report, f.Exists(host.StateDir))
+	}
+	// A plugin that is killed leaves its socket behind.
+	rival.SetUnlinkOnClose(false)
+	_ = rival.Close()
+	f.want("GPU-1", "cuda GPU-1, open GPU-1")
+}
+
+func TestANodeInAContainerHasOnlyWhatWasPassedIn(t *testing.T) {
+	f := newFixture(t, 1, 2)
+	f.Write("/kind/version", "")
+	f.Write("/proc/devices", "Character devices:\n")
+	if report := f.want("", ""); !report.BlockedBy(v1alpha1.ReasonGPUNotPassedIn) || len(report.GPUs) != 2 {
+		t.Errorf("with no device node the report is %+v", report)
+	}
+	f.Write("/dev/nvidia2", "")
+	report := f.want("!GPU-2", "open GPU-2")
+	if !report.BlockedBy(v1alpha1.ReasonGPUNotPassedIn) || !strings.Contains(report.Blocker.Evidence, "nvidia-uvm") || len(report.GPUs) != 1 {
+		t.Errorf("with one, and no nvidia-uvm, the report is %+v", report)
+	}
+}
+
+func TestAnUninstallCanBeRepeatedAndTakenBack(t *testing.T) {
+	f := newFixture(t, 1)
+	if report := f.want("GPU-1", "cuda GPU-1, open GPU-1"); len(report.HostChanges) == 0 {
+		t.Error("the report lists no change")
+	}
+	for range 2 {
+		f.agent.link.node.Store(&v1alpha1.GPUNode{ObjectMeta: metav1.ObjectMeta{UID: "uid"}, Spec: v1alpha1.GPUNodeSpec{Uninstall: true}})
+		if report := f.want("", ""); !report.BlockedBy(v1alpha1.ReasonUninstalling) || len(report.HostChanges) > 0 || f.Exists(host.StateDir) {
+			t.Errorf("the report is %+v; state is left: %t", report, f.Exists(host.StateDir))
+		}
+		f.restart()
+	}
+	f.setNode("uid")
+	f.want("GPU-1", "cuda GPU-1, open GPU-1")
 }

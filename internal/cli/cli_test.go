@@ -29,15 +29,19 @@ func TestBadInputGetsOneLineBeforeAnyClusterIsAsked(t *testing.T) {
 		"stauts":                             "status",
 		"install --set logLevel=loud":        "/logLevel",
 		"install --set driver.enabled=false": "'driver' not allowed",
-		"install --set agent.nodeSelector.gpu=true":   "--set-string",
-		"install --set agent":                         "key=value",
-		"install -f missing.yaml":                     "missing.yaml",
-		"install -f -":                                "line 1",
-		"install --registry https://r.example.com":    "no scheme",
-		"install --registry team":                     "not a registry",
-		"install --registry me:hunter2@r.example.com": `"…@r.example.com" is not a registry`,
-		"manifests":                "--registry",
-		"image push r.example.com": "make build",
+		"install --set agent.nodeSelector.gpu=true":    "--set-string",
+		"install --set agent":                          "key=value",
+		"install -f missing.yaml":                      "missing.yaml",
+		"install --set toolkit.enabled=true":           "NVIDIA's chart",
+		"doctor --set logLevel=loud":                   "/logLevel",
+		"doctor a b":                                   "at most 1",
+		"uninstall --timeout soon":                     "--timeout",
+		"install -f -":                                 "line 1",
+		"install --registry https://r.example.com":     "no scheme",
+		"install --registry team":                      "not a registry",
+		"install --registry me:hunter2@r.example.com":  `"…@r.example.com" is not a registry`,
+		"manifests":                                    "--registry",
+		"image push r.example.com":                     "make build",
 		"manifests --set agent.resources.limits.cpu=x": "/agent/resources/limits/cpu",
 	} {
 		code, stdout, stderr := execute(t, commandLine)
@@ -62,7 +66,7 @@ func TestStatusSaysACauseOnceAndPassesNoEscapes(t *testing.T) {
 	for i := range 10 {
 		state.Nodes = append(state.Nodes, overview.Node{
 			Name:    fmt.Sprint("n", i),
-			Outcome: overview.Outcome{State: diagnose.Failed, Reason: v1alpha1.ReasonDriverNotLoaded, Message: "No module\x1b[2J"},
+			Outcome: diagnose.Outcome{State: diagnose.Failed, Reason: v1alpha1.ReasonDriverNotLoaded, Message: "No module\x1b[2J"},
 			Report:  v1alpha1.Report{Driver: &v1alpha1.Driver{Version: "1\x1b]0;title\a\n2"}},
 		})
 	}

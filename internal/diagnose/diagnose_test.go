@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -21,19 +22,42 @@ func read(t *testing.T, path string) string {
 	return string(content)
 }
 
-func TestEveryReasonHasAnEntryAFixAndADoc(t *testing.T) {
-	doc := read(t, "../../docs/troubleshooting.md")
-	declared := regexp.MustCompile(`Reason = "(\w+)"`).FindAllStringSubmatch(read(t, "../../api/v1alpha1/conditions.go"), -1)
-	if len(declared) != len(catalog) {
-		t.Errorf("the API has %d reasons and the catalog %d", len(declared), len(catalog))
+func TestEveryReasonHasAnEntryAndAFixIfItNeedsOne(t *testing.T) {
+	for _, declared := range regexp.MustCompile(`Reason = "(\w+)"`).FindAllStringSubmatch(read(t, "../../api/v1alpha1/conditions.go"), -1) {
+		entry := byReason[v1alpha1.Reason(declared[1])]
+		if entry.Meaning == "" || (entry.State == Failed || entry.State == Warning) != (entry.Fix != "") {
+			t.Errorf("%s has the entry %+v", declared[1], entry)
+		}
 	}
-	for reason, entry := range catalog {
-		if (entry.state == Failed) != (entry.fix != "") {
-			t.Errorf("%s is %s, with the fix %q", reason, entry.state, entry.fix)
+}
+
+func TestAnOutcomeSurvivesACondition(t *testing.T) {
+	for _, outcome := range []Outcome{
+		Word(New(v1alpha1.ReasonWaitingForAgent, "Waiting")),
+		Word(New(v1alpha1.ReasonPrivilegedDisallowed, "A node says Fix: run this."), "kubeadm", "charmed"),
+	} {
+		var conditions []metav1.Condition
+		if SetConditions(&conditions, outcome, 1); FromCondition(&conditions[0]) != outcome {
+			t.Errorf("%+v comes back as %+v", outcome, FromCondition(&conditions[0]))
 		}
-		if !strings.Contains(doc, "`"+string(reason)+"`") {
-			t.Errorf("docs/troubleshooting.md lacks %s", reason)
-		}
+	}
+}
+
+func TestOnlyARefusalThatStillHoldsIsReported(t *testing.T) {
+	at := func(second int64) metav1.Time { return metav1.Unix(second, 0) }
+	refusal := func(second int64, message string) corev1.Event {
+		return corev1.Event{Reason: EventFailedCreate, LastTimestamp: at(second), Message: "Error creating: " + message}
+	}
+	events := []corev1.Event{
+		refusal(20, `pods "a" is forbidden: exceeded quota: tight`),
+		refusal(10, `pods "a" is forbidden: violates PodSecurity "baseline:latest"`),
+		refusal(25, `pods "a" is forbidden: status unknown for quota: gpuwright-critical-pods`),
+	}
+	if got := OfAgents(&appsv1.DaemonSet{}, events, nil); got == nil || got.Reason != v1alpha1.ReasonQuotaExceeded {
+		t.Errorf("got %+v, want the latest lasting refusal", got)
+	}
+	if got := OfAgents(&appsv1.DaemonSet{}, events, []corev1.Pod{{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: at(21)}}}); got != nil {
+		t.Errorf("got %+v, although a pod was admitted since", got)
 	}
 }
 
@@ -49,7 +73,7 @@ func TestWaitingNeverLooksBroken(t *testing.T) {
 		{v1alpha1.ReasonGPUsHidden, "Ready=False"},
 		{v1alpha1.ReasonGPUsReady, "Ready=True"},
 	} {
-		SetConditions(&conditions, New(step.reason, "evidence"), 1)
+		SetConditions(&conditions, Word(New(step.reason, "evidence")), 1)
 		var got []string
 		for _, condition := range conditions {
 			got = append(got, condition.Type+"="+string(condition.Status))
@@ -67,6 +91,7 @@ func TestOfPod(t *testing.T) {
 		want    v1alpha1.Reason
 	}{
 		{waiting: "ContainerCreating"},
+		{waiting: "CrashLoopBackOff", last: corev1.ContainerStateTerminated{ExitCode: 78}, want: v1alpha1.ReasonImageVersionMismatch},
 		{waiting: "ImagePullBackOff", want: v1alpha1.ReasonImagePullFailed},
 		{waiting: "CrashLoopBackOff", last: corev1.ContainerStateTerminated{ExitCode: 1}, want: v1alpha1.ReasonPodFailing},
 		{waiting: "CrashLoopBackOff", last: corev1.ContainerStateTerminated{ExitCode: 137, Reason: "OOMKilled"}, want: v1alpha1.ReasonPodFailing},

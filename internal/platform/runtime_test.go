@@ -3,15 +3,15 @@ package platform
 import (
 	"context"
 	"encoding/json"
-	"net"
+	"fmt"
 	"os"
-	"path"
 	"strings"
 	"testing"
 
 	"google.golang.org/grpc"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/host/hosttest"
 )
 
@@ -28,6 +28,14 @@ func realConfig(t *testing.T, version string) string {
 	return answer.Status.Info["config"]
 }
 
+func answer(h *hosttest.Host, name, version, config string, handlers ...string) *Runtime {
+	status := &cri.StatusResponse{Info: map[string]string{"config": config}}
+	for _, handler := range handlers {
+		status.RuntimeHandlers = append(status.RuntimeHandlers, &cri.RuntimeHandler{Name: handler})
+	}
+	return interpret(h.Root, &cri.VersionResponse{RuntimeName: name, RuntimeVersion: version}, status)
+}
+
 func TestCDIIsUsedOnlyWhereTheRuntimeSaysSo(t *testing.T) {
 	turnedOn := strings.Replace(realConfig(t, "1.7.24"), `"enableCDI":false`, `"enableCDI":true`, 1)
 	for _, test := range []struct{ name, version, config, dir, note string }{
@@ -42,16 +50,30 @@ func TestCDIIsUsedOnlyWhereTheRuntimeSaysSo(t *testing.T) {
 		{"cri-o", "1.31.2", `{"sandboxImage": "pause"}`, "/var/run/cdi", "has CDI on"},
 		{"docker", "28.2.2", `{"sandboxImage": "pause"}`, "", "does not support CDI"},
 	} {
-		if got := interpret(test.name, test.version, test.config); got.CDIDir != test.dir || !strings.Contains(got.CDINote, test.note) || got.NVIDIAHandler != "" {
+		if got := answer(hosttest.New(t), test.name, test.version, test.config); got.CDIDir != test.dir || !strings.Contains(got.CDINote, test.note) || got.NVIDIAHandler != "" {
 			t.Errorf("%s %s gives %+v, want %q and %q", test.name, test.version, got, test.dir, test.note)
 		}
 	}
 }
 
-func TestADefaultNVIDIARuntimeIsNoticed(t *testing.T) {
-	config := strings.Replace(realConfig(t, "2.4.2"), `"BinaryName":""`, `"BinaryName":"/usr/bin/nvidia-container-runtime"`, 1)
-	if got := interpret("containerd", "2.4.2", config).NVIDIAHandler; got != "runc" {
-		t.Errorf("the handler is %q", got)
+func TestHandlers(t *testing.T) {
+	h := hosttest.New(t)
+	h.Write("/opt/nvidia-container-runtime", "")
+	h.Write("/etc/docker/daemon.json", "\ufeff"+`{"default-runtime": "nvidia", "runtimes": {"nvidia": {"path": "/opt/nvidia-container-runtime"}}}`)
+	nvidiaAsRunc := strings.Replace(realConfig(t, "2.4.2"), `"BinaryName":""`, `"BinaryName":"/opt/nvidia-container-runtime"`, 1)
+	noProgram := `{"containerd": {"defaultRuntimeName": "runc", "runtimes": {"runc": {}, "nvidia": {"options": {"BinaryName": "nvidia-container-runtime"}}}}}`
+	for want, got := range map[string]*Runtime{
+		"runc of [runc], NVIDIA's: ":                       answer(h, "containerd", "1.6.20", realConfig(t, "1.6.20")),
+		"runc of [runc], NVIDIA's: runc":                   answer(h, "containerd", "2.4.2", nvidiaAsRunc, "", "runc"),
+		"runc of [other runc], NVIDIA's: ":                 answer(h, "containerd", "2.4.2", noProgram, "other"),
+		"crun of [crun], NVIDIA's: ":                       answer(h, "cri-o", "1.31.0", "{}", "", "crun"),
+		" of [crun runc], NVIDIA's: ":                      answer(h, "cri-o", "1.31.0", "{}", "", "crun", "runc"),
+		"crun of [crun runc], NVIDIA's: ":                  answer(h, "cri-o", "1.33.0", `{"crio": {"DefaultRuntime": "crun"}}`, "crun", "runc"),
+		"docker of [docker nvidia runc], NVIDIA's: docker": answer(h, "docker", "28.2.2", "{}"),
+	} {
+		if got := fmt.Sprintf("%s of %v, NVIDIA's: %s", got.DefaultHandler, got.Handlers, got.NVIDIAHandler); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
 	}
 }
 
@@ -77,15 +99,31 @@ func (f *fakeRuntime) ListPodSandbox(_ context.Context, request *cri.ListPodSand
 
 func serve(t *testing.T, h *hosttest.Host, socket, podUID string) {
 	t.Helper()
-	h.Mkdir(path.Dir(socket))
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "unix", h.At(socket))
-	if err != nil {
-		t.Fatal(err)
-	}
+	listener := h.Listen(socket)
 	server := grpc.NewServer()
 	cri.RegisterRuntimeServiceServer(server, &fakeRuntime{podUID: podUID})
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
+}
+
+func ask(t *testing.T, h *hosttest.Host, podUID string) (*Runtime, error) {
+	return FindKubelet(h.Root, &v1alpha1.HostOverrides{}, nil).AskRuntime(t.Context(), RuntimeSearch{PodUID: podUID})
+}
+
+func TestTheKubeletsDirectoriesAreFoundAndKeptWhileItIsAway(t *testing.T) {
+	h := hosttest.New(t)
+	h.Mkdir("/data/node/pods")
+	h.Listen("/data/node/pod-resources/kubelet.sock")
+	h.Listen("/data/plugins/device-plugins/kubelet.sock")
+	h.Listen("/data/exporter/pod-resources/kubelet.sock") // with no pods beside it
+	found := FindKubelet(h.Root, &v1alpha1.HostOverrides{}, nil)
+	h.Remove("/proc/1")
+	if got := FindKubelet(h.Root, &v1alpha1.HostOverrides{}, found).Kubelet; got != (v1alpha1.Kubelet{RootDir: "/data/node", DevicePluginDir: "/data/plugins/device-plugins"}) {
+		t.Errorf("found %+v", got)
+	}
+	if got := FindKubelet(h.Root, &v1alpha1.HostOverrides{KubeletRootDir: "/mine"}, nil).Kubelet; got != (v1alpha1.Kubelet{RootDir: "/mine", DevicePluginDir: DevicePluginDir}) {
+		t.Errorf("with an override, found %+v", got)
+	}
 }
 
 func TestTheKubeletsRuntimeIsFound(t *testing.T) {
@@ -94,12 +132,12 @@ func TestTheKubeletsRuntimeIsFound(t *testing.T) {
 		"by config file": "kubelet\x00--config\x00/etc/kubelet.yaml\x00",
 	} {
 		h := hosttest.New(t)
-		h.Write("/proc/7/comm", "kubelet\n")
-		h.Write("/proc/7/cmdline", cmdline)
+		h.Listen("/odd/device-plugins/kubelet.sock")
+		h.Write(fmt.Sprintf("/proc/%d/cmdline", os.Getpid()), cmdline)
 		h.Write("/etc/kubelet.yaml", "\ufeff# edited\r\nkind: KubeletConfiguration\r\ncontainerRuntimeEndpoint: unix:///moved/cri.sock\r\n")
 		serve(t, h, "/moved/cri.sock", "")
 		serve(t, h, "/run/containerd/containerd.sock", "")
-		if got, err := AskRuntime(t.Context(), h.Root, ""); err != nil || got.Socket != "/moved/cri.sock" {
+		if got, err := ask(t, h, ""); err != nil || got.Socket != "/moved/cri.sock" {
 			t.Errorf("%s: found %+v, %v", name, got, err)
 		}
 	}
@@ -108,11 +146,11 @@ func TestTheKubeletsRuntimeIsFound(t *testing.T) {
 func TestARuntimeThatDoesNotRunUsIsNotBelieved(t *testing.T) {
 	h := hosttest.New(t)
 	serve(t, h, "/run/crio/crio.sock", "another")
-	if got, err := AskRuntime(t.Context(), h.Root, "ours"); err == nil {
+	if got, err := ask(t, h, "ours"); err == nil {
 		t.Errorf("believed %+v", got)
 	}
 	serve(t, h, "/run/containerd/containerd.sock", "ours")
-	got, err := AskRuntime(t.Context(), h.Root, "ours")
+	got, err := ask(t, h, "ours")
 	if err != nil || got.Socket != "/run/containerd/containerd.sock" || got.Restarted(h.Root) {
 		t.Fatalf("found %+v, %v", got, err)
 	}

@@ -25,8 +25,17 @@ func TestPlainMountsAreTheAnswerToEveryDoubt(t *testing.T) {
 }
 
 func TestADefaultNVIDIARuntimeIsAWarning(t *testing.T) {
-	report := (&Survey{Runtime: &platform.Runtime{NVIDIAHandler: "nvidia"}}).Report(nil, nil)
+	report := (&Survey{Kubelet: &platform.Kubelet{}, Runtime: &platform.Runtime{NVIDIAHandler: "nvidia"}}).Report(nil, nil)
 	if len(report.Warnings) != 1 || report.Warnings[0].Reason != v1alpha1.ReasonIsolationNotEnforced || report.Blocker != nil {
 		t.Errorf("the report is %+v", report)
+	}
+}
+
+func TestAnOldCardIsToldItsLastDriverBranch(t *testing.T) {
+	for id, want := range map[string]string{"102d": "after 470", "1db4": "after 580", "1eb8": "", "": ""} {
+		s := &Survey{Cards: []Card{{GPU: v1alpha1.GPU{PCIDeviceID: id}}}}
+		if s.Block(&v1alpha1.Finding{Reason: v1alpha1.ReasonDriverNotInstalled}); !strings.Contains(s.Blocker.Evidence, want) || want == "" && s.Blocker.Evidence != "" {
+			t.Errorf("%s gives %q, want %q", id, s.Blocker.Evidence, want)
+		}
 	}
 }

@@ -24,9 +24,11 @@ func TestAContainerStartsOnlyOnAnAnswerThatCanBeVerified(t *testing.T) {
 	h.Write("/dev/nvidia0", "")
 	node := "/dev/nvidia0"
 	newPlugin := func() *Plugin {
-		return New(v1alpha1.ResourceGPU, h.Root, func(context.Context, []string) (*inject.Description, error) {
+		plugin := New(v1alpha1.ResourceGPU, h.Root, func(context.Context, []string) (*inject.Description, error) {
 			return &inject.Description{Driver: &probe.Driver{}, GPUs: map[string]cdi.ContainerEdits{"GPU-a": {DeviceNodes: []*cdi.DeviceNode{{Path: node}}}}}, nil
 		})
+		plugin.Set(Offer{Dir: platform.DevicePluginDir})
+		return plugin
 	}
 	starts := func(plugin *Plugin) bool {
 		_, err := plugin.PreStartContainer(t.Context(), &api.PreStartContainerRequest{DevicesIds: []string{"GPU-a"}})
@@ -39,7 +41,7 @@ func TestAContainerStartsOnlyOnAnAnswerThatCanBeVerified(t *testing.T) {
 		t.Fatal(err)
 	}
 	h.Write(checkpointFile, "a format of the future")
-	if !starts(answering) || starts(newPlugin()) || !MayBeAssigned(h.Root, "GPU-b") {
+	if !starts(answering) || starts(newPlugin()) || !MayBeAssigned(h.Root, platform.DevicePluginDir, "GPU-b") {
 		t.Error("with an unreadable checkpoint, only the process that answered can vouch, and any card may be assigned")
 	}
 
@@ -48,7 +50,7 @@ func TestAContainerStartsOnlyOnAnAnswerThatCanBeVerified(t *testing.T) {
 		t.Fatal(err)
 	}
 	h.Write(checkpointFile, fmt.Sprintf(`{"Data": {"PodDeviceEntries": [{"DeviceIDs": {"-1": ["GPU-a"]}, "AllocResp": %q}]}}`, base64.StdEncoding.EncodeToString(answer)))
-	if !starts(newPlugin()) || !MayBeAssigned(h.Root, "GPU-a") || MayBeAssigned(h.Root, "GPU-b") {
+	if !starts(newPlugin()) || !MayBeAssigned(h.Root, platform.DevicePluginDir, "GPU-a") || MayBeAssigned(h.Root, platform.DevicePluginDir, "GPU-b") {
 		t.Error("the checkpoint was not read")
 	}
 	if node = "/dev/nvidia1"; starts(newPlugin()) || starts(answering) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"pgregory.net/rapid"
 
@@ -23,7 +24,7 @@ func TestLabelsFollowTheReport(t *testing.T) {
 		Driver:   &v1alpha1.Driver{Version: "580.178.04", CUDAVersion: "13.0"},
 		GPUs:     []v1alpha1.GPU{card("Tesla T4", "7.5"), a100, a100},
 	}
-	others := map[string]string{"nvidia.com/mig.config": "all-disabled", "pool": "a"}
+	others := map[string]string{"nvidia.com/mig.config": "all-disabled", "pool": "a", prefix + "gpu.product": "theirs"}
 	want := maps.Clone(others)
 	for name, value := range map[string]string{
 		"gpu.present": "true", "gpu.product": "NVIDIA-A100-80GB-PCIe", "gpu.count": "2", "gpu.memory": "81920", "gpu.replicas": "1",
@@ -36,21 +37,22 @@ func TestLabelsFollowTheReport(t *testing.T) {
 	} {
 		want[prefix+name] = value
 	}
-	got := maps.Clone(others)
+	node := &metav1.ObjectMeta{Labels: maps.Clone(others)}
+	got := node.Labels
 	for _, now := range []int64{100, 200} { // the second time changes nothing
-		Apply(got, report, time.Unix(now, 0))
+		Apply(node, report, time.Unix(now, 0))
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("at %d:\n%s", now, diff)
 		}
 	}
 
-	Apply(got, &v1alpha1.Report{GPUs: []v1alpha1.GPU{{}}}, time.Unix(300, 0))
+	Apply(node, &v1alpha1.Report{GPUs: []v1alpha1.GPU{{}}}, time.Unix(300, 0))
 	want = maps.Clone(others)
 	maps.Copy(want, map[string]string{prefix + "gpu.present": "true", prefix + "gpu.machine": "unknown", timestamp: "300"})
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("with no driver:\n%s", diff)
 	}
-	Apply(got, &v1alpha1.Report{}, time.Unix(400, 0))
+	Apply(node, &v1alpha1.Report{}, time.Unix(400, 0))
 	if diff := cmp.Diff(others, got); diff != "" {
 		t.Errorf("with no GPU:\n%s", diff)
 	}
@@ -69,11 +71,11 @@ func TestFamily(t *testing.T) {
 func TestNoReportMakesAnInvalidLabel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text := rapid.OneOf(rapid.String(), rapid.StringMatching(`[-a._ /]{0,100}`)).Draw(t, "text")
-		got := map[string]string{}
-		Apply(got, &v1alpha1.Report{
+		node := &metav1.ObjectMeta{}
+		Apply(node, &v1alpha1.Report{
 			Platform: &v1alpha1.Platform{Machine: text}, Driver: &v1alpha1.Driver{Version: text, CUDAVersion: text}, GPUs: []v1alpha1.GPU{card(text, text)},
 		}, time.Now())
-		for key, value := range got {
+		for key, value := range node.Labels {
 			if problems := validation.IsValidLabelValue(value); len(problems) > 0 {
 				t.Fatalf("%s=%q: %v", key, value, problems)
 			}

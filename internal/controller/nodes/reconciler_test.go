@@ -11,11 +11,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	builtin "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/controller/rollout"
 )
 
 // world is a node whose one GPU is ready, for a test to spoil.
@@ -42,13 +44,13 @@ func readyWorld() *world {
 func (w *world) settle(t *testing.T) (eventCount int) {
 	t.Helper()
 	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(builtin.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		t.Fatal(err)
 	}
 	cluster := fake.NewClientBuilder().WithScheme(scheme).WithObjects(w.node, w.agent, w.row).
 		WithStatusSubresource(w.row).WithIndex(w.agent, podNodeIndex, podNode).Build()
 	recorder, now := events.NewFakeRecorder(10), time.Now()
-	r := &Reconciler{Client: cluster, Recorder: recorder, Selector: labels.Everything(), Now: func() time.Time {
+	r := &Reconciler{Client: cluster, Agents: &rollout.Agents{Client: cluster}, Recorder: recorder, Selector: labels.Everything(), Now: func() time.Time {
 		now = now.Add(time.Hour)
 		return now
 	}}

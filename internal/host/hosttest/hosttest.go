@@ -2,6 +2,7 @@
 package hosttest
 
 import (
+	"net"
 	"os"
 	"path/filepath"
 	"testing"
@@ -50,6 +51,16 @@ func (h *Host) Write(path, content string) {
 func (h *Host) Link(target, path string) {
 	h.Mkdir(filepath.Dir(path))
 	h.must(os.Symlink(target, h.At(path)))
+}
+
+// Listen listens on a Unix socket until the test ends, and lists it as the kernel does.
+func (h *Host) Listen(path string) *net.UnixListener {
+	h.Mkdir(filepath.Dir(path))
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: h.At(path)})
+	h.must(err)
+	h.t.Cleanup(func() { _ = listener.Close() })
+	h.Write("/proc/1/net/unix", h.Value("/proc/1/net/unix")+"\n0000000000000000: 00000002 00000000 00010000 0001 01 4711 "+path+"\n")
+	return listener
 }
 
 // Remove removes a file or a tree.

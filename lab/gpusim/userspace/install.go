@@ -25,7 +25,7 @@ func (h Host) InstallModprobe(builtDir string) error {
 	if err := addBuilt(tree, builtDir, map[string]fs.FileMode{"usr/sbin/modprobe": 0o755}); err != nil {
 		return err
 	}
-	tree.Link("usr/sbin/rmmod", "modprobe") // one program, as with kmod
+	tree.Link("usr/sbin/rmmod", "usr/sbin/modprobe") // one program, as with kmod
 	return h.apply(nil, tree)
 }
 
