@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strconv"
 
@@ -125,7 +126,9 @@ func (c *injected) describe(p *page) {
 	}
 	var files []string
 	for _, mount := range c.Mounts {
-		files = append(files, mount.HostPath)
+		if mount.HostPath != os.DevNull { // a marker for NVIDIA's runtime, and no file of the driver's
+			files = append(files, mount.HostPath)
+		}
 	}
 	slices.Sort(files)
 	for _, file := range slices.Compact(files) {

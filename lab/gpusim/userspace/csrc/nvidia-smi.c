@@ -127,7 +127,7 @@ static int report(const struct request *request)
 	NVML(nvmlDeviceGetCount_v2)(&count);
 	if (count == 0) {
 		puts(request->list ? "No devices found." : "No devices were found");
-		return exit_code(NVML_ERROR_NOT_FOUND);
+		return request->list ? 0 : exit_code(NVML_ERROR_NOT_FOUND);
 	}
 	if (request->column_count > 0 && request->header)
 		print_csv(request, NULL);
