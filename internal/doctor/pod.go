@@ -67,7 +67,10 @@ func (d *Doctor) explain(ctx context.Context, pod *corev1.Pod, state *overview.O
 func (d *Doctor) latestWarning(ctx context.Context, pod *corev1.Pod) string {
 	var events corev1.EventList
 	err := d.cluster.List(ctx, &events, client.InNamespace(pod.Namespace), client.MatchingFields{"involvedObject.uid": string(pod.UID), "type": corev1.EventTypeWarning})
-	events.Items = slices.DeleteFunc(events.Items, func(event corev1.Event) bool { return event.Reason == "FailedScheduling" })
+	// Other warnings, such as those about DNS, are repeated as often and keep no pod from starting.
+	events.Items = slices.DeleteFunc(events.Items, func(event corev1.Event) bool {
+		return !strings.HasPrefix(event.Reason, "Failed") || event.Reason == "FailedScheduling"
+	})
 	if err != nil || len(events.Items) == 0 {
 		return ""
 	}
