@@ -33,8 +33,9 @@ const (
 	// RuntimeClassName is the RuntimeClass that pods written for NVIDIA's operator name.
 	RuntimeClassName = "nvidia"
 
-	// LabelName and LabelComponent, with the values below, select gpuwright's own workloads.
-	LabelName      = "app.kubernetes.io/name"
+	// LabelName marks gpuwright's own objects.
+	LabelName = "app.kubernetes.io/name"
+	// LabelComponent tells them apart.
 	LabelComponent = "app.kubernetes.io/component"
 
 	// AppName is the value of LabelName.

@@ -59,7 +59,8 @@ func (w *hostWatcher) run(ctx context.Context, changed func()) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-w.watcher.Errors: // an overflow, in which anything may have happened
+		case err := <-w.watcher.Errors: // an overflow, in which anything may have happened
+			slog.Debug("events on the host were missed", "err", err)
 			changed()
 		case event := <-w.watcher.Events:
 			if matters(event) {

@@ -73,7 +73,7 @@ func (p *page) line(format string, args ...any) {
 			safe[i] = text.Line(fmt.Sprint(arg), maxCell)
 		}
 	}
-	fmt.Fprintf(p, format+"\n", safe...)
+	fmt.Fprintf(&p.Builder, format+"\n", safe...)
 }
 
 func isNumber(arg any) bool {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/exec"
 	"slices"
@@ -141,7 +142,7 @@ func (c *Client) run(ctx context.Context, question string, args []string) ([]byt
 		_ = cmd.Process.Kill()
 		c.markHung(question, true)
 		go func() {
-			<-exited
+			slog.Debug("a probe that hung has ended", "question", question, "err", <-exited)
 			c.markHung(question, false)
 		}()
 		return nil, errHung
