@@ -104,8 +104,7 @@ func TestDistroAPolicyOverridesWhatIsDetected(t *testing.T) {
 func TestDoctorStopsAnInstallWherePrivilegedPodsAreDisallowed(t *testing.T) {
 	requireAbsent(t)
 	run(t, "lab", "apiserver", "--allow-privileged=false")
-	allow := func() { run(t, "lab", "apiserver", "--allow-privileged=true") }
-	t.Cleanup(allow)
+	allow := until(t, func() { run(t, "lab", "apiserver", "--allow-privileged=true") })
 	awaitFinding(t, 1, "cluster", v1alpha1.ReasonPrivilegedDisallowed)
 	install := []string{"gpuwright", "install", "--registry", registry + "/charmed"}
 	got := try(t, "", install...)

@@ -154,6 +154,7 @@ func TestDoctorAnotherKernelDriverAndADefaultNVIDIARuntime(t *testing.T) {
 	rebind := func() { run(t, "lab", "gpu", "plain", "0", "bind", "nvidia") }
 	t.Cleanup(rebind)
 	awaitRow(t, "plain", v1alpha1.ReasonHeldByOtherDriver, "0/1")
+	awaitAllocatable(t, "plain", 0) // until then the scheduler would bind the pod, and the kubelet reject it
 	pending := create(t, workload("plain", "latest", 1, idle))
 	wantText(t, awaitFinding(t, 1, "pod/default/"+pending.Name, v1alpha1.ReasonHeldByOtherDriver, pending.Name).Evidence, "On plain", "vfio-pci")
 	rebind()
