@@ -23,6 +23,9 @@ const ControlUsage = `  status                             print the driver's st
   INDEX bind DRIVER                  hand the GPU to nouveau, vfio-pci or nvidia
   renumber                           rotate the GPUs' device minors
   driver VERSION [--libraries-only]  install or replace the driver, or all but its loaded module
+  kernel RELEASE                     later boots claim to run this kernel
+  quirk VERSION QUIRK                that driver, from an image, fails to compile, to load or to do cuda;
+                                     or its build or its loading waits (stall, freeze); or full-size, or none
 INDEX counts from 0 in PCI address order.`
 
 // command is one of the types below.
@@ -35,7 +38,12 @@ type (
 		version       userspace.Version
 		librariesOnly bool
 	}
-	bindCommand struct {
+	quirkCommand struct {
+		version userspace.Version
+		quirk   driver.Quirk
+	}
+	kernelCommand struct{ release string }
+	bindCommand   struct {
 		index        int
 		kernelDriver string
 	}
@@ -48,6 +56,8 @@ type (
 func (statusCommand) isCommand()   {}
 func (renumberCommand) isCommand() {}
 func (driverCommand) isCommand()   {}
+func (quirkCommand) isCommand()    {}
+func (kernelCommand) isCommand()   {}
 func (bindCommand) isCommand()     {}
 func (injectCommand) isCommand()   {}
 
@@ -69,6 +79,11 @@ func parseWords(words []string) (command, error) {
 		return renumberCommand{}, nil
 	case len(words) < 2 || len(words) > 3:
 		return nil, errUnknownCommand
+	case words[0] == "kernel" && len(words) == 2:
+		return kernelCommand{words[1]}, nil
+	case words[0] == "quirk" && len(words) == 3:
+		version, err := userspace.ParseVersion(words[1])
+		return quirkCommand{version, driver.Quirk(words[2])}, err
 	case words[0] == "driver" && (len(words) == 2 || words[2] == "--libraries-only"):
 		version, err := userspace.ParseVersion(words[1])
 		return driverCommand{version: version, librariesOnly: len(words) == 3}, err

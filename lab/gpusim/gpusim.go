@@ -2,6 +2,7 @@ package gpusim
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 	"path/filepath"
 
@@ -44,6 +45,23 @@ type Artifacts struct {
 
 // CUDACheck returns the path of cuda-check, a workload for images that have glibc.
 func (a Artifacts) CUDACheck() string { return filepath.Join(a.Dir, userspace.CUDACheck) }
+
+// Prepare compiles another version of the driver ahead of its use.
+func (a Artifacts) Prepare(ctx context.Context, version string) error {
+	_, err := buildDriver(ctx, a.CacheDir, userspace.Version(version))
+	return err
+}
+
+// InstallInImage gives the root of a driver image its module tools, and payload what NVIDIA's installer would put there.
+func (a Artifacts) InstallInImage(ctx context.Context, root, payload, version string, layout Layout) error {
+	dir, err := buildDriver(ctx, a.CacheDir, userspace.Version(version))
+	if err != nil {
+		return err
+	}
+	layout.Uncached, layout.NoHelper = true, true
+	installer := userspace.Host{Root: payload, Layout: layout}
+	return errors.Join(userspace.Host{Root: root}.InstallModprobe(dir), installer.InstallDriver(ctx, dir, userspace.Version(version), ""), installer.InstallDaemons(dir))
+}
 
 // Build compiles the libraries and programs with gcc, unless cacheDir has them already.
 func Build(ctx context.Context, cacheDir string) (Artifacts, error) {

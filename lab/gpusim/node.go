@@ -34,6 +34,11 @@ type Config struct {
 	// HostDriver has the first boot install [DefaultDriverVersion] into the node's root.
 	HostDriver bool   `json:"hostDriver"`
 	Layout     Layout `json:"layout"`
+	// NoAutoload has no boot load the host's driver.
+	NoAutoload bool `json:"noAutoload,omitempty"`
+	// Kernel is the release that the node claims to run.
+	Kernel     string `json:"kernel"`
+	SecureBoot bool   `json:"secureBoot,omitempty"`
 	// WritableRoot is where a node with a read-only root has it mounted for writing, so that its driver can be changed.
 	WritableRoot string `json:"writableRoot,omitempty"`
 	// NoModprobe leaves out the stand-in for modprobe.
@@ -68,7 +73,7 @@ func Create(stateDir string, config Config) error {
 		return err
 	}
 	state := driver.NewState(config.Hardware.Count, "")
-	state.EagerUVM = config.EagerUVM
+	state.EagerUVM, state.NoAutoload, state.Kernel, state.SecureBoot = config.EagerUVM, config.NoAutoload, config.Kernel, config.SecureBoot
 	if config.HostDriver {
 		state.LibraryVersion = DefaultDriverVersion
 	}
@@ -122,6 +127,12 @@ func Boot(ctx context.Context, stateDir, root string) error {
 		return err
 	}
 	return n.kernel().Mount(root, n.State.Booted())
+}
+
+// Kernel returns the release that the node claims to run in its next boot.
+func Kernel(stateDir string) (string, error) {
+	n, err := loadNode(stateDir)
+	return n.State.Booted().Kernel, err
 }
 
 // installOnce leaves later boots with whatever has happened to the node's files since.

@@ -38,6 +38,7 @@ func Serve(ctx context.Context, stateDir, root string, listener net.Listener) er
 	}
 	s := &server{node: n, root: root, kernel: n.kernel()}
 	s.driver = driver.New(s.kernel.Machine, n.Majors, n.State.Booted(), s.publish)
+	s.driver.HasFirmware = func(version string) bool { return s.kernel.FindsFirmware(root, version) }
 
 	control, err := listenForCommands(ctx, n)
 	if err != nil {
@@ -86,7 +87,7 @@ func (s *server) publish(before, after driver.State) error {
 	if err := s.kernel.Update(before, after); err != nil {
 		return err
 	}
-	if before.UVMUsers != after.UVMUsers {
+	if before.UVMUsers != after.UVMUsers || before.Users != after.Users {
 		return nil // Frequent, and nothing that the next boot needs.
 	}
 	saved := s.node
@@ -128,6 +129,10 @@ func (s *server) run(ctx context.Context, request controlRequest) error {
 		return s.driver.Inject(cmd.index, cmd.change)
 	case bindCommand:
 		return s.driver.Bind(cmd.index, cmd.kernelDriver)
+	case quirkCommand:
+		return s.driver.SetQuirk(string(cmd.version), cmd.quirk)
+	case kernelCommand:
+		return s.driver.SetNextKernel(cmd.release)
 	case renumberCommand:
 		return s.driver.Renumber()
 	case driverCommand:

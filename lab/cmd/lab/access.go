@@ -59,6 +59,18 @@ func gpuCommand() *cobra.Command {
 	})
 }
 
+func mirrorCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "mirror NODE on|off|sign-in|status",
+		Short:   "Set how the public package mirror answers a node, or count the node's requests since then",
+		Example: "  lab mirror n1 off",
+		Args:    usage(cobra.ExactArgs(2)),
+		RunE: withLab(func(_ context.Context, lab cluster.Lab, args []string) error {
+			return lab.ControlMirror(args[0], args[1], os.Stdout)
+		}),
+	}
+}
+
 // passingArguments leaves all that follows the first argument unparsed, flags too.
 func passingArguments(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().SetInterspersed(false)

@@ -6,8 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gpuwright/gpuwright/lab/internal/cluster"
-	"github.com/gpuwright/gpuwright/lab/internal/images"
-	"github.com/gpuwright/gpuwright/lab/internal/network"
 	"github.com/gpuwright/gpuwright/lab/internal/node"
 	"github.com/gpuwright/gpuwright/lab/internal/proc"
 )
@@ -18,11 +16,8 @@ func daemonCommands() []*cobra.Command {
 		hidden(proc.LaunchCommand, cobra.MinimumNArgs(1), func(_ context.Context, args []string) error {
 			return proc.Launch(args)
 		}),
-		hidden(cluster.RegistryCommand, cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
-			if err := network.SetUpHub(); err != nil {
-				return err
-			}
-			return images.Serve(ctx, args[0])
+		hidden(cluster.HubCommand, cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
+			return cluster.ServeHub(ctx, args[0])
 		}),
 		hidden(node.SuperviseCommand, cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
 			n, err := node.Load(args[0])

@@ -26,6 +26,7 @@ var gpuCalls = map[string]struct {
 	"processes":       {run: call.processes},
 	"nvlink":          {arguments: 1, run: call.nvlink},   // LINK
 	"distance":        {arguments: 1, run: call.distance}, // GPU
+	"persist":         {arguments: 1, run: call.persist},  // MODE
 	"create-context":  {run: call.createContext},
 	"destroy-context": {arguments: 1, run: call.destroyContext}, // CONTEXT
 	"execute":         {arguments: 1, run: call.execute},        // CONTEXT
@@ -79,6 +80,7 @@ func (c call) describe() (fields, error) {
 	reply["computeMajor"], reply["computeMinor"] = model.ComputeMajor, model.ComputeMinor
 	reply["computeMode"] = int(g.conditions.ComputeMode)
 	reply["migCapable"], reply["fabric"] = model.MIGCapable, model.Interconnect == hardware.NVSwitch
+	reply["fabricDown"], reply["persistent"] = c.driver.fabricDown(), g.persistent
 	reply["total"], reply["reserved"] = model.MemoryBytes, model.ReservedBytes
 	reply["used"], reply["free"] = g.usedBytes(), g.freeBytes()
 	return reply, nil
@@ -129,6 +131,11 @@ func (c call) distance() (fields, error) {
 	return fields{"level": int(c.gpu.DistanceTo(other.GPU))}, nil
 }
 
+func (c call) persist() (fields, error) {
+	c.gpu.persistent = c.arguments[0] != 0
+	return fields{}, nil
+}
+
 func (c call) createContext() (fields, error) {
 	id := c.driver.newID()
 	return fields{"context": id}, c.gpu.createContext(id, c.session)
@@ -145,7 +152,8 @@ func (c call) destroyContext() (fields, error) {
 // execute stands for any work on the card: a copy, a fill or a synchronization.
 func (c call) execute() (fields, error) {
 	_, err := c.context()
-	return fields{"corrupt": c.gpu.conditions.Corrupt}, err
+	state := &c.driver.state
+	return fields{"corrupt": c.gpu.conditions.Corrupt || state.Quirks[state.ModuleVersion] == QuirkCUDA}, err
 }
 
 func (c call) allocate() (fields, error) {

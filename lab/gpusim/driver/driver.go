@@ -4,6 +4,7 @@ package driver
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/gpuwright/gpuwright/lab/gpusim/hardware"
@@ -11,6 +12,9 @@ import (
 
 // Driver is safe for concurrent use.
 type Driver struct {
+	// HasFirmware, if set before use, reports whether the kernel finds that of an inserted module.
+	HasFirmware func(version string) bool
+
 	machine *hardware.Machine
 	majors  Majors
 	publish func(before, after State) error
@@ -82,6 +86,7 @@ func (d *Driver) Status() Status {
 	status := Status{
 		DriverVersion: d.state.ModuleVersion, LibraryVersion: d.state.LibraryVersion, UVMLoaded: d.state.UVMLoaded,
 		UVMUsers: d.state.UVMUsers, GPUs: []GPUStatus{},
+		Kernel: d.state.Kernel, Inserted: d.state.Inserted, Loads: d.state.Loads, Modules: slices.Sorted(slices.Values(d.state.Modules())),
 	}
 	for _, g := range d.gpus {
 		handles := 0
@@ -94,7 +99,7 @@ func (d *Driver) Status() Status {
 			Index: g.index, UUID: g.UUID, PCIAddress: g.Address.String(), Minor: d.state.Minors[g.index], NUMANode: g.NUMANode,
 			OpenHandles: handles, Contexts: len(g.contexts), ContextsCreated: g.contextsCreated, MemoryUsedBytes: g.usedBytes(),
 			ComputeMode: g.conditions.ComputeMode.String(), Faults: g.conditions.faults(), BlockedCalls: g.blockedCalls,
-			HeldBy: d.state.Rivals[g.index],
+			HeldBy: d.state.Rivals[g.index], Persistent: g.persistent,
 		})
 	}
 	return status

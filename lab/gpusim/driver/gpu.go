@@ -17,6 +17,7 @@ type gpu struct {
 	blockedCalls    int
 	contexts        []*cudaContext
 	contextsCreated int
+	persistent      bool
 }
 
 // cudaContext accounts for memory. The bytes themselves live in the client.

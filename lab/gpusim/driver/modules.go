@@ -7,19 +7,25 @@ import (
 
 // Module names have underscores, not dashes.
 const (
-	mainModule = "nvidia"
-	uvmModule  = "nvidia_uvm"
+	mainModule    = "nvidia"
+	uvmModule     = "nvidia_uvm"
+	modesetModule = "nvidia_modeset"
 )
 
 func (d *Driver) hasModule(name string) bool {
 	installed := d.state.LibraryVersion != "" || d.state.OuterVersion != ""
-	return installed && slices.Contains([]string{mainModule, uvmModule, "nvidia_modeset", "nvidia_drm"}, name)
+	return installed && slices.Contains([]string{mainModule, uvmModule, modesetModule, "nvidia_drm"}, name)
 }
 
 // loadModule does the work of modprobe.
 func (d *Driver) loadModule(name string) error {
 	next := d.state
 	switch {
+	case slices.Contains(next.Modules(), name):
+		return nil
+	case slices.Contains(inTree, name):
+		next.InTree = append(slices.Clone(next.InTree), name)
+		return d.setState(next)
 	case !d.hasModule(name):
 		return errNotFound
 	case next.ModuleVersion != "":
@@ -35,6 +41,8 @@ func (d *Driver) loadModule(name string) error {
 // unloadModule does the work of modprobe -r, for which a module that is not loaded is no error.
 func (d *Driver) unloadModule(name string) error {
 	switch {
+	case d.state.Inserted != nil || slices.Contains(inTree, name):
+		return d.removeModule(name)
 	case !d.hasModule(name):
 		return errNotFound
 	case name != uvmModule:
@@ -53,18 +61,20 @@ func (d *Driver) holdUVM(s *session) error {
 		return errNotLoaded
 	}
 	s.holdsUVM = true
-	return d.countUVMUsers()
+	return d.countUsers()
 }
 
-func (d *Driver) countUVMUsers() error {
+func (d *Driver) countUsers() error {
 	next := d.state
-	next.UVMUsers = 0
+	if next.UVMUsers = 0; next.Inserted != nil {
+		next.Users = len(d.sessions)
+	}
 	for _, s := range d.sessions {
 		if s.holdsUVM {
 			next.UVMUsers++
 		}
 	}
-	if next.UVMUsers == d.state.UVMUsers {
+	if next.UVMUsers == d.state.UVMUsers && next.Users == d.state.Users {
 		return nil
 	}
 	return d.setState(next)

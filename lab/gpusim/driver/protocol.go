@@ -18,9 +18,11 @@ import (
 //
 //	majors                      the device majors, if a module is loaded
 //	load MODULE                 modprobe
+//	insert DESCRIPTION...       insmod
 //	unload MODULE               modprobe -r
 //	open VERSION PID MINORS     starts a session that lasts as long as the connection
 //	hold-uvm                    keeps nvidia_uvm in use until that session ends
+//	manage-fabric               keeps the NVLink fabric up until then
 //	close                       ends it sooner
 //
 // The others are in gpuCalls and have the form VERB SESSION GPU NUMBER..., where
@@ -44,6 +46,8 @@ const (
 	errBusy        refusal = "busy"
 	errNoMemory    refusal = "no-memory"
 	errNoContext   refusal = "no-context"
+	errUnsigned    refusal = "unsigned"
+	errExists      refusal = "exists"
 )
 
 // fields is the content of a reply.
@@ -99,6 +103,10 @@ func (c *connection) dispatch(verb string, arguments []string) (fields, error) {
 		return nil, d.loadModule(strings.ReplaceAll(arguments[0], "-", "_"))
 	case verb == "unload" && len(arguments) == 1:
 		return nil, d.unloadModule(strings.ReplaceAll(arguments[0], "-", "_"))
+	case verb == "insert":
+		return nil, d.insertModule(arguments)
+	case verb == "manage-fabric" && c.session != nil:
+		return nil, d.manageFabric(c.session)
 	case verb == "hold-uvm" && c.session != nil:
 		return nil, d.holdUVM(c.session)
 	case verb == "open" && len(arguments) == 3 && c.session == nil:
@@ -109,7 +117,7 @@ func (c *connection) dispatch(verb string, arguments []string) (fields, error) {
 		if c.session, err = d.openSession(arguments[0], numbers[0], numbers[1]); err != nil {
 			return nil, err
 		}
-		return fields{"session": c.session.id, "gpus": len(c.session.gpus)}, nil
+		return fields{"session": c.session.id, "gpus": len(c.session.gpus), "fabricDown": d.fabricDown()}, nil
 	case verb == "close":
 		if c.session != nil {
 			d.closeSession(c.session)

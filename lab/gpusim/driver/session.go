@@ -11,10 +11,10 @@ type session struct {
 	pid uint64
 	// gpus are those whose nodes the process could open, in PCI address order.
 	// As with open files, a later change of minors or device rules leaves them be.
-	gpus     []*gpu
-	attached map[*gpu]bool
-	holdsUVM bool
-	closed   chan struct{}
+	gpus                    []*gpu
+	attached                map[*gpu]bool
+	holdsUVM, managesFabric bool
+	closed                  chan struct{}
 }
 
 // openSession admits a library. Bit N of minors says that it could open /dev/nvidiaN.
@@ -27,13 +27,15 @@ func (d *Driver) openSession(libraryVersion string, pid, minors uint64) (*sessio
 		return nil, errMismatch
 	}
 	s := &session{id: d.newID(), pid: pid, attached: map[*gpu]bool{}, closed: make(chan struct{})}
+	// A card that gets no firmware does not start, and is not listed.
+	starts := d.state.Inserted == nil || d.HasFirmware == nil || !d.machine.Model.NeedsFirmware() || d.HasFirmware(libraryVersion)
 	for _, g := range d.gpus {
-		if d.state.Drives(g.index) && minors&(1<<d.state.Minors[g.index]) != 0 {
+		if starts && d.state.Drives(g.index) && minors&(1<<d.state.Minors[g.index]) != 0 {
 			s.gpus = append(s.gpus, g)
 		}
 	}
 	d.sessions[s.id] = s
-	return s, nil
+	return s, d.countUsers()
 }
 
 // closeSession releases all that a session holds, even on a hung GPU.
@@ -43,8 +45,8 @@ func (d *Driver) closeSession(s *session) {
 	}
 	delete(d.sessions, s.id)
 	close(s.closed)
-	if err := d.countUVMUsers(); err != nil {
-		log.Printf("release nvidia_uvm: %v", err) // The process may be gone, so there is nobody else to tell.
+	if err := d.countUsers(); err != nil {
+		log.Printf("release the modules: %v", err) // The process may be gone, so there is nobody else to tell.
 	}
 }
 

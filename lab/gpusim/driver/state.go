@@ -18,11 +18,53 @@ type State struct {
 	// Rivals holds, in the same order, the other kernel driver that has claimed each GPU, if any.
 	Rivals []string `json:"rivals"`
 
+	// NoAutoload leaves the installed driver unloaded at boot.
+	NoAutoload bool `json:"noAutoload,omitempty"`
+	// Kernel is the running release, and NextKernel, if set, that of later boots.
+	Kernel     string `json:"kernel"`
+	NextKernel string `json:"nextKernel,omitempty"`
+	SecureBoot bool   `json:"secureBoot,omitempty"`
+	// Quirks is keyed by version.
+	Quirks map[string]Quirk `json:"quirks,omitempty"`
+
 	// ModuleVersion is the loaded module, and empty when there is none.
 	ModuleVersion string `json:"-"`
 	UVMLoaded     bool   `json:"-"`
 	// UVMUsers counts the processes that have initialized CUDA.
 	UVMUsers int `json:"-"`
+	// Inserted is set if the module was loaded from a file. Nothing then makes its device nodes, and it comes alone.
+	Inserted      *ModuleFile `json:"-"`
+	ModesetLoaded bool        `json:"-"`
+	// Users counts the sessions of an inserted module, and Loads how often one was inserted in this boot.
+	Users, Loads int `json:"-"`
+	// InTree lists the kernel's own modules that have been loaded.
+	InTree []string `json:"-"`
+}
+
+// Modules lists those that are loaded.
+func (s State) Modules() []string {
+	packaged := s.ModuleVersion != "" && s.Inserted == nil
+	modules := slices.Clone(s.InTree)
+	for name, loaded := range map[string]bool{mainModule: s.ModuleVersion != "", uvmModule: s.UVMLoaded, modesetModule: packaged || s.ModesetLoaded, "nvidia_drm": packaged} {
+		if loaded {
+			modules = append(modules, name)
+		}
+	}
+	return modules
+}
+
+// Holders lists the modules that depend on one.
+func (s State) Holders(module string) []string {
+	dependents := map[string][]string{mainModule: {uvmModule, modesetModule}, modesetModule: {"nvidia_drm"}}
+	if s.Inserted != nil {
+		dependents["ecc"] = []string{mainModule}
+	}
+	return slices.DeleteFunc(dependents[module], func(name string) bool { return !slices.Contains(s.Modules(), name) })
+}
+
+// References is a module's reference count.
+func (s State) References(module string) int {
+	return len(s.Holders(module)) + map[string]int{mainModule: s.Users, uvmModule: s.UVMUsers}[module]
 }
 
 // NewState returns the state of a machine that has never booted. Minors follow
@@ -36,7 +78,9 @@ func (s State) Drives(index int) bool { return s.ModuleVersion != "" && s.Rivals
 
 // Booted returns the state right after a boot. As on a headless host, nothing has loaded nvidia_uvm unless it is eager.
 func (s State) Booted() State {
-	s.UVMLoaded = false
+	if s.UVMLoaded, s.Kernel = false, cmp.Or(s.NextKernel, s.Kernel); s.NoAutoload {
+		return s
+	}
 	return s.withModuleReloaded()
 }
 
@@ -51,7 +95,7 @@ func (s State) withMinorsFrom(first int) State {
 func (s State) hasFreeGPU() bool { return slices.Contains(s.Rivals, "") }
 
 func (s State) withModuleReloaded() State {
-	if s.hasFreeGPU() { // The module refuses to load without one.
+	if s.hasFreeGPU() && s.Inserted == nil { // The module refuses to load without one.
 		s.ModuleVersion = cmp.Or(s.LibraryVersion, s.OuterVersion)
 		s.UVMLoaded = s.UVMLoaded || s.EagerUVM && s.ModuleVersion != ""
 	}

@@ -5,8 +5,13 @@ type Status struct {
 	// DriverVersion is that of the loaded module, and empty when none is loaded.
 	DriverVersion string `json:"driverVersion"`
 	// LibraryVersion is that of the installed libraries, and empty when there are none.
-	LibraryVersion string `json:"libraryVersion"`
-	UVMLoaded      bool   `json:"uvmLoaded"`
+	LibraryVersion string   `json:"libraryVersion"`
+	UVMLoaded      bool     `json:"uvmLoaded"`
+	Kernel         string   `json:"kernel"`
+	Modules        []string `json:"modules"`
+	// Inserted is the main module, if it came from a file, and Loads counts such loads since boot.
+	Inserted *ModuleFile `json:"inserted,omitempty"`
+	Loads    int         `json:"loads"`
 	// UVMUsers counts the processes that have initialized CUDA.
 	UVMUsers int         `json:"uvmUsers"`
 	GPUs     []GPUStatus `json:"gpus"`
@@ -32,6 +37,7 @@ type GPUStatus struct {
 	// MemoryUsedBytes leaves out the memory that the driver reserves.
 	MemoryUsedBytes uint64 `json:"memoryUsedBytes"`
 	ComputeMode     string `json:"computeMode"`
+	Persistent      bool   `json:"persistent"`
 	// Faults names the injected conditions: lost, hang, slow, oom and corrupt.
 	Faults []string `json:"faults,omitempty"`
 	// BlockedCalls counts the calls that are waiting on a hung or slow GPU.

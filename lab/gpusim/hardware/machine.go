@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"slices"
 )
 
 // VendorNVIDIA is NVIDIA's PCI vendor ID.
@@ -140,15 +141,20 @@ func (m *Machine) bridgePairs() {
 
 func (m *Machine) addNVSwitches(numaNode int) {
 	const switches, firstBus = 4, 0x05
+	far := slices.Repeat([]*PCIDevice{{}}, switches)
 	for n := range uint8(switches) {
+		if m.Model.FabricOverInfiniBand {
+			break
+		}
 		m.NVSwitches = append(m.NVSwitches, m.add(PCIDevice{
 			Address: PCIAddress{Bus: firstBus + n}, Parent: m.addRootPort(PCIAddress{Slot: 2 + n}, numaNode),
 			Vendor: VendorNVIDIA, Device: 0x22a3, Subsystem: 0x1796, Class: 0x068000, NUMANode: numaNode, Driver: "nvidia-nvswitch",
 		}))
+		far[n] = m.NVSwitches[n]
 	}
 	for i := range m.GPUs {
 		for link := range m.Model.NVLinks {
-			m.GPUs[i].Links = append(m.GPUs[i].Links, m.NVSwitches[link%switches])
+			m.GPUs[i].Links = append(m.GPUs[i].Links, far[link%switches])
 		}
 	}
 }

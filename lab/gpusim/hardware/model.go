@@ -28,10 +28,33 @@ type Model struct {
 	MIGCapable                 bool
 	Interconnect               Interconnect
 	NVLinks                    int
+	// FabricOverInfiniBand is true where the NVSwitches are not on the PCI bus, and are managed through a network card.
+	FabricOverInfiniBand bool
 
 	MemoryBytes   uint64
 	ReservedBytes uint64 // kept by the driver and firmware
 	ContextBytes  uint64 // the cost of an empty CUDA context
+}
+
+// The values of Architecture at which the driver's needs change.
+const (
+	kepler    = 2
+	turing    = 6
+	blackwell = 10
+)
+
+// NeedsFirmware reports whether the card has a GSP.
+func (m Model) NeedsFirmware() bool { return m.Architecture >= turing }
+
+// Takes reports whether a kernel module of this version and flavor, open or proprietary, drives the card.
+func (m Model) Takes(version, flavor string) bool {
+	switch {
+	case m.Architecture == kepler:
+		return version < "471" && flavor == "proprietary"
+	case m.Architecture >= blackwell:
+		return version >= "570" && flavor == "open"
+	}
+	return true
 }
 
 var models = map[string]Model{
@@ -54,5 +77,10 @@ var models = map[string]Model{
 		Name: "NVIDIA H100 80GB HBM3", MachineName: "Lab Server H", DeviceID: 0x2330, SubsystemID: 0x16c1, VBIOS: "96.00.99.00.01",
 		Architecture: 9, ComputeMajor: 9, ComputeMinor: 0, MIGCapable: true, Interconnect: NVSwitch, NVLinks: 18,
 		MemoryBytes: 81559 * MiB, ReservedBytes: 480 * MiB, ContextBytes: 527 * MiB,
+	},
+	"B200": {
+		Name: "NVIDIA B200", MachineName: "Lab Server B", DeviceID: 0x2901, SubsystemID: 0x1999, VBIOS: "97.00.88.00.0F",
+		Architecture: 10, ComputeMajor: 10, ComputeMinor: 0, MIGCapable: true, Interconnect: NVSwitch, NVLinks: 18, FabricOverInfiniBand: true,
+		MemoryBytes: 183359 * MiB, ReservedBytes: 728 * MiB, ContextBytes: 612 * MiB,
 	},
 }

@@ -40,7 +40,7 @@ func drmNodes(index int) []drmNode {
 
 // deviceNodes has /dev/nvidia-uvm only where the boot makes it. No module does: that is left to nvidia-modprobe.
 func (f FS) deviceNodes(state driver.State) (nodes []deviceNode, links filetree.Tree) {
-	if state.ModuleVersion == "" {
+	if state.ModuleVersion == "" || state.Inserted != nil {
 		return nil, nil
 	}
 	add := func(name string, major, minor uint32, mode fs.FileMode) {

@@ -11,6 +11,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -27,10 +29,17 @@ var covered = []string{"proc/driver", "sys/block", "sys/bus/pci", "sys/class", "
 var passedThrough = []string{
 	"sys/class/mem", "sys/class/misc", "sys/class/net", "sys/class/tty",
 	"sys/devices/system", "sys/devices/virtual",
-	"sys/module/firmware_class", "sys/module/nf_conntrack", "sys/module/overlay",
+	"sys/module/nf_conntrack", "sys/module/overlay",
 }
 
-const procDevices = "proc/devices"
+// optional are covered too, where the real kernel has them.
+var optional = []string{"sys/firmware", "sys/kernel/security"}
+
+const (
+	procDevices = "proc/devices"
+	// firmwarePath is the one file that the node may write.
+	firmwarePath = "sys/module/firmware_class/parameters/path"
+)
 
 // FS is the kernel's view of one machine.
 type FS struct {
@@ -45,6 +54,7 @@ type FS struct {
 func (f FS) tree(state driver.State) filetree.Tree {
 	tree := filetree.Tree{}
 	f.addSysfs(tree, state)
+	f.addModules(tree, state)
 	f.addProcDriver(tree, state)
 	return tree
 }
@@ -55,7 +65,11 @@ func (f FS) Mount(root string, state driver.State) error {
 	if err := os.RemoveAll(f.Dir); err != nil {
 		return err
 	}
-	for _, dir := range covered {
+	covered := slices.Concat(covered, slices.DeleteFunc(slices.Clone(optional), func(dir string) bool {
+		_, err := os.Stat(filepath.Join(root, dir))
+		return err != nil
+	}))
+	for _, dir := range append([]string{filepath.Dir(firmwarePath)}, covered...) {
 		if err := os.MkdirAll(filepath.Join(f.Dir, dir), 0o755); err != nil {
 			return err
 		}
@@ -73,7 +87,20 @@ func (f FS) Mount(root string, state driver.State) error {
 			return err
 		}
 	}
+	parameter := filepath.Join(f.Dir, firmwarePath)
+	if err := errors.Join(os.WriteFile(parameter, []byte("\n"), 0o644), unix.Mount(parameter, filepath.Join(root, firmwarePath), "", unix.MS_BIND, "")); err != nil {
+		return err
+	}
 	return f.UpdateDeviceNodes(root, driver.State{}, state)
+}
+
+// FindsFirmware looks for a driver's firmware where the kernel of the node at root would.
+func (f FS) FindsFirmware(root, version string) bool {
+	extra, _ := os.ReadFile(filepath.Join(f.Dir, firmwarePath))
+	return slices.ContainsFunc([]string{strings.TrimSpace(string(extra)), "/lib/firmware"}, func(dir string) bool {
+		_, err := os.Stat(filepath.Join(root, dir, "nvidia", version, "gsp_ga10x.bin"))
+		return err == nil
+	})
 }
 
 // MountedIn reports whether root is the root of the node that has this file system mounted.

@@ -44,8 +44,15 @@ var migCapabilities = []struct {
 }{{"config", 1, 0o400}, {"monitor", 2, 0o444}}
 
 func (f FS) addProcDriver(tree filetree.Tree, state driver.State) {
+	// For the stand-in of NVIDIA's image.
+	for version, quirk := range state.Quirks {
+		tree.File("proc/driver/lab/quirks/"+version, string(quirk)+"\n")
+	}
 	if state.ModuleVersion == "" {
 		return
+	}
+	for _, nvswitch := range f.Machine.NVSwitches {
+		tree.File(fmt.Sprintf("proc/driver/nvidia-nvswitch/devices/%s/information", nvswitch.Address), "BIOS Version: 96.10.3F.00.01\n")
 	}
 	const dir = "proc/driver/nvidia"
 	tree.File(dir+"/version", fmt.Sprintf(versionFormat, state.ModuleVersion))
@@ -101,8 +108,11 @@ func (f FS) procDevices(state driver.State) string {
 	}
 	if m := f.Majors; state.ModuleVersion != "" {
 		devices = append(devices,
-			device{m.NVIDIA, "nvidia"}, device{m.NVIDIA, "nvidia-modeset"}, device{m.NVIDIA, "nvidiactl"},
+			device{m.NVIDIA, "nvidia"}, device{m.NVIDIA, "nvidiactl"},
 			device{m.Caps, "nvidia-caps"}, device{m.NVSwitch, "nvidia-nvswitch"}, device{m.DRM, "drm"})
+	}
+	if slices.Contains(state.Modules(), "nvidia_modeset") {
+		devices = append(devices, device{f.Majors.NVIDIA, "nvidia-modeset"})
 	}
 	if state.UVMLoaded {
 		devices = append(devices, device{f.Majors.UVM, "nvidia-uvm"})

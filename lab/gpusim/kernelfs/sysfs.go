@@ -29,7 +29,7 @@ func (f FS) addSysfs(tree filetree.Tree, state driver.State) {
 		}
 		addPCIDevice(tree, device, holder)
 	}
-	if !loaded {
+	if !loaded || state.Inserted != nil {
 		return
 	}
 	for index, gpu := range f.Machine.GPUs {
@@ -42,14 +42,26 @@ func (f FS) addSysfs(tree filetree.Tree, state driver.State) {
 			tree.Link("sys/class/drm/"+node.name, dir)
 		}
 	}
-	modules := []string{"nvidia", "nvidia_modeset", "nvidia_drm"}
-	if state.UVMLoaded {
-		modules = append(modules, "nvidia_uvm")
-		tree.File("sys/module/nvidia_uvm/refcnt", fmt.Sprintln(state.UVMUsers))
+}
+
+func (f FS) addModules(tree filetree.Tree, state driver.State) {
+	for _, module := range state.Modules() {
+		dir := "sys/module/" + module
+		tree.File(dir+"/initstate", "live\n")
+		tree.File(dir+"/refcnt", fmt.Sprintln(state.References(module)))
+		for _, holder := range state.Holders(module) {
+			tree.Link(dir+"/holders/"+holder, "sys/module/"+holder)
+		}
+		if strings.HasPrefix(module, "nvidia") {
+			tree.File(dir+"/version", state.ModuleVersion+"\n")
+		}
+		if module == "mlx5_ib" && f.Machine.Model.FabricOverInfiniBand {
+			tree.File("sys/class/infiniband/mlx5_0/device/vpd", "SMDL=SW_MNG\n")
+		}
 	}
-	for _, module := range modules {
-		tree.File("sys/module/"+module+"/version", state.ModuleVersion+"\n")
-		tree.File("sys/module/"+module+"/initstate", "live\n")
+	if state.SecureBoot {
+		tree.File("sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c", "\x06\x00\x00\x00\x01")
+		tree.File("sys/kernel/security/lockdown", "none [integrity] confidentiality\n")
 	}
 }
 

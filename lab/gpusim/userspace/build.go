@@ -78,7 +78,8 @@ func compileCommands(version Version, server netip.AddrPort) [][][]string {
 		gcc(CUDACheck, "cuda-check.c", "-ldl"),
 		gcc("nvidia-smi", "nvidia-smi.c", "-ldl"),
 		gcc("nvidia-modprobe", "nvidia-modprobe.c", "client.c"),
-		gcc("modprobe", "modprobe.c", "client.c"),
+		gcc("modprobe", "kmod.c", "client.c"),
+		gcc("nvidia-persistenced", "nvidia-daemon.c", "session.c", "client.c"),
 	}
 	var dependent [][]string
 	for _, lib := range libraries {

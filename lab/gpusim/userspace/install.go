@@ -19,13 +19,24 @@ type Host struct {
 	Layout
 }
 
-// InstallModprobe installs the stand-in for modprobe and rmmod, which a node has with or without a driver.
+// InstallModprobe installs the stand-in for modprobe, insmod and rmmod, which a node has with or without a driver.
 func (h Host) InstallModprobe(builtDir string) error {
 	tree := filetree.Tree{}
 	if err := addBuilt(tree, builtDir, map[string]fs.FileMode{"usr/sbin/modprobe": 0o755}); err != nil {
 		return err
 	}
 	tree.Link("usr/sbin/rmmod", "usr/sbin/modprobe") // one program, as with kmod
+	tree.Link("usr/sbin/insmod", "usr/sbin/modprobe")
+	return h.apply(nil, tree)
+}
+
+// InstallDaemons installs the stand-ins for the persistence daemon and the fabric manager.
+func (h Host) InstallDaemons(builtDir string) error {
+	tree := filetree.Tree{}
+	if err := addBuilt(tree, builtDir, map[string]fs.FileMode{h.program("nvidia-persistenced"): 0o755}); err != nil {
+		return err
+	}
+	tree[h.program("nv-fabricmanager")] = tree[h.program("nvidia-persistenced")]
 	return h.apply(nil, tree)
 }
 

@@ -25,7 +25,7 @@ const (
 	timeout    = time.Minute
 )
 
-// manifests has a file for each add-on, with cluster-scoped objects in the order of their creation.
+// manifests has a file for each add-on, with objects in the order of their creation.
 //
 //go:embed manifests
 var manifests embed.FS
@@ -72,6 +72,9 @@ func Remove(ctx context.Context, client rest.Interface, name string) error {
 		return err
 	}
 	for _, object := range slices.Backward(objects) {
+		if object.GetKind() == "Namespace" {
+			continue // It may hold a user's objects by now.
+		}
 		err := wait.Until(ctx, timeout, func(ctx context.Context) error {
 			body, err := client.Delete().AbsPath(collection(object)).Param("labelSelector", ownerLabel+"="+name).DoRaw(ctx)
 			if apierrors.IsNotFound(err) {
@@ -107,6 +110,7 @@ func read(name string) ([]*unstructured.Unstructured, error) {
 }
 
 var irregularPlurals = map[string]string{
+	"Proxy":                      "proxies",
 	"RuntimeClass":               "runtimeclasses",
 	"SecurityContextConstraints": "securitycontextconstraints",
 	"ValidatingAdmissionPolicy":  "validatingadmissionpolicies",
@@ -116,6 +120,12 @@ func collection(object *unstructured.Unstructured) string {
 	plural, irregular := irregularPlurals[object.GetKind()]
 	if !irregular {
 		plural = strings.ToLower(object.GetKind()) + "s"
+	}
+	if object.GetNamespace() != "" {
+		plural = path.Join("namespaces", object.GetNamespace(), plural)
+	}
+	if object.GetAPIVersion() == "v1" {
+		return path.Join("/api/v1", plural)
 	}
 	return path.Join("/apis", object.GetAPIVersion(), plural)
 }

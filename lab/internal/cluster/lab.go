@@ -84,17 +84,23 @@ func dirFromEnvironment(variable, fallback string) (string, error) {
 	return filepath.Clean(dir), nil
 }
 
-// Fetch fills the cache, which all labs share, with what a lab of that release needs.
-func (l Lab) Fetch(ctx context.Context, kubernetes spec.Kubernetes) (parts.Set, error) {
+// Cache returns the one that all labs share.
+func Cache(log *progress.Log) (cache.Cache, error) {
 	userCache, err := os.UserCacheDir()
 	if err != nil {
 		userCache = "/var/cache"
 	}
 	dir, err := dirFromEnvironment("LAB_CACHE_DIR", filepath.Join(userCache, programName))
+	return cache.Cache{Dir: dir, Log: log}, err
+}
+
+// Fetch fills the cache with what a lab of that release needs.
+func (l Lab) Fetch(ctx context.Context, kubernetes spec.Kubernetes) (parts.Set, error) {
+	shared, err := Cache(l.log)
 	if err != nil {
 		return parts.Set{}, err
 	}
-	return parts.Fetch(ctx, cache.Cache{Dir: dir, Log: l.log}, kubernetes)
+	return parts.Fetch(ctx, shared, kubernetes)
 }
 
 func (l Lab) path(names ...string) string { return filepath.Join(l.dir, filepath.Join(names...)) }

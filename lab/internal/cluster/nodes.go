@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gpuwright/gpuwright/lab/internal/addons"
+	"github.com/gpuwright/gpuwright/lab/internal/mirror"
 	"github.com/gpuwright/gpuwright/lab/internal/network"
 	"github.com/gpuwright/gpuwright/lab/internal/node"
 	"github.com/gpuwright/gpuwright/lab/internal/spec"
@@ -70,7 +71,7 @@ func (l Lab) addNodes(ctx context.Context, s state, specs []spec.Node) error {
 	}
 	for _, n := range added {
 		group.Go(func() error {
-			if err := n.Create(groupCtx, s.CA); err != nil {
+			if err := errors.Join(n.Create(groupCtx, s.CA), l.mirror().Set(n.Slot, mirror.On)); err != nil {
 				return fmt.Errorf("create node %s: %w", n.Spec.Name, err)
 			}
 			if err := n.PowerOn(groupCtx); err != nil {

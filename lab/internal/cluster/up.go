@@ -21,10 +21,6 @@ import (
 	"github.com/gpuwright/gpuwright/lab/internal/wait"
 )
 
-// RegistryCommand is the hidden command of the lab that must set up the hub and serve the registry there.
-// It takes a directory for blobs.
-const RegistryCommand = "serve-registry"
-
 // Up starts the lab and waits until its nodes are Ready. If that fails, nothing is left.
 func (l Lab) Up(ctx context.Context, cluster spec.Cluster, nodes []spec.Node) error {
 	if err := checkRoom(0, len(nodes)); err != nil {
@@ -74,7 +70,7 @@ func (l Lab) start(ctx context.Context, s state, nodes []spec.Node) error {
 
 	l.log.Printf("starting Kubernetes %s", s.Spec.Kubernetes)
 	registry, err := proc.Daemon{
-		Args:    []string{proc.Self, RegistryCommand, l.path(registryDir, "blobs")},
+		Args:    []string{proc.Self, HubCommand, l.dir},
 		LogFile: l.path(registryDir, "registry.log"),
 		Cgroup:  s.daemonCgroup(),
 	}.Start(ctx)
@@ -82,13 +78,14 @@ func (l Lab) start(ctx context.Context, s state, nodes []spec.Node) error {
 		return fmt.Errorf("start the registry in a new network namespace: %w", err)
 	}
 	s.Hub = registry.ID
-	if err := waitForRegistry(ctx, registry); err != nil {
+	if err := waitForListener(ctx, registry, network.Registry); err != nil {
 		return fmt.Errorf("registry: %w", err)
 	}
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		return images.Push(groupCtx, network.DialFrom(s.Hub), s.Parts.Images, s.Parts.GPUSim.CUDACheck())
+		return images.Push(groupCtx, network.DialFrom(s.Hub), s.Parts.Images, s.Parts.GPUSim)
 	})
+	group.Go(func() error { return l.startProxy(groupCtx, s) })
 	group.Go(func() error { return l.controlPlane(s).Start(groupCtx) })
 	if err := group.Wait(); err != nil {
 		return err
@@ -101,12 +98,12 @@ func (l Lab) start(ctx context.Context, s state, nodes []spec.Node) error {
 	return files.WriteJSON(l.path(stateFile), s)
 }
 
-func waitForRegistry(ctx context.Context, registry proc.Running) error {
+func waitForListener(ctx context.Context, daemon proc.Running, address string) error {
 	return wait.Until(ctx, time.Minute, func(ctx context.Context) error {
-		if err := registry.Check(); err != nil {
+		if err := daemon.Check(); err != nil {
 			return wait.Abort(err)
 		}
-		return network.Reach(ctx, registry.ID, network.Registry)
+		return network.Reach(ctx, daemon.ID, address)
 	})
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
+	"github.com/gpuwright/gpuwright/lab/gpusim"
 	"github.com/gpuwright/gpuwright/lab/internal/network"
 	"github.com/gpuwright/gpuwright/lab/internal/proc"
 )
@@ -45,9 +46,13 @@ func Serve(ctx context.Context, dir string) error {
 	return server.Serve(listener)
 }
 
-// Push fills the lab's registry from the directory that Assemble made, adding the program cudaCheck to the workloads.
-func Push(ctx context.Context, dial network.DialFunc, roots, cudaCheck string) error {
-	program, err := programLayer("usr/local/bin/cuda-check", cudaCheck)
+// Push fills the lab's registry from the directory that Assemble made, adding the simulated driver and its workload.
+func Push(ctx context.Context, dial network.DialFunc, roots string, sim gpusim.Artifacts) error {
+	drivers, err := driverRecipes(ctx, sim)
+	if err != nil {
+		return err
+	}
+	program, err := programLayer("usr/local/bin/cuda-check", sim.CUDACheck())
 	if err != nil {
 		return err
 	}
@@ -57,13 +62,19 @@ func Push(ctx context.Context, dial network.DialFunc, roots, cudaCheck string) e
 
 	transport := &http.Transport{DialContext: dial}
 	defer transport.CloseIdleConnections()
-	for _, image := range []recipe{
-		{Pause, pauseRoot, nil, v1.Config{Entrypoint: []string{"/sleep", "inf"}, User: "65535:65535"}},
-		{network.Registry + "/workload:latest", debianRoot, []v1.Layer{program}, shell},
-		{network.Registry + "/workload:rhel", rhelRoot, []v1.Layer{program}, shell},
-		{network.Registry + "/workload:cuda", debianRoot, []v1.Layer{program}, cuda},
-	} {
-		if err := image.push(roots, remote.WithContext(ctx), remote.WithTransport(transport)); err != nil {
+	layers := map[string]v1.Layer{}
+	for _, name := range []string{pauseRoot, debianRoot, rhelRoot, debianRoot + toolsSuffix, rhelRoot + toolsSuffix} {
+		if layers[name], err = newLayer(func(w *tar.Writer) error { return w.AddFS(os.DirFS(filepath.Join(roots, name))) }); err != nil {
+			return err
+		}
+	}
+	for _, image := range append(drivers, []recipe{
+		{Pause, []string{pauseRoot}, nil, v1.Config{Entrypoint: []string{"/sleep", "inf"}, User: "65535:65535"}},
+		{network.Registry + "/workload:latest", []string{debianRoot}, []v1.Layer{program}, shell},
+		{network.Registry + "/workload:rhel", []string{rhelRoot}, []v1.Layer{program}, shell},
+		{network.Registry + "/workload:cuda", []string{debianRoot}, []v1.Layer{program}, cuda},
+	}...) {
+		if err := image.push(layers, remote.WithContext(ctx), remote.WithTransport(transport)); err != nil {
 			return fmt.Errorf("push %s: %w", image.reference, err)
 		}
 	}
@@ -71,26 +82,28 @@ func Push(ctx context.Context, dial network.DialFunc, roots, cudaCheck string) e
 }
 
 type recipe struct {
-	reference, root string
-	above           []v1.Layer
-	config          v1.Config
+	reference string
+	// roots name directories that Assemble has made, lowest first.
+	roots  []string
+	above  []v1.Layer
+	config v1.Config
 }
 
-func (r recipe) push(roots string, options ...remote.Option) error {
+func (r recipe) push(roots map[string]v1.Layer, options ...remote.Option) error {
 	reference, err := name.ParseReference(r.reference, name.Insecure)
 	if err != nil {
 		return err
 	}
-	root, err := newLayer(func(w *tar.Writer) error { return w.AddFS(os.DirFS(filepath.Join(roots, r.root))) })
-	if err != nil {
-		return err
+	var layers []v1.Layer
+	for _, name := range r.roots {
+		layers = append(layers, roots[name])
 	}
 	image := mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON)
 	image, err = mutate.ConfigFile(image, &v1.ConfigFile{OS: "linux", Architecture: "amd64", Config: r.config, RootFS: v1.RootFS{Type: "layers"}})
 	if err != nil {
 		return err
 	}
-	if image, err = mutate.AppendLayers(image, append([]v1.Layer{root}, r.above...)...); err != nil {
+	if image, err = mutate.AppendLayers(image, append(layers, r.above...)...); err != nil {
 		return err
 	}
 	return remote.Write(reference, image, options...)

@@ -16,7 +16,7 @@ import (
 )
 
 // Revision must change whenever Assemble would make something else, so that caches are refilled.
-const Revision = "1"
+const Revision = "2"
 
 // The root file systems that Assemble makes.
 const (
@@ -63,7 +63,7 @@ func Assemble(ctx context.Context, job *cache.Job, base string) error {
 		{rhelRoot, "usr/lib64", spec.RHEL9, searchLib64},
 	} {
 		root := filepath.Join(job.Out, l.root)
-		if err := l.fill(root, base, strings.Fields(applets.String())); err != nil {
+		if err := errors.Join(l.fill(root, base, strings.Fields(applets.String())), l.fillTools(root+toolsSuffix, base)); err != nil {
 			return err
 		}
 		if err := job.Command(ctx, filepath.Join(root, "usr/sbin/ldconfig"), "-r", root).Run(); err != nil {

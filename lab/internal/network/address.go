@@ -22,6 +22,9 @@ const (
 	APIPort      = "6443"
 	APIServer    = "https://" + HubIP + ":" + APIPort
 	Registry     = HubIP + ":5000"
+	Proxy        = HubIP + ":3128"
+	// OutsideIP stands for the internet. It is the hub's too, and a node that is behind the proxy has no route to it.
+	OutsideIP = "10.77.1.1"
 
 	// MaxNodes is how many nodes the address plan has room for.
 	MaxNodes = 240
@@ -35,6 +38,16 @@ type Slot uint8
 
 // IP returns the node's address.
 func (s Slot) IP() netip.Addr { return netip.AddrFrom4([4]byte{10, 77, 0, firstNodeHost + byte(s)}) }
+
+// SlotOf returns the node that an address, its own or a pod's, belongs to, or 0.
+func SlotOf(ip netip.Addr) Slot {
+	for slot := Slot(1); slot <= MaxNodes; slot++ {
+		if ip == slot.IP() || slot.PodRange().Contains(ip) {
+			return slot
+		}
+	}
+	return 0
+}
 
 // PodRange returns the addresses of the node's pods.
 func (s Slot) PodRange() netip.Prefix {

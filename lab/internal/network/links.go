@@ -18,7 +18,10 @@ const (
 	nodeNICName = "eth0"
 )
 
-var hubIP = netip.MustParseAddr(HubIP)
+var (
+	hubIP   = netip.MustParseAddr(HubIP)
+	outside = netip.MustParsePrefix(OutsideIP + "/32")
+)
 
 // SetUpHub makes the bridge in the caller's network namespace, which must be new.
 func SetUpHub() error {
@@ -31,7 +34,12 @@ func SetUpHub() error {
 	if err := netlink.LinkAdd(bridge); err != nil {
 		return fmt.Errorf("make a bridge (the kernel needs CONFIG_BRIDGE): %w", err)
 	}
-	return setUpRouter(bridgeName, hubIP)
+	return errors.Join(setUpRouter(bridgeName, hubIP), raise("lo", outside))
+}
+
+// RouteOutside lets a node that is plugged in reach OutsideIP.
+func RouteOutside(node proc.ID) error {
+	return node.Within(proc.Network, func() error { return route(outside, hubIP) })
 }
 
 // Plug connects the new network namespace of the process node to the hub, replacing the link of an earlier boot.

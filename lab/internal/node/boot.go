@@ -158,6 +158,9 @@ func (n Node) shieldSysctls(m *mounter, bootID string) {
 		imitate(name, value)
 	}
 	imitate("kernel/random/boot_id", bootID)
+	kernel, err := gpusim.Kernel(n.path(gpuDir))
+	m.err = errors.Join(m.err, err)
+	imitate("kernel/osrelease", kernel)
 }
 
 // mountCgroups gives the node the host's hierarchies, each rooted at the node's own cgroup.

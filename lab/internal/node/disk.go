@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/hex"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/gpuwright/gpuwright/lab/gpusim"
 	"github.com/gpuwright/gpuwright/lab/internal/files"
+	"github.com/gpuwright/gpuwright/lab/internal/images"
 	"github.com/gpuwright/gpuwright/lab/internal/network"
 	"github.com/gpuwright/gpuwright/lab/internal/pki"
 	"github.com/gpuwright/gpuwright/lab/internal/spec"
@@ -53,11 +55,18 @@ func (n Node) Create(ctx context.Context, ca pki.Authority) error {
 	if err := n.writeFiles(ca); err != nil {
 		return err
 	}
+	realKernel, err := os.ReadFile("/proc/sys/kernel/osrelease")
+	if err != nil {
+		return err
+	}
 	l := n.layout()
 	config := gpusim.Config{
 		Name:        n.Spec.Name,
 		Hardware:    n.Spec.GPUs,
-		HostDriver:  n.Spec.Driver == spec.DriverHost,
+		HostDriver:  n.Spec.Driver != spec.DriverNone,
+		NoAutoload:  n.Spec.Driver == spec.DriverUnloaded,
+		Kernel:      cmp.Or(n.Spec.OS.Kernel(), strings.TrimSpace(string(realKernel))),
+		SecureBoot:  n.Spec.SecureBoot,
 		Layout:      l.driver,
 		NoModprobe:  slices.Contains(l.absent, modprobeProgram),
 		EagerUVM:    l.eagerUVM,
@@ -105,8 +114,19 @@ func (n Node) writeFiles(ca pki.Authority) error {
 	l := n.layout()
 	d.write(l.Kubeconfig, kubelet, 0o600)
 	d.write(l.ClusterCA, ca.Cert, 0o644)
-	d.write(path.Join(l.RegistryHosts, network.Registry, "hosts.toml"),
-		fmt.Sprintf("server = %[1]q\n\n[host.%[1]q]\n  capabilities = [\"pull\", \"resolve\"]\n", "http://"+network.Registry), 0o644)
+	for _, registry := range []string{network.Registry, images.DriverRegistry} {
+		d.write(path.Join(l.RegistryHosts, registry, "hosts.toml"),
+			fmt.Sprintf("server = %[1]q\n\n[host.%[1]q]\n  capabilities = [\"pull\", \"resolve\"]\n", "http://"+network.Registry), 0o644)
+	}
+	if n.Spec.Proxy {
+		d.write(units+"containerd.service.d/proxy.conf",
+			fmt.Sprintf("[Service]\nEnvironment=HTTP_PROXY=http://%s HTTPS_PROXY=http://%[1]s NO_PROXY=%s\n", network.Proxy, network.HubIP), 0o644)
+	}
+	if n.Spec.OS == spec.RHEL9 { // as subscription-manager leaves a host
+		for _, name := range []string{"etc/pki/entitlement/1.pem", "etc/rhsm/rhsm.conf", "etc/yum.repos.d/redhat.repo"} {
+			d.write(name, "", 0o644)
+		}
+	}
 	for _, dir := range append([]string{l.KubeletRoot, l.StaticPods}, l.dirs...) {
 		d.mkdir(dir)
 	}

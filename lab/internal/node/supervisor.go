@@ -109,6 +109,11 @@ func (n Node) runHardware(ctx context.Context, pid int, handshake io.ReadWriter,
 	if err := network.Plug(n.Hub, pid1, n.Slot, netip.MustParseAddr(gpusim.IP)); err != nil {
 		return err
 	}
+	if !n.Spec.Proxy {
+		if err := network.RouteOutside(pid1); err != nil {
+			return err
+		}
+	}
 	var driver net.Listener
 	if err := pid1.Within(proc.Network, func() (err error) {
 		driver, err = new(net.ListenConfig).Listen(ctx, "tcp", gpusim.Address)

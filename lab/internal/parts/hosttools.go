@@ -3,43 +3,29 @@ package parts
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/gpuwright/gpuwright/lab/internal/cache"
 	"github.com/gpuwright/gpuwright/lab/internal/files"
 )
 
-// hostTools lists the Debian packages that the builds need, each with a program or file that shows it is there.
-var hostTools = []struct{ pkg, evidence string }{
-	{"debootstrap", "debootstrap"},
-	{"debian-archive-keyring", debianKeyring},
-	{"dpkg", "dpkg-deb"},
-	{"apt", "apt-get"},
-	{"gcc", "gcc"},
-	{"libc6-dev", "/usr/include/stdio.h"},
-}
-
-func missingHostTools() []string {
-	var missing []string
-	for _, tool := range hostTools {
-		var err error
-		if filepath.IsAbs(tool.evidence) {
-			_, err = os.Stat(tool.evidence)
-		} else {
-			_, err = exec.LookPath(tool.evidence)
-		}
-		if err != nil {
-			missing = append(missing, tool.pkg)
-		}
+func onHost(programOrFile string) bool {
+	if filepath.IsAbs(programOrFile) {
+		_, err := os.Stat(programOrFile)
+		return err == nil
 	}
-	return missing
+	_, err := exec.LookPath(programOrFile)
+	return err == nil
 }
 
-func installHostTools(ctx context.Context, c cache.Cache) error {
-	missing := missingHostTools()
+// installMissing installs Debian packages on this machine. evidence maps each to a program or file that shows it is there.
+func installMissing(ctx context.Context, c cache.Cache, evidence map[string]string) error {
+	missing := slices.DeleteFunc(slices.Sorted(maps.Keys(evidence)), func(pkg string) bool { return onHost(evidence[pkg]) })
 	if len(missing) == 0 {
 		return nil
 	}

@@ -21,7 +21,13 @@ type Set struct {
 	Etcd       string                     `json:"etcd"`
 	Containerd map[spec.Containerd]string `json:"containerd"`
 	Images     string                     `json:"images"`
+	Proxy      string                     `json:"proxy"`
 	GPUSim     gpusim.Artifacts           `json:"gpusim"`
+}
+
+// hostTools are the Debian packages that the builds need, each with a program or file that shows it is there.
+var hostTools = map[string]string{
+	"debootstrap": "debootstrap", "debian-archive-keyring": debianKeyring, "dpkg": "dpkg-deb", "apt": "apt-get", "gcc": "gcc", "libc6-dev": "/usr/include/stdio.h",
 }
 
 // Server returns the path of a control plane program, such as kube-apiserver.
@@ -40,7 +46,7 @@ func (s Set) NodeLayers(containerd spec.Containerd) []string {
 
 // Fetch returns the parts of a lab, first adding to the cache those that it lacks.
 func Fetch(ctx context.Context, c cache.Cache, kubernetes spec.Kubernetes) (Set, error) {
-	if err := installHostTools(ctx, c); err != nil {
+	if err := installMissing(ctx, c, hostTools); err != nil {
 		return Set{}, err
 	}
 	var set Set
@@ -60,10 +66,16 @@ func Fetch(ctx context.Context, c cache.Cache, kubernetes spec.Kubernetes) (Set,
 	})
 	group.Go(func() (err error) {
 		set.GPUSim, err = gpusim.Build(ctx, filepath.Join(c.Dir, "gpusim"))
+		for version := range images.DriverSystems {
+			if err == nil {
+				err = set.GPUSim.Prepare(ctx, version)
+			}
+		}
 		return err
 	})
 	get(&set.Kubernetes, kubernetesPrograms(kubernetes))
 	get(&set.Etcd, debianPrograms("etcd-server", "3.5", "trixie"))
+	get(&set.Proxy, debianPrograms("tinyproxy-bin", "1.11", "bookworm"))
 	get(&containerd16, debianPrograms("containerd", "1.6", "bookworm"))
 	get(&containerd17, debianPrograms("containerd", "1.7", "trixie"))
 	get(&containerd2, containerdFromSource())

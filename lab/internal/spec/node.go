@@ -31,6 +31,8 @@ type Driver string
 const (
 	DriverHost Driver = "host"
 	DriverNone Driver = "none"
+	// DriverUnloaded is installed on the host, and no boot loads it.
+	DriverUnloaded Driver = "unloaded"
 )
 
 // CgroupDriver says who makes the cgroups of a node's pods.
@@ -61,6 +63,9 @@ type Node struct {
 	Driver         Driver          `json:"driver"`
 	OS             OS              `json:"os"`
 	DefaultRuntime Runtime         `json:"defaultRuntime"`
+	SecureBoot     bool            `json:"secureBoot,omitempty"`
+	// Proxy cuts the node off from the package mirror, and gives its runtime the lab's proxy.
+	Proxy bool `json:"proxy,omitempty"`
 	// Passed is how many GPUs a kind node is given. Nil means all.
 	Passed *int `json:"passed,omitempty"`
 }
@@ -120,6 +125,8 @@ func (n Node) check() error {
 		return fmt.Errorf("passed=%d is more than the node's %d GPUs", *n.Passed, n.GPUs.Count)
 	case n.DefaultRuntime != RuntimeRunc && distros[n.Distro].fixedRuntime:
 		return fmt.Errorf("the lab cannot change the default runtime of %s: use another distro", n.Distro)
+	case n.Proxy && n.Distro != Kubeadm && n.Distro != Charmed:
+		return errors.New("proxy is for distro=kubeadm and distro=charmed")
 	case n.Distro == OKD && n.Containerd == Containerd16:
 		return errors.New("CRI-O has CDI, which containerd 1.6 cannot do for it: use 1.7 or 2")
 	}
@@ -161,13 +168,17 @@ func (n *Node) set(key, value string) (err error) {
 	case "cgroup-driver":
 		n.CgroupDriver, err = oneOf(key, value, CgroupSystemd, CgroupFS)
 	case "driver":
-		n.Driver, err = oneOf(key, value, DriverHost, DriverNone)
+		n.Driver, err = oneOf(key, value, DriverHost, DriverNone, DriverUnloaded)
 	case "os":
 		n.OS, err = oneOf(key, value, sortedKeys(osReleases)...)
 	case "gpus":
 		n.GPUs, err = gpusim.ParseHardware(value)
 	case "default-runtime":
 		n.DefaultRuntime, err = oneOf(key, value, RuntimeRunc, RuntimeNVIDIA)
+	case "secure-boot":
+		n.SecureBoot, err = truth(key, value)
+	case "proxy":
+		n.Proxy, err = truth(key, value)
 	case "passed":
 		count, parseErr := strconv.ParseUint(value, 10, 8)
 		if parseErr != nil {
@@ -175,9 +186,14 @@ func (n *Node) set(key, value string) (err error) {
 		}
 		n.Passed = new(int(count))
 	default:
-		err = fmt.Errorf("unknown key %q: use distro, containerd, cgroup-driver, default-runtime, gpus, passed, driver or os", key)
+		err = fmt.Errorf("unknown key %q: use distro, containerd, cgroup-driver, default-runtime, gpus, passed, driver, os, secure-boot or proxy", key)
 	}
 	return err
+}
+
+func truth(what, value string) (bool, error) {
+	value, err := oneOf(what, value, "true", "false")
+	return value == "true", err
 }
 
 func oneOf[T ~string](what, value string, allowed ...T) (T, error) {

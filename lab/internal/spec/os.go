@@ -2,6 +2,8 @@ package spec
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 )
 
@@ -21,6 +23,7 @@ type osRelease struct {
 var osReleases = map[OS]osRelease{
 	defaultOS:     {"Ubuntu", "Ubuntu 24.04.3 LTS", "ubuntu", "debian", "24.04", "noble"},
 	"ubuntu22.04": {"Ubuntu", "Ubuntu 22.04.5 LTS", "ubuntu", "debian", "22.04", "jammy"},
+	"ubuntu20.04": {"Ubuntu", "Ubuntu 20.04.6 LTS", "ubuntu", "debian", "20.04", "focal"},
 	"debian12":    {"Debian GNU/Linux", "Debian GNU/Linux 12 (bookworm)", "debian", "", "12", "bookworm"},
 	RHEL9:         {"Red Hat Enterprise Linux", "Red Hat Enterprise Linux 9.6 (Plow)", "rhel", "fedora", "9.6", ""},
 	"scos":        {"CentOS Stream CoreOS", "CentOS Stream CoreOS 9.0", "scos", "rhel fedora", "9.0", ""},
@@ -28,6 +31,18 @@ var osReleases = map[OS]osRelease{
 	"talos":       {"Talos", "Talos (v1.12.0)", "talos", "", "v1.12.0", ""},
 	"rocky9":      {"Rocky Linux", "Rocky Linux 9.6 (Blue Onyx)", "rocky", "rhel centos fedora", "9.6", ""},
 }
+
+// kernels are the releases that nodes claim to run. A system that is not listed shows the real one.
+var kernels = map[OS]string{
+	defaultOS: "6.8.0-45-generic", "ubuntu22.04": "5.15.0-101-generic", "ubuntu20.04": "5.15.0-139-generic",
+	RHEL9: "5.14.0-570.12.1.el9_6.x86_64", "rocky9": "5.14.0-570.17.1.el9_6.x86_64", "scos": "5.14.0-604.el9.x86_64",
+}
+
+// Kernel returns the release that a new node claims to run, or nothing.
+func (o OS) Kernel() string { return kernels[o] }
+
+// StockKernels are those that the package mirror has headers for: the nodes' first ones, and one update.
+func StockKernels() []string { return append(slices.Sorted(maps.Values(kernels)), "6.8.0-47-generic") }
 
 // Release returns the system's os-release file.
 func (o OS) Release() string {
@@ -40,6 +55,7 @@ func (o OS) Release() string {
 		{"ID_LIKE", r.idLike},
 		{"VERSION_ID", r.versionID},
 		{"VERSION_CODENAME", r.codename},
+		{"OSTREE_VERSION", map[OS]string{"scos": "9.0.20250827-0"}[o]},
 	} {
 		if field[1] != "" {
 			fmt.Fprintf(&b, "%s=%q\n", field[0], field[1])

@@ -52,7 +52,7 @@ func TestParseNodesNamesTheFix(t *testing.T) {
 		"n1:distro=okd,default-runtime=nvidia": "cannot change the default runtime",
 		"n1:distro=okd,containerd=1.6":         "use 1.7 or 2",
 		"n1:distro=k4s":                        `unknown distro "k4s"`,
-		"n1:driver=yes":                        "use host or none",
+		"n1:driver=yes":                        "use host, none or unloaded",
 		"n1:cgroup-driver=v2":                  "use systemd or cgroupfs",
 		"n1 n2:os=windows,driver=no":           `node "n2:os=windows,driver=no": unknown os`,
 	} {

@@ -21,6 +21,8 @@ static const char *const outcome_words[] = {
 	[OUTCOME_BUSY] = "busy",
 	[OUTCOME_NO_MEMORY] = "no-memory",
 	[OUTCOME_NO_CONTEXT] = "no-context",
+	[OUTCOME_UNSIGNED] = "unsigned",
+	[OUTCOME_EXISTS] = "exists",
 };
 
 int driver_connect(void)
@@ -76,7 +78,7 @@ static bool receive_reply(int socket, struct reply *reply)
 
 enum outcome driver_request(int socket, struct reply *reply, const char *format, ...)
 {
-	char request[256];
+	char request[4096];
 	va_list arguments;
 	va_start(arguments, format);
 	size_t length = vsnprintf(request, sizeof request, format, arguments);

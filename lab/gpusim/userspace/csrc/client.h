@@ -19,6 +19,8 @@ enum outcome {
 	OUTCOME_BUSY,
 	OUTCOME_NO_MEMORY,
 	OUTCOME_NO_CONTEXT,
+	OUTCOME_UNSIGNED,
+	OUTCOME_EXISTS,
 	OUTCOME_NO_PERMISSION, // a device node's mode refuses the caller
 	OUTCOME_FAILED,
 };

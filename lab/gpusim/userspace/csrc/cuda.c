@@ -89,7 +89,7 @@ static CUresult initialize(void)
 	enum outcome outcome = session_open(&gpu_count);
 	if (outcome != OUTCOME_OK) // CUDA reports a device cgroup's refusal as there being no device.
 		return outcome == OUTCOME_FAILED ? CUDA_ERROR_NO_DEVICE : to_cuda(outcome);
-	CUresult result = attach_visible(gpu_count);
+	CUresult result = session_fabric_down() ? CUDA_ERROR_SYSTEM_NOT_READY : attach_visible(gpu_count);
 	if (result != CUDA_SUCCESS)
 		session_close();
 	return result;

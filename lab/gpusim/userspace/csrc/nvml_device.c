@@ -2,6 +2,7 @@
 #include "nvml_internal.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 static nvmlReturn_t describe(nvmlDevice_t device, const void *output, struct reply *gpu)
 {
@@ -64,7 +65,7 @@ VALUE_QUERY(nvmlDeviceGetMaxMigDeviceCount, unsigned int, 0)
 VALUE_QUERY(nvmlDeviceGetMemoryInfo, nvmlMemory_t, memory_info(&gpu))
 VALUE_QUERY(nvmlDeviceGetMinorNumber, unsigned int, reply_number(&gpu, "minor"))
 VALUE_QUERY(nvmlDeviceGetPciInfo_v3, nvmlPciInfo_t, pci_info(&gpu))
-VALUE_QUERY(nvmlDeviceGetPersistenceMode, nvmlEnableState_t, NVML_FEATURE_DISABLED)
+VALUE_QUERY(nvmlDeviceGetPersistenceMode, nvmlEnableState_t, reply_flag(&gpu, "persistent"))
 VALUE_QUERY(nvmlDeviceGetVirtualizationMode, nvmlGpuVirtualizationMode_t, NVML_GPU_VIRTUALIZATION_MODE_NONE)
 VALUE_QUERY(nvmlDeviceIsMigDeviceHandle, unsigned int, 0)
 
@@ -123,6 +124,19 @@ nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned i
 	return reply_flag(&gpu, "migCapable") ? NVML_ERROR_NOT_FOUND : NVML_ERROR_NOT_SUPPORTED;
 }
 
+nvmlReturn_t nvmlDeviceSetPersistenceMode(nvmlDevice_t device, nvmlEnableState_t mode)
+{
+	unsigned index;
+	struct reply reply;
+	TRY(device_index(device, &index, &index));
+	return geteuid() == 0 ? to_nvml(gpu_request(&reply, index, "persist", "%u", mode)) : NVML_ERROR_NO_PERMISSION;
+}
+
+static nvmlGpuFabricState_t fabric_state(const struct reply *gpu)
+{
+	return reply_flag(gpu, "fabricDown") ? NVML_GPU_FABRIC_STATE_IN_PROGRESS : NVML_GPU_FABRIC_STATE_COMPLETED;
+}
+
 // A single machine's fabric has the zero cluster UUID and clique.
 nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t device, nvmlGpuFabricInfo_t *info)
 {
@@ -130,7 +144,7 @@ nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t device, nvmlGpuFabricInfo_t
 	TRY(describe(device, info, &gpu));
 	if (!reply_flag(&gpu, "fabric"))
 		return NVML_ERROR_NOT_SUPPORTED;
-	*info = (nvmlGpuFabricInfo_t){.state = NVML_GPU_FABRIC_STATE_COMPLETED};
+	*info = (nvmlGpuFabricInfo_t){.state = fabric_state(&gpu)};
 	return NVML_SUCCESS;
 }
 
@@ -142,10 +156,10 @@ nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t device, nvmlGpuFabricInfoV
 		return NVML_ERROR_NOT_SUPPORTED;
 	if (info->version == nvmlGpuFabricInfo_v2)
 		*(nvmlGpuFabricInfo_v2_t *)info =
-			(nvmlGpuFabricInfo_v2_t){.version = info->version, .state = NVML_GPU_FABRIC_STATE_COMPLETED};
+			(nvmlGpuFabricInfo_v2_t){.version = info->version, .state = fabric_state(&gpu)};
 	else if (info->version == nvmlGpuFabricInfo_v3)
 		*(nvmlGpuFabricInfo_v3_t *)info =
-			(nvmlGpuFabricInfo_v3_t){.version = info->version, .state = NVML_GPU_FABRIC_STATE_COMPLETED};
+			(nvmlGpuFabricInfo_v3_t){.version = info->version, .state = fabric_state(&gpu)};
 	else
 		return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
 	return NVML_SUCCESS;

@@ -1,3 +1,4 @@
+#define _GNU_SOURCE
 #include "session.h"
 
 #include <errno.h>
@@ -16,6 +17,9 @@
 // The driver releases the session when this socket closes.
 static int session_socket = -1;
 static _Atomic uint64_t session_id;
+static bool fabric_down;
+// The real libraries keep /dev/nvidiactl open, which is how their process is found. No driver is behind ours to open.
+static int control_node = -1;
 // A connection that no thread is using, kept for the next request.
 static atomic_int spare_socket = -1;
 
@@ -68,6 +72,8 @@ static enum outcome start_session(int socket, unsigned *gpu_count)
 	outcome = driver_request(socket, &reply, "open %s %d %u", DRIVER_VERSION, getpid(), minors);
 	session_id = reply_number(&reply, "session");
 	*gpu_count = reply_number(&reply, "gpus");
+	fabric_down = reply_flag(&reply, "fabricDown");
+	control_node = open("/dev/nvidiactl", O_PATH | O_CLOEXEC);
 	return outcome;
 }
 
@@ -95,8 +101,21 @@ void session_close(void)
 	struct reply reply;
 	driver_request(session_socket, &reply, "close");
 	close(session_socket);
-	session_socket = -1;
+	if (control_node >= 0)
+		close(control_node);
+	session_socket = control_node = -1;
 	keep_spare(-1);
+}
+
+bool session_fabric_down(void)
+{
+	return fabric_down;
+}
+
+bool session_manage_fabric(void)
+{
+	struct reply reply;
+	return driver_request(session_socket, &reply, "manage-fabric") == OUTCOME_OK;
 }
 
 bool uvm_open(void)

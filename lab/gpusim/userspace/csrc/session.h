@@ -12,6 +12,11 @@
 enum outcome session_open(unsigned *gpu_count);
 void session_close(void);
 
+// Reports whether the GPUs were waiting for a fabric manager when the session was opened.
+bool session_fabric_down(void);
+// Brings the fabric up until the session ends.
+bool session_manage_fabric(void);
+
 // Reports whether /dev/nvidia-uvm can be opened and has its module behind it,
 // which is then in use until the session ends.
 bool uvm_open(void);

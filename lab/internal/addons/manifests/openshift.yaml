@@ -23,6 +23,43 @@ kind: ClusterVersion
 metadata: {name: version}
 spec: {clusterID: 00000000-0000-4000-8000-000000000000}
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: proxies.config.openshift.io}
+spec:
+  group: config.openshift.io
+  scope: Cluster
+  names: {kind: Proxy, plural: proxies, singular: proxy}
+  versions:
+  - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+---
+apiVersion: config.openshift.io/v1
+kind: Proxy
+metadata: {name: cluster}
+spec: {trustedCA: {name: ""}}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: imagestreams.image.openshift.io}
+spec:
+  group: image.openshift.io
+  scope: Namespaced
+  names: {kind: ImageStream, plural: imagestreams, singular: imagestream}
+  versions:
+  - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+---
+apiVersion: v1
+kind: Namespace
+metadata: {name: openshift}
+---
+apiVersion: image.openshift.io/v1
+kind: ImageStream
+metadata: {name: driver-toolkit, namespace: openshift}
+spec:
+  tags:
+  - {name: latest, from: {kind: DockerImage, name: "10.77.0.1:5000/openshift/driver-toolkit:scos"}}
+  - {name: 9.0.20250827-0, from: {kind: DockerImage, name: "10.77.0.1:5000/openshift/driver-toolkit:scos"}}
+---
 # Admission does not read this object: the policy below stands for it.
 apiVersion: security.openshift.io/v1
 kind: SecurityContextConstraints

@@ -1,4 +1,4 @@
-// A stand-in for modprobe and rmmod that knows the simulated driver's modules and never touches the real kernel.
+// A stand-in for modprobe, insmod and rmmod that knows the simulated driver's modules and never touches the real kernel.
 #include "client.h"
 
 #include <getopt.h>
@@ -48,14 +48,44 @@ static bool unload(char *module)
 		return outcome == OUTCOME_OK;
 	if (outcome == OUTCOME_BUSY)
 		fprintf(stderr, "modprobe: FATAL: Module %s is in use.\n", module);
-	else if (outcome == OUTCOME_NOT_FOUND)
+	else if (outcome == OUTCOME_NOT_FOUND || outcome == OUTCOME_NOT_LOADED)
 		fprintf(stderr, "modprobe: FATAL: Module %s not found.\n", module);
 	else
 		fprintf(stderr, "modprobe: ERROR: could not remove '%s': %s\n", module,
 			outcome == OUTCOME_NO_PERMISSION ? "Operation not permitted" :
-			outcome == OUTCOME_UNSUPPORTED	 ? "this stand-in unloads only nvidia_uvm" :
+			outcome == OUTCOME_UNSUPPORTED	 ? "of a host's driver, this stand-in unloads only nvidia_uvm" :
 							   "the simulated driver does not answer");
 	return false;
+}
+
+// A simulated module's file starts with a line that describes it.
+static bool insert(const char *path, char **parameters)
+{
+	char words[2048] = "";
+	FILE *file = fopen(path, "r");
+	if (!file) {
+		fprintf(stderr, "insmod: ERROR: could not load module %s: No such file or directory\n", path);
+		return false;
+	}
+	if (fgets(words, 256, file))
+		words[strcspn(words, "\n")] = '\0';
+	for (; *parameters; parameters++)
+		snprintf(words + strlen(words), sizeof words - strlen(words), " %s", *parameters);
+
+	struct reply reply;
+	enum outcome outcome = OUTCOME_NO_PERMISSION;
+	int driver = driver_connect();
+	while (geteuid() == 0 && (outcome = driver_request(driver, &reply, "insert %s", words)) == OUTCOME_BUSY)
+		usleep(100000);
+	if (outcome != OUTCOME_OK)
+		fprintf(stderr, "insmod: ERROR: could not insert module %s: %s\n", path,
+			outcome == OUTCOME_INVALID   ? "Invalid module format" :
+			outcome == OUTCOME_UNSIGNED  ? "Key was rejected by service" :
+			outcome == OUTCOME_EXISTS    ? "File exists" :
+			outcome == OUTCOME_NOT_FOUND ? "Unknown symbol in module" :
+			outcome == OUTCOME_NO_DEVICE ? "No such device" :
+						       "Operation not permitted");
+	return outcome == OUTCOME_OK;
 }
 
 int main(int argc, char **argv)
@@ -68,7 +98,10 @@ int main(int argc, char **argv)
 		{0},
 	};
 	const char *name = strrchr(argv[0], '/');
-	bool all = false, removing = strcmp(name ? name + 1 : argv[0], "rmmod") == 0;
+	name = name ? name + 1 : argv[0];
+	if (strcmp(name, "insmod") == 0 && argc > 1)
+		return insert(argv[1], argv + 2) ? EXIT_SUCCESS : EXIT_FAILURE;
+	bool all = false, removing = strcmp(name, "rmmod") == 0;
 	for (int option; (option = getopt_long(argc, argv, "abqr", options, NULL)) != -1;) {
 		if (option == '?') {
 			fputs("modprobe: this stand-in only loads and removes modules: modprobe [-abqr] MODULE...\n", stderr);

@@ -1,0 +1,115 @@
+package driver
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// inTree are the kernel's own modules that NVIDIA's need, which every node has.
+var inTree = []string{"i2c_core", "ipmi_msghandler", "ipmi_devintf", "ecc", "mlx5_ib", "ib_umad"}
+
+// ModuleFile is the first line of a simulated .ko file, and the parameters that it is loaded with.
+type ModuleFile struct {
+	Name       string   `json:"name"`
+	Version    string   `json:"version"`
+	Kernel     string   `json:"kernel"`
+	Flavor     string   `json:"flavor"`
+	Signed     bool     `json:"signed"`
+	Parameters []string `json:"parameters,omitempty"`
+}
+
+// parseModuleFile reads NAME VERSION KERNEL open|proprietary signed|unsigned PARAMETER...
+func parseModuleFile(words []string) (ModuleFile, error) {
+	if len(words) < 5 {
+		return ModuleFile{}, errInvalid
+	}
+	return ModuleFile{strings.ReplaceAll(words[0], "-", "_"), words[1], words[2], words[3], words[4] == "signed", words[5:]}, nil
+}
+
+// insertModule does the work of insmod.
+func (d *Driver) insertModule(words []string) error {
+	file, err := parseModuleFile(words)
+	next := d.state
+	switch quirk := next.Quirks[file.Version]; {
+	case err != nil || file.Kernel != next.Kernel:
+		return errInvalid
+	case next.SecureBoot && !file.Signed:
+		return errUnsigned
+	case slices.Contains(next.Modules(), file.Name):
+		return errExists
+	case file.Name == mainModule && quirk == QuirkFreeze:
+		return errBusy // insmod tries again for as long as this lasts
+	case file.Name == mainModule && !slices.Contains(next.InTree, "ecc"), file.Name != mainModule && file.Version != next.ModuleVersion:
+		return errNotFound // a symbol
+	case file.Name == mainModule && (quirk == QuirkLoad || !next.hasFreeGPU() || !d.machine.Model.Takes(file.Version, file.Flavor)):
+		return errNoDevice
+	case file.Name == mainModule:
+		next.ModuleVersion, next.Inserted, next.Loads = file.Version, &file, next.Loads+1
+	case file.Name == uvmModule:
+		next.UVMLoaded = true
+	default:
+		next.ModesetLoaded = true
+	}
+	return d.setState(next)
+}
+
+// removeModule does the work of rmmod, for a module that was inserted or is the kernel's own.
+func (d *Driver) removeModule(name string) error {
+	next := d.state
+	switch {
+	case !slices.Contains(next.Modules(), name):
+		return errNotLoaded
+	case next.References(name) > 0:
+		return errBusy
+	case name == mainModule:
+		next.ModuleVersion, next.Inserted = "", nil
+	case name == uvmModule:
+		next.UVMLoaded = false
+	case name == modesetModule:
+		next.ModesetLoaded = false
+	default:
+		next.InTree = slices.DeleteFunc(slices.Clone(next.InTree), func(other string) bool { return other == name })
+	}
+	return d.setState(next)
+}
+
+// Quirk is a way in which one version of the driver misbehaves on a node.
+type Quirk string
+
+// The quirks. The stand-in for NVIDIA's image acts on the first three, and the driver on the rest.
+const (
+	QuirkCompile  Quirk = "compile"
+	QuirkStall    Quirk = "stall"
+	QuirkFullSize Quirk = "full-size"
+	QuirkLoad     Quirk = "load"
+	QuirkFreeze   Quirk = "freeze"
+	QuirkCUDA     Quirk = "cuda"
+	QuirkNone     Quirk = "none"
+)
+
+// SetQuirk lasts across reboots.
+func (d *Driver) SetQuirk(version string, quirk Quirk) error {
+	if !slices.Contains([]Quirk{QuirkCompile, QuirkStall, QuirkFullSize, QuirkLoad, QuirkFreeze, QuirkCUDA, QuirkNone}, quirk) {
+		return fmt.Errorf("unknown quirk %q: choose compile, stall, full-size, load, freeze, cuda or none", quirk)
+	}
+	return d.change(func(next *State) {
+		quirks := map[string]Quirk{}
+		maps.Copy(quirks, next.Quirks)
+		quirks[version], next.Quirks = quirk, quirks
+	})
+}
+
+// SetNextKernel has later boots run another release.
+func (d *Driver) SetNextKernel(release string) error {
+	return d.change(func(next *State) { next.NextKernel = release })
+}
+
+func (d *Driver) change(edit func(*State)) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	next := d.state
+	edit(&next)
+	return d.setState(next)
+}

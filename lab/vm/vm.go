@@ -1,0 +1,39 @@
+// Package vm runs a program on a real kernel, under qemu's software emulation, beside stand-ins for NVIDIA's kernel modules.
+// docs/lab-vm.md is its manual.
+package vm
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+
+	"github.com/gpuwright/gpuwright/lab/internal/cache"
+	"github.com/gpuwright/gpuwright/lab/internal/parts"
+)
+
+// Machine is a kernel and the files of a guest. Each Run boots it afresh.
+type Machine struct {
+	kernel string
+	// trees are directories that are laid over each other to make the guest's root.
+	trees []string
+}
+
+// Prepare returns the machine, first adding to the cache what it lacks.
+func Prepare(ctx context.Context, c cache.Cache) (Machine, error) {
+	if runtime.GOARCH != "amd64" {
+		return Machine{}, fmt.Errorf("the lab runs on x86-64 only, and this machine is %s", runtime.GOARCH)
+	}
+	kernel, err := parts.FetchKernel(ctx, c)
+	if err != nil {
+		return Machine{}, err
+	}
+	system, err := c.Get(ctx, systemTree(kernel))
+	if err != nil {
+		return Machine{}, err
+	}
+	drivers, err := c.Get(ctx, driverTree(kernel))
+	if err != nil {
+		return Machine{}, err
+	}
+	return Machine{kernel: kernel.Image(), trees: []string{system, drivers}}, nil
+}
