@@ -16,7 +16,7 @@ STRIP := -s -w
 # The lab needs root; building does not.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo -E env "PATH=$$PATH")
 
-.PHONY: help build demo demo-down test test-quick test-e2e lint generate check-generated clean gcc FORCE
+.PHONY: help build demo demo-down test test-quick test-kernel test-e2e bench lint generate check-generated clean gcc FORCE
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-16s %s\n", $$1, $$2}' Makefile
@@ -29,13 +29,23 @@ demo: build ## Start a local cluster, install gpuwright and run a GPU pod
 demo-down: bin/lab ## Stop the demo's cluster
 	$(AS_ROOT) bin/lab down
 
-test: test-quick test-e2e ## Run all tests
+test: test-quick test-kernel test-e2e ## Run all tests
 
 test-quick: ## Run the unit tests, which need neither root nor the lab
 	go test ./...
 
-test-e2e: build ## Run the end-to-end tests in a lab of their own; RUN=regexp picks some
-	go test -c -tags e2e -o bin/e2e.test ./test/e2e
+test-kernel: bin/lab ## Load and unload stand-in modules on a real kernel, under qemu
+	go test -c -tags kernel -o bin/kernel.test ./internal/agent/driver
+	$(AS_ROOT) bin/lab vm bin/kernel.test -test.v -test.run=TestKernel
+
+bin/e2e.test: FORCE
+	go test -c -tags e2e -o $@ ./test/e2e
+
+bench: build bin/e2e.test ## Time a boot with a cached driver against one with a host driver
+	$(AS_ROOT) sh -ec 'export LAB_NAME=bench; trap "bin/lab down" EXIT; bin/lab up cpu:gpus=0; \
+		bin/lab run -- bin/e2e.test -test.run="^$$" -test.bench=. -test.benchtime=5x'
+
+test-e2e: build bin/e2e.test ## Run the end-to-end tests in a lab of their own; RUN=regexp picks some
 	cd test/e2e && $(AS_ROOT) ../../bin/e2e.test -test.v -test.parallel=3 -test.timeout=40m -test.run='$(RUN)'
 
 lint: bin/tools/golangci-lint gcc ## Type-check and lint all code

@@ -10,6 +10,10 @@ const (
 	ConditionStalled = "Stalled"
 	// ConditionRuntimeClassBroken is present, and True, while pods that name the RuntimeClass nvidia cannot start on a node.
 	ConditionRuntimeClassBroken = "RuntimeClassBroken"
+	// ConditionMaintenanceDue is present, and True, while a node has a change to make that has not begun, or has failed.
+	ConditionMaintenanceDue = "MaintenanceDue"
+	// NodeConditionGPUsReady is a Node's copy of its GPUNode's Ready condition.
+	NodeConditionGPUsReady = "gpuwright.io/GPUsReady"
 )
 
 // Reason is the stable name of a finding. Later releases add reasons, so this is no enum.
@@ -81,9 +85,37 @@ const (
 	ReasonDriverVersionMismatch Reason = "DriverVersionMismatch"
 	ReasonDriverUnresponsive    Reason = "DriverUnresponsive"
 	ReasonDriverFailed          Reason = "DriverFailed"
+	ReasonWaitingForFabric      Reason = "WaitingForFabric"
+	ReasonFabricNotReady        Reason = "FabricNotReady"
 	ReasonRegistrationFailed    Reason = "RegistrationFailed"
 	ReasonRuntimeUnreachable    Reason = "RuntimeUnreachable"
 	ReasonIsolationNotEnforced  Reason = "IsolationNotEnforced"
+)
+
+// Reasons that concern a driver that gpuwright installs.
+const (
+	ReasonWaitingForDriverPod      Reason = "WaitingForDriverPod"
+	ReasonDriverImagePullFailed    Reason = "DriverImagePullFailed"
+	ReasonDriverBuilding           Reason = "DriverBuilding"
+	ReasonDriverUnloading          Reason = "DriverUnloading"
+	ReasonDriverBusy               Reason = "DriverBusy"
+	ReasonUnsignedModulesRefused   Reason = "UnsignedModulesRefused"
+	ReasonPackageMirrorUnreachable Reason = "PackageMirrorUnreachable"
+	ReasonKernelHeadersMissing     Reason = "KernelHeadersMissing"
+	ReasonDriverBuildFailed        Reason = "DriverBuildFailed"
+	ReasonDriverCacheUnusable      Reason = "DriverCacheUnusable"
+	ReasonDriverUnavailable        Reason = "DriverUnavailable"
+	ReasonSubscriptionMissing      Reason = "SubscriptionMissing"
+	ReasonHostDriverWins           Reason = "HostDriverWins"
+)
+
+// Reasons that concern a maintenance.
+const (
+	ReasonMaintenanceQueued Reason = "MaintenanceQueued"
+	ReasonDraining          Reason = "Draining"
+	ReasonMaintenanceFailed Reason = "MaintenanceFailed"
+	ReasonRollingOut        Reason = "RollingOut"
+	ReasonRolloutHalted     Reason = "RolloutHalted"
 )
 
 // Reasons that the agent gives for one GPU.

@@ -12,6 +12,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:printcolumn:name=GPUs,type=string,JSONPath=`.status.summary.gpus`
 // +kubebuilder:printcolumn:name=Product,type=string,JSONPath=`.status.summary.product`
 // +kubebuilder:printcolumn:name=Driver,type=string,JSONPath=`.status.driver.version`
+// +kubebuilder:printcolumn:name=Source,type=string,priority=1,JSONPath=`.status.driver.source`
 // +kubebuilder:printcolumn:name=Injection,type=string,JSONPath=`.status.injection.method`
 // +kubebuilder:printcolumn:name=Distribution,type=string,priority=1,JSONPath=`.status.platform.distribution`
 // +kubebuilder:printcolumn:name=Runtime,type=string,priority=1,JSONPath=`.status.runtime.name`
@@ -37,6 +38,12 @@ type GPUNodeSpec struct {
 	GPUs []GPURule `json:"gpus,omitempty"`
 	// +optional
 	Host HostOverrides `json:"host,omitzero"`
+	// +optional
+	Driver NodeDriver `json:"driver,omitzero"`
+
+	// +optional
+	Maintenance *MaintenanceGrant `json:"maintenance,omitempty"`
+
 	// Uninstall has the agent stop offering GPUs and undo its changes to the host.
 	// +optional
 	Uninstall bool `json:"uninstall,omitempty"`
@@ -58,6 +65,10 @@ type Verdict struct {
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// ReadyBootID is the latest boot in which the node has been ready.
+	// +optional
+	ReadyBootID string `json:"readyBootID,omitempty"`
+
 	// Summary is present once the node has been seen with a GPU.
 	// +optional
 	Summary *Summary `json:"summary,omitempty"`

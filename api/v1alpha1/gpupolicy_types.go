@@ -42,6 +42,14 @@ type GPUPolicySpec struct {
 	// +kubebuilder:validation:MaxItems=32
 	GPUs []GPURule `json:"gpus,omitempty"`
 
+	// Driver is for nodes whose host has none.
+	// +optional
+	Driver *DriverPolicy `json:"driver,omitempty"`
+
+	// Maintenance says how many nodes may be disrupted at once, and how.
+	// +optional
+	Maintenance *MaintenancePolicy `json:"maintenance,omitempty"`
+
 	// Host overrides what the agent would find out by itself. No node should need it.
 	// +optional
 	Host *HostOverrides `json:"host,omitempty"`

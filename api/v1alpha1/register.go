@@ -30,6 +30,15 @@ const (
 	// AnnotationReplacedLabels marks an object that gpuwright has labeled, and holds the values that it replaced.
 	AnnotationReplacedLabels = "gpuwright.io/replaced-labels"
 
+	// AnnotationRetry on a GPUPolicy has a halted rollout tried again whenever its value changes.
+	AnnotationRetry = "gpuwright.io/retry"
+
+	// TaintMaintenance keeps pods off a node for the seconds until its kubelet has withdrawn the GPUs.
+	TaintMaintenance = "gpuwright.io/maintenance"
+
+	// AnnotationNode names the node that a driver's DaemonSet is for.
+	AnnotationNode = "gpuwright.io/node"
+
 	// RuntimeClassName is the RuntimeClass that pods written for NVIDIA's operator name.
 	RuntimeClassName = "nvidia"
 
@@ -44,11 +53,15 @@ const (
 	ComponentAgent = "agent"
 	// ComponentController is the value of LabelComponent for the controller.
 	ComponentController = "controller"
+	// ComponentDriver is the value of LabelComponent for the pods that run NVIDIA's driver image.
+	ComponentDriver = "driver"
 	// ComponentRuntimeClass is the value of LabelComponent for a RuntimeClass that the controller has made.
 	ComponentRuntimeClass = "runtime-class"
 
 	// AgentName names the agent's DaemonSet and service account.
 	AgentName = AppName + "-" + ComponentAgent
+	// DriverName names the driver pods' service account, and starts their names.
+	DriverName = AppName + "-" + ComponentDriver
 	// ControllerName names the controller's Deployment and service account.
 	ControllerName = AppName + "-" + ComponentController
 )

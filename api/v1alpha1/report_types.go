@@ -15,6 +15,10 @@ type Report struct {
 	Injection *Injection `json:"injection,omitempty"`
 	// +optional
 	Driver *Driver `json:"driver,omitempty"`
+	// +optional
+	ManagedDriver *ManagedDriver `json:"managedDriver,omitempty"`
+	// +optional
+	Maintenance *Maintenance `json:"maintenance,omitempty"`
 	// GPUs is in PCI address order, and includes hidden and lost cards.
 	// +optional
 	// +listType=atomic
@@ -37,7 +41,7 @@ type Report struct {
 
 // HostChange is one thing that gpuwright has added to a host.
 type HostChange struct {
-	// Kind is File, Directory, Link, Device or Module.
+	// Kind is File, Directory, Link, Device, Module or Setting.
 	// +kubebuilder:validation:MaxLength=32
 	Kind string `json:"kind"`
 	// Target is a path, or a module's name.
@@ -76,6 +80,16 @@ type Platform struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=128
 	OS string `json:"os,omitempty"`
+	// OSID, OSVersion and OSTreeVersion are os-release's ID, VERSION_ID and OSTREE_VERSION.
+	// +optional
+	// +kubebuilder:validation:MaxLength=128
+	OSID string `json:"osID,omitempty"`
+	// +optional
+	// +kubebuilder:validation:MaxLength=128
+	OSVersion string `json:"osVersion,omitempty"`
+	// +optional
+	// +kubebuilder:validation:MaxLength=128
+	OSTreeVersion string `json:"osTreeVersion,omitempty"`
 	// +optional
 	// +kubebuilder:validation:MaxLength=128
 	Kernel string `json:"kernel,omitempty"`
@@ -142,6 +156,8 @@ type Injection struct {
 type Driver struct {
 	// +kubebuilder:validation:MaxLength=128
 	Version string `json:"version"`
+	// +optional
+	Source DriverSource `json:"source,omitempty"`
 	// CUDAVersion is the newest CUDA that the driver supports, as major.minor.
 	// +optional
 	// +kubebuilder:validation:MaxLength=16
@@ -164,6 +180,8 @@ const (
 	GPUUnhealthy GPUState = "Unhealthy"
 	// GPUHidden is not offered, by policy.
 	GPUHidden GPUState = "Hidden"
+	// GPUWithheld works, and is not offered because a maintenance waits for the node's GPU pods to go.
+	GPUWithheld GPUState = "Withheld"
 )
 
 // CUDACheck is the outcome of the CUDA round trip for this boot and driver.

@@ -13,6 +13,13 @@ image:
 # Secrets in the release's namespace, as [{name: my-secret}].
 imagePullSecrets: []
 
+# The repository of NVIDIA's driver images, or of a copy with the same tags. A GPUPolicy can name another.
+driverImage: nvcr.io/nvidia/driver
+
+maintenance:
+  # The most nodes in maintenance at once, whatever the policies allow. 0 starts none.
+  maxUnavailable: 10
+
 # debug, info, warn or error.
 logLevel: info
 

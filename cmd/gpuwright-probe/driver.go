@@ -22,6 +22,7 @@ import (
 type driver struct {
 	nvml.Interface
 	library
+	root string
 }
 
 func (f finder) openNVML(flags uint32) (*driver, error) {
@@ -29,7 +30,7 @@ func (f finder) openNVML(flags uint32) (*driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	opened := &driver{nvml.New(nvml.WithLibraryPath(found.path)), found}
+	opened := &driver{nvml.New(nvml.WithLibraryPath(found.path)), found, f.Root}
 	switch result := opened.InitWithFlags(flags); result {
 	case nvml.SUCCESS:
 		return opened, nil
@@ -92,6 +93,9 @@ func (d *driver) editsGenerator() (nvcdi.Interface, error) {
 	}
 	if ldconfig, err := machine.LookPath("ldconfig"); err == nil {
 		options = append(options, nvcdi.WithLdconfigPath(ldconfig))
+	}
+	if d.root != "" {
+		return nvcdi.New(append(options, nvcdi.WithDriverRoot(d.root), nvcdi.WithDevRoot("/"))...)
 	}
 	dir := filepath.Dir(d.path)
 	if d.hidden {

@@ -49,6 +49,9 @@ func (f finder) describeGPU(pciAddress string) (*probe.GPU, error) {
 
 	// A call to a symbol that this driver lacks would kill the process.
 	has := func(symbol string) bool { return library.Extensions().LookupSymbol(symbol) == nil }
+	if f.Persist {
+		_ = device.SetPersistenceMode(nvml.FEATURE_ENABLED) // without it the card works, and is slower to open
+	}
 	readIdentity(device, has, gpu)
 	readUse(device, gpu)
 	readLinks(device, has, gpu)
@@ -97,10 +100,15 @@ func readIdentity(device nvml.Device, has func(string) bool, gpu *probe.GPU) {
 	}
 	if has("nvmlDeviceGetGpuFabricInfo") {
 		fabric, result := device.GetGpuFabricInfo()
+		if result == nvml.SUCCESS && fabric.State != nvml.GPU_FABRIC_STATE_NOT_SUPPORTED {
+			status, completed := nvml.Return(fabric.Status), fabric.State == nvml.GPU_FABRIC_STATE_COMPLETED
+			if gpu.Fabric = (&probe.Fabric{Joined: completed && status == nvml.SUCCESS}); completed && status != nvml.SUCCESS {
+				gpu.Fabric.Error = status.Error()
+			}
+		}
 		cluster := uuid.UUID(fabric.ClusterUuid)
 		// NVSwitches inside one machine complete with a cluster UUID of zero; that is no clique.
-		if result == nvml.SUCCESS && fabric.State == nvml.GPU_FABRIC_STATE_COMPLETED &&
-			nvml.Return(fabric.Status) == nvml.SUCCESS && cluster != uuid.Nil {
+		if gpu.Fabric != nil && gpu.Fabric.Joined && cluster != uuid.Nil {
 			gpu.Clique = fmt.Sprintf("%s.%d", cluster, fabric.CliqueId)
 		}
 	}

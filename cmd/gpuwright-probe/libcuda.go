@@ -18,6 +18,9 @@ import "C"
 import (
 	"fmt"
 	"unsafe"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/probe"
 )
 
 // libcuda calls the CUDA driver API by symbol name, so that a missing symbol is an ordinary error.
@@ -55,7 +58,13 @@ func (l *libcuda) call(symbol string, args ...uintptr) error {
 	}
 	name := newOut[*C.char]()
 	l.invoke("cuGetErrorName", uintptr(code), name.address())
-	return fmt.Errorf("%s failed with %s (%d)", symbol, C.GoString(*name.value), code)
+	err := fmt.Errorf("%s failed with %s (%d)", symbol, C.GoString(*name.value), code)
+	// Before Hopper, this is the only sign of a fabric that is not up.
+	const systemNotReady = 802
+	if code == systemNotReady {
+		return probe.Fail(v1alpha1.ReasonFabricNotReady, "%v", err)
+	}
+	return err
 }
 
 // out is a result parameter. It lives in C's heap, where its address is stable, until the process exits.

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"path/filepath"
 	"strings"
 
@@ -22,8 +23,8 @@ const (
 	machine = host.Root("/")
 )
 
-// finder finds the driver's libraries, in its directory alone if it has one.
-type finder struct{ onlyDir string }
+// finder finds the driver's libraries, in its place alone if it has one.
+type finder struct{ probe.Place }
 
 // library is one of the driver's.
 type library struct {
@@ -35,8 +36,11 @@ type library struct {
 // searches lists the places to look, in turn. An empty one stands for the usual directories and the linker's cache.
 // They are root's own, never ones that a process or a pattern suggests: what is found there runs as root.
 func (f finder) searches() [][]string {
-	if f.onlyDir != "" {
-		return [][]string{{f.onlyDir}}
+	if f.Root != "" {
+		return [][]string{nil}
+	}
+	if f.Dir != "" {
+		return [][]string{{f.Dir}}
 	}
 	dirs := distribution.DriverDirs()
 	// An install under a prefix is often known only by a link to its nvidia-smi.
@@ -51,7 +55,7 @@ func (f finder) searches() [][]string {
 
 func (f finder) search(name string) (found library) {
 	for _, dirs := range f.searches() {
-		paths, _ := lookup.NewLibraryLocator(lookup.WithLogger(silent{}), lookup.WithRoot("/"), lookup.WithSearchPaths(dirs...)).Locate(name)
+		paths, _ := lookup.NewLibraryLocator(lookup.WithLogger(silent{}), lookup.WithRoot(cmp.Or(f.Root, "/")), lookup.WithSearchPaths(dirs...)).Locate(name)
 		for _, path := range paths {
 			if found.path == "" || !machine.AllowsPrograms(found.path) {
 				found = library{path: path, hidden: dirs != nil}
@@ -74,8 +78,10 @@ func (f finder) locate(soname string) (library, error) {
 	}
 	found.loadedVersion = loadedVersion
 	where := "in the usual directories or the linker's cache"
-	if f.onlyDir != "" {
-		where = "in " + f.onlyDir + ", which a GPUPolicy names"
+	if f.Root != "" {
+		where = "in " + f.Root
+	} else if f.Dir != "" {
+		where = "in " + f.Dir + ", which a GPUPolicy names"
 	}
 	switch {
 	case loadedVersion == "" && found.path != "":

@@ -20,9 +20,12 @@ import (
 
 func main() {
 	root := flag.String("root", "/", "where the host's / is mounted")
-	driverDir := flag.String("driver-dir", "", "look for the driver's libraries here alone")
+	var find finder
+	flag.StringVar(&find.Dir, "driver-dir", "", "look for the driver's libraries here alone")
+	flag.StringVar(&find.Root, "driver-root", "", "the driver has a file system of its own, here")
+	flag.BoolVar(&find.Persist, "persist", false, "turn on persistence mode for the card that is asked about")
 	flag.Parse()
-	if err := run(*root, finder{*driverDir}, flag.Arg(0), flag.Arg(1)); err != nil {
+	if err := run(*root, find, flag.Arg(0), flag.Arg(1)); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -50,7 +53,7 @@ func run(root string, find finder, command, argument string) error {
 	case probe.CommandSelfTest:
 		return selfTest(argument)
 	}
-	return errors.New("usage: gpuwright-probe [-root DIR] [-driver-dir DIR] driver | gpu PCI-ADDRESS | cuda UUID | selftest FILE")
+	return errors.New("usage: gpuwright-probe [-root DIR] [-driver-dir DIR | -driver-root DIR [-persist]] driver | gpu PCI-ADDRESS | cuda UUID | selftest FILE")
 }
 
 // enterHost makes the host's root our own. NVIDIA's code opens /dev, /proc and /sys by fixed paths and

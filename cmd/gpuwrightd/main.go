@@ -25,6 +25,7 @@ import (
 	"github.com/gpuwright/gpuwright/internal/controller"
 	"github.com/gpuwright/gpuwright/internal/host"
 	"github.com/gpuwright/gpuwright/internal/image/layout"
+	"github.com/gpuwright/gpuwright/internal/nvdriver"
 	"github.com/gpuwright/gpuwright/internal/probe"
 	"github.com/gpuwright/gpuwright/internal/version"
 )
@@ -58,6 +59,8 @@ func run(ctx context.Context, args []string) error {
 	flags := flag.NewFlagSet(args[0], flag.ContinueOnError)
 	flags.TextVar(&level, "log-level", slog.LevelInfo, "debug, info, warn or error")
 	nodeSelector := flags.String("node-selector", "", "the nodes that the agent runs on (controller only)")
+	driverImage := flags.String("driver-image", nvdriver.Repository, "the repository of NVIDIA's driver images (controller only)")
+	maxUnavailable := flags.Int("max-unavailable", 1, "the most nodes in maintenance at once (controller only)")
 	if err := flags.Parse(args[1:]); err != nil {
 		return err
 	}
@@ -83,7 +86,9 @@ func run(ctx context.Context, args []string) error {
 	if err != nil {
 		return fmt.Errorf("-node-selector: %w", err)
 	}
-	return controller.Run(ctx, config, controller.Config{Namespace: namespace, NodeSelector: selector, HealthAddress: healthAddress})
+	return controller.Run(ctx, config, controller.Config{
+		Namespace: namespace, NodeSelector: selector, HealthAddress: healthAddress, DriverImage: *driverImage, MaxUnavailable: *maxUnavailable,
+	})
 }
 
 func runAgent(ctx context.Context, config *rest.Config) error {

@@ -2,6 +2,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,8 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/agent/deviceplugin"
+	"github.com/gpuwright/gpuwright/internal/agent/driver"
+	"github.com/gpuwright/gpuwright/internal/agent/maintenance"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 	"github.com/gpuwright/gpuwright/internal/host"
 	"github.com/gpuwright/gpuwright/internal/inject"
@@ -48,8 +51,12 @@ type Agent struct {
 	plugin *deviceplugin.Plugin
 
 	// These belong to the loop.
-	journal *host.Journal
-	state   state
+	journal     *host.Journal
+	state       state
+	driver      *driver.Manager
+	maintenance *maintenance.Tracker
+	// fabricSince is when cards were first found outside their fabric.
+	fabricSince time.Time
 
 	// wake asks for a pass; a channel sent on refresh also does, and is closed after it.
 	wake    chan struct{}
@@ -67,6 +74,7 @@ type outcome struct {
 	injection   survey.Injection
 	report      v1alpha1.Report
 	offer       deviceplugin.Offer
+	driver      driver.Result
 }
 
 // New reads what an earlier agent left on the host.
@@ -74,10 +82,12 @@ func New(config Config, link *Link) (*Agent, error) {
 	a := &Agent{Config: config, link: link, wake: make(chan struct{}, 1), refresh: make(chan chan struct{})}
 	a.plugin = deviceplugin.New(v1alpha1.ResourceGPU, a.Root, a.describe)
 
-	var journalErr, stateErr error
+	var journalErr, stateErr, maintenanceErr, driverErr error
 	a.journal, journalErr = host.OpenJournal(a.Root)
 	a.state, stateErr = loadState(a.Root)
-	for _, err := range []error{journalErr, stateErr} {
+	a.maintenance, maintenanceErr = maintenance.Open(a.Root)
+	a.driver, driverErr = driver.Open(a.Root, a.journal, a.maintenance)
+	for _, err := range []error{journalErr, stateErr, maintenanceErr, driverErr} {
 		if errors.Is(err, host.ErrDamagedState) {
 			slog.Warn("starting without a state file", "err", err)
 		} else if err != nil {
@@ -95,6 +105,8 @@ func (a *Agent) Run(ctx context.Context) {
 	watcher := newHostWatcher(a.Root)
 	group.Go(func() { watcher.run(ctx, a.requestPass) })
 	group.Go(func() { a.plugin.Serve(ctx, a.noteRegistration) })
+	driverPods := make(chan []string)
+	group.Go(func() { a.driver.WatchPods(ctx, driverPods, a.requestPass) })
 
 	retry := firstRetry
 	var waiting chan struct{}
@@ -107,6 +119,11 @@ func (a *Agent) Run(ctx context.Context) {
 				next, retry = retry, min(2*retry, resync)
 			} else {
 				retry = firstRetry
+			}
+			next = min(next, result.soon())
+			select {
+			case driverPods <- cmp.Or(result.report.ManagedDriver, &v1alpha1.ManagedDriver{}).Pods:
+			case <-ctx.Done():
 			}
 		}
 		if waiting != nil {
@@ -125,6 +142,14 @@ func (a *Agent) Run(ctx context.Context) {
 
 func (o *outcome) troubled() bool {
 	return o.report.Blocker != nil || o.report.Count(v1alpha1.GPUUnhealthy) > 0 || o.survey.RuntimeError != nil
+}
+
+// soon is the longest that the next pass may wait.
+func (o *outcome) soon() time.Duration {
+	if o.report.BlockedBy(v1alpha1.ReasonWaitingForFabric) {
+		return fabricPoll
+	}
+	return cmp.Or(o.driver.Soon, resync)
 }
 
 func (a *Agent) requestPass() { signal(a.wake) }

@@ -13,7 +13,7 @@ import (
 // So no check runs on a card that the kubelet could hand out meanwhile.
 func (a *Agent) checkCUDA(ctx context.Context, s *survey.Survey, rebooted bool) {
 	settled := map[string]v1alpha1.CUDACheck{}
-	if !rebooted && a.state.Driver == s.LoadedDriver {
+	if !rebooted && a.state.Driver == s.LoadedDriver && !a.driver.Unproven() {
 		for _, gpu := range a.state.GPUs {
 			if gpu.State != v1alpha1.GPUUnhealthy {
 				settled[gpu.UUID] = gpu.CUDACheck

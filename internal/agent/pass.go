@@ -13,8 +13,23 @@ import (
 	"github.com/gpuwright/gpuwright/internal/version"
 )
 
+// maxLooks is more than the longest run of steps that wait for nothing: stop a driver, try the next, and go back.
+const maxLooks = 16
+
 // pass brings the host in line with the spec. It returns nil when it has nothing to say.
-func (a *Agent) pass(ctx context.Context) *outcome {
+// What holds only between two steps is never published: the kubelet fails the pods that it has no GPU for.
+func (a *Agent) pass(ctx context.Context) (result *outcome) {
+	for range maxLooks {
+		if result = a.look(ctx); result == nil || !result.driver.Again {
+			return result
+		}
+	}
+	a.requestPass()
+	return nil
+}
+
+// look surveys the host, and takes one step.
+func (a *Agent) look(ctx context.Context) *outcome {
 	if node := a.link.Node(); node != nil {
 		a.state.follow(node)
 	}
@@ -30,12 +45,16 @@ func (a *Agent) pass(ctx context.Context) *outcome {
 	var injection *v1alpha1.Injection
 	switch {
 	case a.state.Spec.Uninstall:
-		a.uninstall(ctx, s)
+		result.driver = a.uninstall(ctx, s)
 	case len(s.Cards) == 0: // such a node is only read: no probe runs and nothing is written there
 	default:
 		s.AskRuntime(ctx, a.PodUID)
 		if a.standAside(ctx, s, earlier); s.Blocker == nil {
+			a.driver.Guide(s)
 			a.examine(ctx, result, earlier, rebooted)
+			if ctx.Err() == nil {
+				result.driver = a.driver.Step(ctx, s, &a.state.Spec)
+			}
 			injection = &result.injection.Injection
 		}
 	}
@@ -44,6 +63,9 @@ func (a *Agent) pass(ctx context.Context) *outcome {
 	}
 	result.report = s.Report(a.state.Spec.GPUs, injection)
 	result.report.Agent = &v1alpha1.Agent{Version: version.Version, BootID: bootID, ObservedGeneration: a.state.Generation}
+	if result.report.Maintenance = a.maintenance.Report(); a.maintenance.Withholds() {
+		withhold(result.report.GPUs)
+	}
 	result.offer = a.offer(result, earlier)
 
 	if injection != nil {
@@ -53,7 +75,16 @@ func (a *Agent) pass(ctx context.Context) *outcome {
 		}
 	}
 	result.report.HostChanges = a.hostChanges()
+	a.driver.Describe(&result.report, result.driver)
 	return result
+}
+
+func withhold(gpus []v1alpha1.GPU) {
+	for i := range gpus {
+		if gpus[i].State == v1alpha1.GPUHealthy {
+			gpus[i].State = v1alpha1.GPUWithheld
+		}
+	}
 }
 
 // standAside blocks the node while another plugin offers its GPUs. We then neither probe them nor change the host.
@@ -72,12 +103,12 @@ func (a *Agent) standAside(ctx context.Context, s *survey.Survey, earlier *outco
 // examine asks the driver and each card, tries CUDA, and prepares the host for injection.
 func (a *Agent) examine(ctx context.Context, result, earlier *outcome, rebooted bool) {
 	s := result.survey
-	if earlier.survey != nil {
+	if earlier.survey != nil && !a.driver.Unproven() {
 		a.leaveHiddenCardsAlone(s, earlier.survey)
 	}
 	var uvmErr error
-	if s.LoadedDriver != "" {
-		uvmErr = a.prepareDriver(ctx, s.InContainer)
+	if s.LoadedDriver != "" && s.Blocker == nil {
+		uvmErr = a.prepareDriver(ctx, s)
 	}
 	s.AskDriver(ctx, a.Prober)
 	// A mismatch of versions also fails modprobe, and is the better explanation.
@@ -86,6 +117,7 @@ func (a *Agent) examine(ctx context.Context, result, earlier *outcome, rebooted 
 	}
 	if s.Blocker == nil {
 		a.checkCUDA(ctx, s, rebooted)
+		a.checkFabric(s)
 	}
 	if ctx.Err() != nil {
 		return // a spec must not be withdrawn because we are stopping

@@ -70,7 +70,7 @@ func (f *fixture) note(question string) {
 	f.asked = append(f.asked, question)
 }
 
-func (f *fixture) UseDriverIn(string) {}
+func (f *fixture) UseDriverIn(probe.Place) {}
 
 func (f *fixture) Driver(context.Context) (*probe.Driver, error) {
 	if f.driverErr != nil {

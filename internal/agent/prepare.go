@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -33,9 +34,9 @@ var lazyDevices = []struct {
 }
 
 // prepareDriver does for containers what the first CUDA program on the host would do.
-func (a *Agent) prepareDriver(ctx context.Context, inContainer bool) error {
+func (a *Agent) prepareDriver(ctx context.Context, s *survey.Survey) error {
 	if _, registered := a.Root.CharMajor("nvidia-uvm"); !registered && a.Root.ModuleLoaded("nvidia") {
-		if inContainer {
+		if s.InContainer {
 			return probe.Fail(v1alpha1.ReasonDriverIncomplete, "The outer host has not loaded nvidia-uvm, which CUDA needs")
 		}
 		ctx, cancel := context.WithTimeout(ctx, modprobeTimeout)
@@ -51,7 +52,31 @@ func (a *Agent) prepareDriver(ctx context.Context, inContainer bool) error {
 			}
 		}
 	}
+	if a.journal.LoadedByUs("nvidia") {
+		return a.makeGPUDevices(s.Cards)
+	}
 	return nil
+}
+
+// makeGPUDevices does what a host driver's udev rule does. The driver pod makes these only in its own /dev.
+func (a *Agent) makeGPUDevices(cards []survey.Card) error {
+	const controlMinor = 255
+	major, registered := a.Root.CharMajor("nvidia")
+	if !registered {
+		if major, registered = a.Root.CharMajor("nvidia-frontend"); !registered { // its name before branch 550
+			return nil
+		}
+	}
+	failures := a.journal.MakeDevice("/dev/nvidiactl", host.DeviceNumber{Major: major, Minor: controlMinor})
+	for i := range cards {
+		if cards[i].Probed != nil {
+			continue // a hidden card, which is left alone
+		}
+		if minor, err := a.Root.DeviceMinorWithin(cards[i].PCIAddress); err == nil {
+			failures = errors.Join(failures, a.journal.MakeDevice(fmt.Sprint("/dev/nvidia", minor), host.DeviceNumber{Major: major, Minor: uint32(minor)}))
+		}
+	}
+	return failures
 }
 
 // prepareInjection puts on the host what the chosen method needs, and withdraws a spec that is no longer true.

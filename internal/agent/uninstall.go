@@ -5,27 +5,41 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/agent/deviceplugin"
+	"github.com/gpuwright/gpuwright/internal/agent/driver"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 	"github.com/gpuwright/gpuwright/internal/host"
 	"github.com/gpuwright/gpuwright/internal/survey"
 )
 
 // uninstall stops offering GPUs and undoes our changes to the host. The report then lists what is left.
-func (a *Agent) uninstall(ctx context.Context, s *survey.Survey) {
+func (a *Agent) uninstall(ctx context.Context, s *survey.Survey) driver.Result {
 	// First, so that no pod is given a GPU after we have found them all idle.
 	a.plugin.Set(deviceplugin.Offer{})
 	a.state.GPUs, a.state.BootID = nil, ""
 
 	ctx, cancel := context.WithTimeout(ctx, modprobeTimeout)
 	defer cancel()
+	assigned := s.Kubelet.GPUsAssigned(ctx)
+	s.Blocker = nil
+	result, err := a.driver.Remove(ctx, s, assigned)
+	switch {
+	case err != nil:
+	case s.Blocker != nil: // our driver is still stopping
+		return result
+	case a.driver.Loaded():
+		err = a.journal.UndoFiles()
+	default:
+		err = a.journal.Undo(ctx, assigned)
+	}
 	s.Blocker = diagnose.New(v1alpha1.ReasonUninstalling, "The agent has stopped offering the GPUs and has undone its changes")
-	if err := a.journal.Undo(ctx, s.Kubelet.GPUsAssigned(ctx)); err != nil {
+	if err != nil {
 		s.Blocker = diagnose.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot undo its changes: %v", err)
 	}
+	return result
 }
 
-// maxHostChanges is the API's limit.
-const maxHostChanges = 256
+// maxHostChanges is the API's limit, less the driver's two.
+const maxHostChanges = 254
 
 func (a *Agent) hostChanges() (changes []v1alpha1.HostChange) {
 	if a.Root.Exists(host.StateDir) {

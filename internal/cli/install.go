@@ -13,6 +13,7 @@ import (
 	"github.com/gpuwright/gpuwright/internal/image"
 	"github.com/gpuwright/gpuwright/internal/install"
 	"github.com/gpuwright/gpuwright/internal/kube"
+	"github.com/gpuwright/gpuwright/internal/overview"
 	"github.com/gpuwright/gpuwright/internal/version"
 )
 
@@ -77,7 +78,7 @@ func (a *app) install(ctx context.Context, options *installOptions) error {
 		a.progress("Next: %s", a.command("status --wait"))
 		return nil
 	}
-	state, err := a.waitFor(ctx, cluster, options.timeout, installPatience)
+	state, err := a.waitFor(ctx, cluster, options.timeout, installPatience, (*overview.Overview).ApartFromMaintenance)
 	if err != nil {
 		return err
 	}

@@ -90,7 +90,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(a.installCommand(), a.uninstallCommand(), a.statusCommand(), a.doctorCommand(), a.testCommand(), a.inspectCommand(), a.reportCommand(),
+	root.AddCommand(a.installCommand(), a.uninstallCommand(), a.statusCommand(), a.doctorCommand(), a.previewCommand(), a.testCommand(), a.inspectCommand(), a.reportCommand(),
 		a.manifestsCommand(), a.imageCommand(), a.versionCommand())
 	return root
 }

@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	defaultTimeout = 5 * time.Minute
+	// defaultTimeout allows for a driver to be built.
+	defaultTimeout = 15 * time.Minute
 	// statusPatience outlasts the agent's longest pause between tries, so a fix made just before is seen.
 	statusPatience = 75 * time.Second
 )
@@ -35,7 +36,7 @@ func (a *app) statusCommand() *cobra.Command {
 			}
 			var state *overview.Overview
 			if wait {
-				state, err = a.waitFor(cmd.Context(), cluster, timeout, statusPatience)
+				state, err = a.waitFor(cmd.Context(), cluster, timeout, statusPatience, func(*overview.Overview) {})
 			} else {
 				state, err = overview.Collect(cmd.Context(), cluster, cluster.Namespace)
 			}
@@ -51,10 +52,14 @@ func (a *app) statusCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) waitFor(ctx context.Context, cluster *kube.Cluster, timeout, patience time.Duration) (*overview.Overview, error) {
+func (a *app) waitFor(ctx context.Context, cluster *kube.Cluster, timeout, patience time.Duration, judge func(*overview.Overview)) (*overview.Overview, error) {
 	waiter := overview.Waiter{
 		Collect: func(ctx context.Context) (*overview.Overview, error) {
-			return overview.Collect(ctx, cluster, cluster.Namespace)
+			state, err := overview.Collect(ctx, cluster, cluster.Namespace)
+			if err == nil {
+				judge(state)
+			}
+			return state, err
 		},
 		Interval: time.Second, Timeout: timeout, Patience: patience,
 		Progress: func(node string, outcome diagnose.Outcome) {
@@ -98,6 +103,9 @@ func describeStatus(p *page, state *overview.Overview) {
 	}
 	notes.describe(p)
 	causes.describe(p)
+	for i := range state.Rollouts {
+		p.line("\n%s: %s", state.Rollouts[i].Reason, state.Rollouts[i].Message)
+	}
 	for _, problem := range state.Problems {
 		p.line("\n%s: %s", problem.Reason, problem.Message)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/gpuwright/gpuwright/internal/kube"
 	"github.com/gpuwright/gpuwright/internal/teardown"
 	"github.com/gpuwright/gpuwright/internal/text"
+	"github.com/gpuwright/gpuwright/internal/workload"
 )
 
 // uninstallation is what `gpuwright uninstall -o json` prints.
@@ -84,11 +85,11 @@ func gpuUsers(ctx context.Context, cluster *kube.Cluster) ([]string, error) {
 	for i := range rows.Items {
 		ours[rows.Items[i].Name] = len(rows.Items[i].Status.HostChanges) > 0 && !rows.Items[i].Status.BlockedBy(v1alpha1.ReasonRivalPlugin)
 	}
-	pods, err := kube.GPUPods(ctx, cluster, "")
+	pods, err := workload.GPUPods(ctx, cluster, "")
 	users := []string{}
 	for i := range pods {
 		if ours[pods[i].Spec.NodeName] {
-			users = append(users, kube.Name(&pods[i]))
+			users = append(users, workload.Name(&pods[i]))
 		}
 	}
 	return users, err

@@ -4,12 +4,14 @@ package controller
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -21,6 +23,8 @@ import (
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/controller/drivers"
+	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
 	"github.com/gpuwright/gpuwright/internal/controller/nodes"
 	"github.com/gpuwright/gpuwright/internal/controller/policy"
 	"github.com/gpuwright/gpuwright/internal/controller/rollout"
@@ -34,16 +38,24 @@ type Config struct {
 	// NodeSelector matches the nodes that the agent's DaemonSet covers.
 	NodeSelector  labels.Selector
 	HealthAddress string
+	// DriverImage is the repository for policies that name none.
+	DriverImage string
+	// MaxUnavailable caps the nodes in maintenance.
+	MaxUnavailable int
 }
 
 // Run works until ctx ends.
 func Run(ctx context.Context, restConfig *rest.Config, config Config) error {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), nodev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), nodev1.AddToScheme(scheme), policyv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return err
 	}
 	own := map[string]cache.Config{config.Namespace: {}}
 	named := func(name string) fields.Selector { return fields.OneTermEqualSelector("metadata.name", name) }
+	onNodes, err := labels.Parse(fmt.Sprintf("%s=%s,%s in (%s,%s)", v1alpha1.LabelName, v1alpha1.AppName, v1alpha1.LabelComponent, v1alpha1.ComponentAgent, v1alpha1.ComponentDriver))
+	if err != nil {
+		return err
+	}
 	restConfig.QPS = -1 // the API server's priority and fairness paces us
 	manager, err := ctrl.NewManager(restConfig, ctrl.Options{
 		Scheme:                        scheme,
@@ -57,18 +69,14 @@ func Run(ctx context.Context, restConfig *rest.Config, config Config) error {
 			DefaultTransform: cache.TransformStripManagedFields(),
 			ByObject: map[client.Object]cache.ByObject{
 				&corev1.Node{}:      {Transform: trim},
-				&appsv1.DaemonSet{}: {Namespaces: maps.Clone(own), Field: named(v1alpha1.AgentName)},
+				&appsv1.DaemonSet{}: {Transform: trim, Namespaces: maps.Clone(own), Label: onNodes},
 				&corev1.Event{}: {
 					Namespaces: maps.Clone(own),
 					Field:      fields.SelectorFromSet(fields.Set{"involvedObject.name": v1alpha1.AgentName, "reason": diagnose.EventFailedCreate}),
 				},
 				&nodev1.RuntimeClass{}: {Field: named(v1alpha1.RuntimeClassName)},
 				runtimeclass.CRD():     {Field: named(runtimeclass.OperatorCRD)},
-				&corev1.Pod{}: {
-					Transform:  trim,
-					Namespaces: own,
-					Label:      labels.SelectorFromSet(v1alpha1.ComponentLabels(v1alpha1.ComponentAgent)),
-				},
+				&corev1.Pod{}:          {Transform: trim, Namespaces: own, Label: onNodes},
 			},
 		},
 	})
@@ -78,11 +86,14 @@ func Run(ctx context.Context, restConfig *rest.Config, config Config) error {
 	agents := &rollout.Agents{Client: manager.GetClient(), Namespace: config.Namespace}
 	nodeReconciler := &nodes.Reconciler{
 		Client: manager.GetClient(), Agents: agents, Recorder: manager.GetEventRecorder(v1alpha1.AppName), Selector: config.NodeSelector, Now: time.Now,
+		Drivers: &drivers.Pods{Client: manager.GetClient(), Live: manager.GetAPIReader(), Namespace: config.Namespace, Repository: config.DriverImage},
+		Drainer: &maintenance.Drainer{Client: manager.GetClient(), Live: manager.GetAPIReader()},
 	}
+	grants := &maintenance.Reconciler{Client: manager.GetClient(), Live: manager.GetAPIReader(), ClusterLimit: config.MaxUnavailable}
 	policyReconciler := &policy.Reconciler{Client: manager.GetClient()}
 	classReconciler := &runtimeclass.Reconciler{Client: manager.GetClient(), Live: manager.GetAPIReader()}
 	err = errors.Join(nodeReconciler.Register(ctx, manager), policyReconciler.Register(manager), agents.Register(manager),
-		classReconciler.Register(manager), manager.AddReadyzCheck("ping", healthz.Ping))
+		grants.Register(manager), classReconciler.Register(manager), manager.AddReadyzCheck("ping", healthz.Ping))
 	if err != nil {
 		return err
 	}

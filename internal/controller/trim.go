@@ -1,6 +1,7 @@
 package controller
 
 import (
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -21,11 +22,18 @@ func trim(object any) (any, error) {
 			node.Status.Allocatable = corev1.ResourceList{v1alpha1.ResourceGPU: gpus}
 		}
 		for _, condition := range object.Status.Conditions {
-			if condition.Type == corev1.NodeReady {
-				node.Status.Conditions = []corev1.NodeCondition{{Type: condition.Type, Status: condition.Status}}
+			switch condition.Type {
+			case corev1.NodeReady:
+				node.Status.Conditions = append(node.Status.Conditions, corev1.NodeCondition{Type: condition.Type, Status: condition.Status})
+			case v1alpha1.NodeConditionGPUsReady:
+				node.Status.Conditions = append(node.Status.Conditions, condition)
 			}
 		}
 		return node, nil
+	case *appsv1.DaemonSet:
+		if object.ManagedFields = nil; object.Name != v1alpha1.AgentName {
+			object.Spec = appsv1.DaemonSetSpec{}
+		}
 	case *corev1.Pod:
 		pod := &corev1.Pod{ObjectMeta: trimMeta(&object.ObjectMeta), Spec: corev1.PodSpec{NodeName: object.Spec.NodeName}}
 		for _, condition := range object.Status.Conditions {

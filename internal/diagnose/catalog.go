@@ -18,7 +18,10 @@ type Section struct {
 	Entries []Entry
 }
 
-const kernelLog = "look for NVRM lines in the node's kernel log (`dmesg`)"
+const (
+	kernelLog = "look for NVRM lines in the node's kernel log (`dmesg`)"
+	retry     = "correct or revert the policy's driver section, or try again with `kubectl annotate --overwrite gpupolicy NAME gpuwright.io/retry=$RANDOM`"
+)
 
 // Catalog is the source of docs/troubleshooting.md.
 var Catalog = []Section{
@@ -80,16 +83,50 @@ var Catalog = []Section{
 			"take runtimeClassName out of your pods, which get their GPUs without it, or delete that RuntimeClass so that gpuwright can make one that works"},
 	}},
 	{"The driver", []Entry{
-		{api.ReasonDriverNotInstalled, Failed, "The node has a GPU and no driver. For an old card the message names the last driver branch that supports it.",
-			"install the NVIDIA driver on the node with its package manager; it is picked up as soon as it is loaded"},
-		{api.ReasonDriverNotLoaded, Failed, "The driver's libraries are there, and its kernel module is not loaded.",
-			"run `modprobe nvidia` on the node; if that fails, rebuild the module for the running kernel"},
+		{api.ReasonDriverNotInstalled, Failed, "The node has a GPU and no driver, and gpuwright cannot or may not install one. The message says why, with the host's own command, and for an old card the last branch that supports it.",
+			"install the NVIDIA driver on the node with its package manager; it is picked up by itself"},
+		{api.ReasonDriverNotLoaded, Failed, "The host has a driver, and its kernel module does not load. If somebody has just unloaded it, gpuwright leaves it so for 5 minutes.",
+			"run `modprobe nvidia` on the node; if that fails, rebuild the module for the running kernel, or remove the host's driver so that gpuwright can install one"},
 		{api.ReasonDriverIncomplete, Failed, "The kernel module is loaded, but a library or the module `nvidia-uvm` is missing or cannot be loaded.",
 			"install the driver's compute libraries (libnvidia-ml, libcuda) and its nvidia-uvm module in the version that is loaded; a GPUPolicy's host.driverLibraryDir says where to look"},
 		{api.ReasonDriverVersionMismatch, Failed, "The driver's packages were upgraded, and the old kernel module is still loaded.",
 			"reboot the node, so that it loads the module that belongs to the installed libraries"},
 		{api.ReasonDriverUnresponsive, Failed, "The driver as a whole does not answer.", kernelLog + ", then reboot the node"},
 		{api.ReasonDriverFailed, Failed, "NVML gives an error that has no reason of its own.", "run `nvidia-smi` on the node, and " + kernelLog},
+		{api.ReasonWaitingForFabric, Waiting, "The GPUs are joining their NVLink fabric. None is offered until all have.", ""},
+		{api.ReasonFabricNotReady, Failed, "The NVLink fabric has failed, lacks a kernel module, or has not come up in 3 minutes.",
+			"load any module that is named, and check that the fabric manager runs, in the driver's version; its log is /var/log/fabricmanager.log"},
+	}},
+	{"A driver that gpuwright installs", []Entry{
+		{api.ReasonWaitingForDriverPod, Waiting, "The pod with NVIDIA's driver image is being pulled and started.", ""},
+		{api.ReasonDriverBuilding, Waiting, "That pod is building and loading the driver, which takes some minutes.", ""},
+		{api.ReasonDriverUnloading, Waiting, "The driver is being stopped, to make way for another.", ""},
+		{api.ReasonDriverImagePullFailed, Failed, "The node cannot pull the driver image.",
+			"check that the image exists for this version and OS; a GPUPolicy's driver.image and driver.imagePullSecrets say where to get it"},
+		{api.ReasonDriverUnavailable, Failed, "No image can exist of the driver that a GPUPolicy asks for, on this node's OS, kernel and cards. The node keeps the driver that it has.",
+			"choose another driver.version, or leave this node out of the policy"},
+		{api.ReasonSubscriptionMissing, Failed, "The build needs RHEL's packages, and the host has no subscription to lend it.",
+			"register the host with subscription-manager, or name a mirror in a GPUPolicy's driver.packageMirror"},
+		{api.ReasonUnsignedModulesRefused, Failed, "The kernel loads only signed modules, as under Secure Boot, so nothing is compiled.",
+			"set driver.precompiled in a GPUPolicy or install the distribution's signed driver packages, or enroll a key of your own and name an image that signs with it in driver.image"},
+		{api.ReasonPackageMirrorUnreachable, Failed, "The build cannot fetch the kernel's packages. It is tried again after 15 s, and then ever more rarely, down to every 15 minutes.",
+			"let the node reach its distribution's package mirror, or set driver.proxy, driver.packageMirror or driver.caCertificates in a GPUPolicy"},
+		{api.ReasonKernelHeadersMissing, Failed, "The package mirror has no headers for the node's kernel. Headers on the host are not used.",
+			"boot a kernel that the mirror has, name a mirror that has this one in a GPUPolicy's driver.packageMirror, or install the driver on the host"},
+		{api.ReasonDriverBuildFailed, Failed, "The driver image failed, or took over 30 minutes. The message quotes its log.",
+			"read the whole log with `kubectl logs --previous` of that pod, and choose a driver.version that supports this kernel and these cards"},
+		{api.ReasonDriverBusy, Failed, "The driver has to be unloaded, and something outside Kubernetes' GPU pods holds it.", "stop the process that is named, or reboot the node"},
+		{api.ReasonDriverCacheUnusable, Warning, "The driver could not be kept on the node's disk or loaded from there, so it comes from the driver pod.",
+			"clear the cause if it is a full or noexec /var/lib/gpuwright; a copy that is damaged is replaced by itself"},
+		{api.ReasonHostDriverWins, Warning, "A GPUPolicy asks for a managed driver, and the host has one of its own, which is used.",
+			"remove the host's driver and reboot the node, or take mode: Managed out of the policy"},
+	}},
+	{"A maintenance", []Entry{
+		{api.ReasonMaintenanceQueued, Waiting, "The node has a change to make, and works as before until its turn comes.", ""},
+		{api.ReasonDraining, Waiting, "The node's GPUs are withheld until its GPU pods have gone. The message names them, and any disruption budget that holds one.", ""},
+		{api.ReasonMaintenanceFailed, Failed, "The change failed on this node and was undone. No other node starts it.", retry},
+		{api.ReasonRollingOut, Waiting, "Nodes are making a change in turn.", ""},
+		{api.ReasonRolloutHalted, Failed, "The change failed on a node, so no other starts it.", retry},
 	}},
 	{"One GPU", []Entry{
 		{api.ReasonGPULost, Failed, "The card has fallen off the bus.",

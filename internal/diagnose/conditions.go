@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -9,14 +10,16 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 )
 
+// Status is what a condition that tells of readiness has in this state.
+func (s State) Status() metav1.ConditionStatus {
+	return cmp.Or(map[State]metav1.ConditionStatus{Ready: metav1.ConditionTrue, Waiting: metav1.ConditionUnknown}[s], metav1.ConditionFalse)
+}
+
 // SetConditions makes an object's conditions say what the outcome says.
 func SetConditions(conditions *[]metav1.Condition, outcome Outcome, generation int64) {
 	ready := metav1.Condition{
-		Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse,
+		Type: v1alpha1.ConditionReady, Status: outcome.State.Status(),
 		Reason: string(outcome.Reason), Message: outcome.Message, ObservedGeneration: generation,
-	}
-	if status, other := map[State]metav1.ConditionStatus{Ready: metav1.ConditionTrue, Waiting: metav1.ConditionUnknown}[outcome.State]; other {
-		ready.Status = status
 	}
 	meta.SetStatusCondition(conditions, ready)
 	SetWhile(outcome.State == Waiting, conditions, v1alpha1.ConditionReconciling, outcome, generation)

@@ -4,6 +4,7 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
@@ -36,6 +37,20 @@ func New(reason v1alpha1.Reason, format string, args ...any) *v1alpha1.Finding {
 
 // StateOf classifies a reason. One that this release does not know counts as a failure.
 func StateOf(reason v1alpha1.Reason) State { return cmp.Or(byReason[reason].State, Failed) }
+
+// agentWaits are the only ways in which an agent may say that it waits.
+var agentWaits = []v1alpha1.Reason{
+	v1alpha1.ReasonWaitingForDriverPod, v1alpha1.ReasonDriverBuilding, v1alpha1.ReasonDriverUnloading, v1alpha1.ReasonWaitingForFabric,
+}
+
+// FromAgent keeps an agent from passing off a verdict, such as GPUsReady, as its finding.
+func FromAgent(finding *v1alpha1.Finding) *v1alpha1.Finding {
+	reason := finding.Reason
+	if StateOf(reason) != Failed && !slices.Contains(agentWaits, reason) {
+		reason = v1alpha1.ReasonDriverFailed
+	}
+	return New(reason, "%s", finding.Evidence)
+}
 
 // Outcome is a finding in words.
 type Outcome struct {

@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -17,11 +19,11 @@ import (
 	"github.com/gpuwright/gpuwright/internal/controller/runtimeclass"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 	"github.com/gpuwright/gpuwright/internal/install"
-	"github.com/gpuwright/gpuwright/internal/kube"
 	"github.com/gpuwright/gpuwright/internal/overview"
 	"github.com/gpuwright/gpuwright/internal/teardown"
 	"github.com/gpuwright/gpuwright/internal/text"
 	"github.com/gpuwright/gpuwright/internal/version"
+	"github.com/gpuwright/gpuwright/internal/workload"
 )
 
 // maxPendingPods bounds the pods that are explained unasked.
@@ -62,7 +64,7 @@ func (d *Doctor) Examine(ctx context.Context, values install.Values) error {
 	}
 	d.check(fmt.Sprintf("gpuwright %s is running in namespace %s", state.Version, state.Namespace), state.Problems...)
 	d.checkNodes(state)
-	return errors.Join(d.checkAdmission(ctx, workloads), d.checkPolicies(ctx), d.checkRuntimeClass(ctx, state), d.checkPendingPods(ctx, state))
+	return errors.Join(d.checkAdmission(ctx, workloads), d.checkPolicies(ctx), d.checkRuntimeClass(ctx, state), d.checkPendingPods(ctx, state), d.checkRejectedPods(ctx))
 }
 
 // checkAdmission finds what would refuse the next pod, although those that run are fine.
@@ -159,9 +161,20 @@ func (d *Doctor) checkRuntimeClass(ctx context.Context, state *overview.Overview
 	return nil
 }
 
+// checkRejectedPods warns of pods that will never run, and that no controller replaces.
+func (d *Doctor) checkRejectedPods(ctx context.Context) error {
+	pods, err := workload.Rejected(ctx, d.cluster, "")
+	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return metav1.GetControllerOf(&pod) != nil })
+	for i := range pods[:min(len(pods), maxPendingPods)] {
+		finding := diagnose.New(v1alpha1.ReasonRejectedByKubelet, "The kubelet of %s had no GPU for it, and it has no controller to replace it", pods[i].Spec.NodeName)
+		d.add("pod/"+workload.Name(&pods[i]), d.word(finding).As(diagnose.Warning))
+	}
+	return err
+}
+
 // checkPendingPods only warns: a queue for GPUs is no fault of the installation's.
 func (d *Doctor) checkPendingPods(ctx context.Context, state *overview.Overview) error {
-	pods, err := kube.GPUPods(ctx, d.cluster, "")
+	pods, err := workload.GPUPods(ctx, d.cluster, "")
 	if err != nil {
 		return err
 	}
@@ -170,7 +183,7 @@ func (d *Doctor) checkPendingPods(ctx context.Context, state *overview.Overview)
 		if pod := &pods[i]; pod.Status.Phase == "Pending" && explained < maxPendingPods {
 			explained++
 			if outcome := d.explain(ctx, pod, state, pods); outcome.State == diagnose.Failed {
-				d.add("pod/"+kube.Name(pod), outcome.As(diagnose.Warning))
+				d.add("pod/"+workload.Name(pod), outcome.As(diagnose.Warning))
 			}
 		}
 	}

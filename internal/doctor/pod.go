@@ -12,10 +12,10 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/kube"
 	"github.com/gpuwright/gpuwright/internal/overview"
 	"github.com/gpuwright/gpuwright/internal/platform/distribution"
 	"github.com/gpuwright/gpuwright/internal/text"
+	"github.com/gpuwright/gpuwright/internal/workload"
 )
 
 // ExaminePod says why a GPU pod is pending or has failed, and what is wrong with its node.
@@ -28,12 +28,12 @@ func (d *Doctor) ExaminePod(ctx context.Context, pod *corev1.Pod) error {
 	}
 	var others []corev1.Pod
 	if pod.Spec.NodeName == "" {
-		if others, err = kube.GPUPods(ctx, d.cluster, ""); err != nil {
+		if others, err = workload.GPUPods(ctx, d.cluster, ""); err != nil {
 			return err
 		}
 	}
 	outcome := d.explain(ctx, pod, state, others)
-	d.add("pod/"+kube.Name(pod), outcome)
+	d.add("pod/"+workload.Name(pod), outcome)
 	if node := state.Node(pod.Spec.NodeName); node != nil && outcome.State != diagnose.Ready {
 		for _, outcome := range append([]diagnose.Outcome{node.Outcome}, node.Findings...) {
 			if outcome.State == diagnose.Failed || outcome.State == diagnose.Waiting {
@@ -45,7 +45,7 @@ func (d *Doctor) ExaminePod(ctx context.Context, pod *corev1.Pod) error {
 }
 
 func (d *Doctor) explain(ctx context.Context, pod *corev1.Pod, state *overview.Overview, others []corev1.Pod) diagnose.Outcome {
-	if kube.GPUsOf(pod) == 0 {
+	if workload.GPUsOf(pod) == 0 {
 		return d.word(diagnose.New(v1alpha1.ReasonNoGPURequested, "No container of the pod requests %s", v1alpha1.ResourceGPU))
 	}
 	if pod.Spec.NodeName == "" {
@@ -93,7 +93,7 @@ func onNode(pod *corev1.Pod, warning string) *v1alpha1.Finding {
 	}
 	switch pod.Status.Phase {
 	case corev1.PodRunning, corev1.PodSucceeded:
-		return diagnose.New(v1alpha1.ReasonPodHasGPU, "The pod was given %s on %s, and is %s", text.Count(int(kube.GPUsOf(pod)), "GPU"), node, pod.Status.Phase)
+		return diagnose.New(v1alpha1.ReasonPodHasGPU, "The pod was given %s on %s, and is %s", text.Count(int(workload.GPUsOf(pod)), "GPU"), node, pod.Status.Phase)
 	case corev1.PodFailed:
 		return diagnose.New(v1alpha1.ReasonWorkloadFailed, "The pod has failed on %s: %s %s", node, pod.Status.Reason, pod.Status.Message)
 	}

@@ -8,9 +8,9 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/kube"
 	"github.com/gpuwright/gpuwright/internal/overview"
 	"github.com/gpuwright/gpuwright/internal/text"
+	"github.com/gpuwright/gpuwright/internal/workload"
 )
 
 func offered(node *corev1.Node) int64 {
@@ -49,7 +49,7 @@ func (d *Doctor) whyUnscheduled(pod *corev1.Pod, state *overview.Overview, other
 		return d.word(diagnose.New(v1alpha1.ReasonTaintNotTolerated,
 			"Every GPU node that the pod may use has a taint that it does not tolerate, such as %s on %s", diagnose.Untolerated(&pod.Spec, node).ToString(), node.Name))
 	}
-	if finding := tooFewFree(kube.GPUsOf(pod), nodes, others); finding != nil {
+	if finding := tooFewFree(workload.GPUsOf(pod), nodes, others); finding != nil {
 		return d.word(finding)
 	}
 	if why := diagnose.Unschedulable(pod); why != "" {
@@ -71,8 +71,8 @@ func tooFewFree(wanted int64, nodes []corev1.Node, pods []corev1.Pod) *v1alpha1.
 	used, holders := map[string]int64{}, map[string][]string{}
 	for i := range pods {
 		node := pods[i].Spec.NodeName
-		used[node] += kube.GPUsOf(&pods[i])
-		holders[node] = append(holders[node], kube.Name(&pods[i]))
+		used[node] += workload.GPUsOf(&pods[i])
+		holders[node] = append(holders[node], workload.Name(&pods[i]))
 	}
 	free := func(node *corev1.Node) int64 { return max(0, offered(node)-used[node.Name]) }
 	best := slices.MaxFunc(nodes, func(a, b corev1.Node) int { return int(free(&a) - free(&b)) })

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -8,14 +9,10 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
-
-// ModuleLoaded reports whether a kernel module has finished loading. The name has underscores, as in sysfs.
-func (r Root) ModuleLoaded(name string) bool {
-	return r.Value(path.Join("/sys/module", name, "initstate")) == "live"
-}
 
 var driverVersion = regexp.MustCompile(`\s(\d+\.\d+(?:\.\d+)?)\s`)
 
@@ -47,6 +44,27 @@ func (r Root) DeviceMinor(pciAddress string) (int, error) {
 	}
 	return 0, fmt.Errorf("%s names no device minor", file)
 }
+
+// DeviceMinorWithin is DeviceMinor, but returns ErrHung rather than wait for a card that hangs.
+func (r Root) DeviceMinorWithin(pciAddress string) (int, error) {
+	const timeout = 2 * time.Second
+	var minor int
+	read := make(chan error, 1)
+	go func() {
+		var err error
+		minor, err = r.DeviceMinor(pciAddress)
+		read <- err
+	}()
+	select {
+	case err := <-read:
+		return minor, err
+	case <-time.After(timeout):
+		return 0, ErrHung
+	}
+}
+
+// ErrHung means that the driver did not answer.
+var ErrHung = errors.New("the driver did not answer")
 
 // DeviceNumber identifies a character device.
 type DeviceNumber struct{ Major, Minor uint32 }

@@ -35,8 +35,9 @@ func (r Root) holds(file File) bool {
 	return err == nil && bytes.Equal(current, file.Content)
 }
 
-// write replaces a file in one step, so that neither a reader nor a power cut finds half of it.
-func (r Root) write(file File) error {
+// Replace writes a file in one step, so that neither a reader nor a power cut finds half of it.
+// It is for gpuwright's own directories; any other file is written through the journal.
+func (r Root) Replace(file File) error {
 	path, err := r.linkPath(file.Path)
 	if err != nil {
 		return err
@@ -51,17 +52,25 @@ func (r Root) write(file File) error {
 	if _, err := pending.Write(file.Content); err != nil {
 		return err
 	}
-	if file.SELinuxLabel != "" && r.Exists("/sys/fs/selinux/enforce") {
-		err := setLabel(int(pending.Fd()), "security.selinux", []byte(file.SELinuxLabel), 0)
-		// A file system mounted with one fixed context takes no labels.
-		if err != nil && !errors.Is(err, unix.ENOTSUP) {
-			return fmt.Errorf("labeling %s for SELinux: %w", file.Path, err)
-		}
+	if err := r.Label(pending.File, file.SELinuxLabel); err != nil {
+		return err
 	}
 	if err := pending.CloseAtomicallyReplace(); err != nil {
 		return err
 	}
 	return syncDir(dir)
+}
+
+// Label gives an open file an SELinux label, if there is one to give and SELinux is on.
+func (r Root) Label(file *os.File, label string) error {
+	if label == "" || !r.Exists("/sys/fs/selinux/enforce") {
+		return nil
+	}
+	// A file system mounted with one fixed context takes no labels.
+	if err := setLabel(int(file.Fd()), "security.selinux", []byte(label), 0); err != nil && !errors.Is(err, unix.ENOTSUP) {
+		return fmt.Errorf("labeling %s for SELinux: %w", file.Name(), err)
+	}
+	return nil
 }
 
 // removeLeftovers removes the temporary files of a write that was killed, which renameio names this way.
@@ -83,6 +92,29 @@ func syncDir(path string) error {
 	return errors.Join(dir.Sync(), dir.Close())
 }
 
+// SyncTree makes the names in a directory, and in all below it, outlast a power cut.
+func (r Root) SyncTree(dir string) error {
+	top, err := r.Path(dir)
+	if err != nil {
+		return err
+	}
+	return filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.IsDir() {
+			return err
+		}
+		return syncDir(path)
+	})
+}
+
+// RemoveAll removes a file or a tree in one of gpuwright's own directories.
+func (r Root) RemoveAll(hostPath string) error {
+	path, err := r.linkPath(hostPath)
+	if err != nil {
+		return err
+	}
+	return os.RemoveAll(path)
+}
+
 // CanHoldPrograms reports whether dir is, or would be made, on a writable mount that allows execution.
 func (r Root) CanHoldPrograms(dir string) bool {
 	return r.mountLacks(dir, unix.ST_NOEXEC|unix.ST_RDONLY)
@@ -95,12 +127,25 @@ func (r Root) CanHoldFiles(dir string) bool { return r.mountLacks(dir, unix.ST_R
 func (r Root) AllowsPrograms(hostPath string) bool { return r.mountLacks(hostPath, unix.ST_NOEXEC) }
 
 func (r Root) mountLacks(hostPath string, flags int64) bool {
+	stat, err := r.statfs(hostPath)
+	return err == nil && stat.Flags&flags == 0
+}
+
+// FreeBytes returns the room that an ordinary user has where dir is, or would be made.
+func (r Root) FreeBytes(dir string) int64 {
+	stat, _ := r.statfs(dir)
+	return int64(stat.Bavail) * stat.Bsize
+}
+
+func (r Root) statfs(hostPath string) (stat unix.Statfs_t, err error) {
 	for !r.Exists(hostPath) && hostPath != "/" {
 		hostPath = filepath.Dir(hostPath)
 	}
 	path, err := r.Path(hostPath)
-	var stat unix.Statfs_t
-	return err == nil && unix.Statfs(path, &stat) == nil && stat.Flags&flags == 0
+	if err == nil {
+		err = unix.Statfs(path, &stat)
+	}
+	return stat, err
 }
 
 // stateFile is the envelope of every file in StateDir.
@@ -163,5 +208,5 @@ func (r Root) SaveState(name string, formatVersion int, data any) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	return r.write(file)
+	return r.Replace(file)
 }

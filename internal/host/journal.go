@@ -1,7 +1,6 @@
 package host
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -28,6 +27,8 @@ const (
 	ChangeLink   ChangeKind = "Link"
 	ChangeDevice ChangeKind = "Device"
 	ChangeModule ChangeKind = "Module"
+	// ChangeSetting is a parameter of the kernel's that was blank.
+	ChangeSetting ChangeKind = "Setting"
 )
 
 // Change is one entry of the journal.
@@ -35,6 +36,8 @@ type Change struct {
 	Kind ChangeKind `json:"kind"`
 	// Target is a path, or a module's name.
 	Target string `json:"target"`
+	// Value is what a setting was set to.
+	Value string `json:"value,omitempty"`
 	// BootID is set on what a reboot undoes by itself: in a later boot the same target is somebody else's.
 	BootID string `json:"bootID,omitempty"`
 }
@@ -58,15 +61,18 @@ func OpenJournal(root Root) (*Journal, error) {
 	return j, nil
 }
 
-func (j *Journal) record(kind ChangeKind, target string) error {
-	change := Change{Kind: kind, Target: target}
-	if kind == ChangeModule || strings.HasPrefix(target, "/dev/") {
+func (j *Journal) record(change Change) error {
+	if change.Kind == ChangeModule || change.Kind == ChangeSetting || strings.HasPrefix(change.Target, "/dev/") {
 		change.BootID = j.bootID
 	}
 	if slices.Contains(j.changes, change) {
 		return nil
 	}
 	return j.save(append(slices.Clone(j.changes), change))
+}
+
+func (j *Journal) forget(which func(Change) bool) error {
+	return j.save(slices.DeleteFunc(slices.Clone(j.changes), which))
 }
 
 func (j *Journal) save(changes []Change) error {
@@ -88,7 +94,7 @@ func (j *Journal) create(kind ChangeKind, hostPath string) (string, error) {
 			return "", err
 		}
 	}
-	if err := j.record(kind, hostPath); err != nil {
+	if err := j.record(Change{Kind: kind, Target: hostPath}); err != nil {
 		return "", err
 	}
 	return j.root.linkPath(hostPath)
@@ -102,7 +108,7 @@ func (j *Journal) WriteFile(file File) error {
 	if j.root.holds(file) {
 		return nil
 	}
-	return j.root.write(file)
+	return j.root.Replace(file)
 }
 
 // RemoveFiles undoes every WriteFile whose path is unwanted.
@@ -118,7 +124,7 @@ func (j *Journal) RemoveFiles(unwanted func(hostPath string) bool) error {
 		if err := removeIfPresent(path); err != nil {
 			return err
 		}
-		if err := j.save(slices.DeleteFunc(slices.Clone(j.changes), func(c Change) bool { return c == change })); err != nil {
+		if err := j.forget(func(c Change) bool { return c == change }); err != nil {
 			return err
 		}
 	}
@@ -161,17 +167,6 @@ func (j *Journal) MakeDevice(hostPath string, number DeviceNumber) error {
 		return err
 	}
 	return os.Rename(pending, path)
-}
-
-// LoadModule loads a kernel module with the host's modprobe.
-func (j *Journal) LoadModule(ctx context.Context, name string) error {
-	if j.root.ModuleLoaded(strings.ReplaceAll(name, "-", "_")) {
-		return nil
-	}
-	if err := j.record(ChangeModule, name); err != nil {
-		return err
-	}
-	return j.root.Run(ctx, "modprobe", name)
 }
 
 func removeIfPresent(path string) error {

@@ -110,8 +110,21 @@ func (r Root) Run(ctx context.Context, name string, args ...string) error {
 	cmd.Env = []string{"PATH=" + strings.Join(programDirs, ":")}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Chroot: string(r)}
 	cmd.WaitDelay = time.Second
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("%s %s: %w: %s", name, strings.Join(args, " "), err, output)
+	result := make(chan error, 1)
+	go func() {
+		output, err := cmd.CombinedOutput()
+		if err != nil {
+			err = fmt.Errorf("%w: %s", err, output)
+		}
+		result <- err
+	}()
+	select {
+	case err = <-result:
+	case <-ctx.Done(): // a program that is stuck in the kernel cannot be killed
+		err = ctx.Err()
+	}
+	if err != nil {
+		return fmt.Errorf("%s %s: %w", name, strings.Join(args, " "), err)
 	}
 	return nil
 }

@@ -16,46 +16,73 @@ import (
 // Changes lists what the journal holds, oldest first.
 func (j *Journal) Changes() []Change { return slices.Clone(j.changes) }
 
-// Undo takes back every change, and then removes StateDir. While the GPUs are in use it leaves the module,
+// Undo takes back every change, and then removes StateDir. While the GPUs are in use it leaves the modules,
 // device nodes and links, which running containers depend on and the next reboot removes.
 func (j *Journal) Undo(ctx context.Context, gpusInUse bool) error {
-	var failures []error
-	// The module is first: if it will not go, it is in use after all, and its nodes must stay too.
-	for _, change := range j.Changes() {
-		if change.Kind == ChangeModule && !gpusInUse {
-			gpusInUse = !j.root.unload(ctx, change.Target)
-		}
-	}
-	for _, change := range slices.Backward(j.Changes()) {
-		if gpusInUse && change.BootID != "" {
-			continue
-		}
-		if err := j.undo(change); err != nil {
-			failures = append(failures, err)
-		}
-	}
-	if len(failures) > 0 {
-		return errors.Join(failures...)
+	// The modules are first: if they will not go, they are in use after all, and their nodes must stay too.
+	gpusInUse = gpusInUse || j.unloadModules(ctx) != nil
+	if err := j.undoEach(func(c Change) bool { return !gpusInUse || c.BootID == "" }); err != nil {
+		return err
 	}
 	return j.root.removeState()
 }
 
-// undo forgets a change only in memory. Killed now, the next agent undoes it again, to no effect.
-func (j *Journal) undo(change Change) error {
-	if change.Kind != ChangeModule {
-		target, err := j.root.linkPath(change.Target)
-		if err != nil {
+// UndoFiles takes back only what a reboot would not, and leaves StateDir.
+func (j *Journal) UndoFiles() error {
+	return errors.Join(j.undoEach(func(c Change) bool { return c.BootID == "" }), j.save(j.changes))
+}
+
+// UndoDriver takes back what a reboot would: modules, device nodes and settings.
+func (j *Journal) UndoDriver(ctx context.Context) error {
+	if err := j.unloadModules(ctx); err != nil {
+		return err
+	}
+	return errors.Join(j.undoEach(func(c Change) bool { return c.BootID != "" }), j.save(j.changes))
+}
+
+func (j *Journal) unloadModules(ctx context.Context) error {
+	for _, change := range slices.Backward(j.changes) {
+		if change.Kind != ChangeModule {
+			continue
+		}
+		// One of the kernel's own that the driver needed may have found other users since.
+		if err := j.root.Unload(ctx, change.Target); err != nil && strings.HasPrefix(change.Target, "nvidia") {
 			return err
 		}
-		if change.Kind == ChangeFile {
-			removeLeftovers(target)
+	}
+	return nil
+}
+
+// undoEach forgets changes only in memory. Killed now, the next agent undoes them again, to no effect.
+func (j *Journal) undoEach(which func(Change) bool) (failures error) {
+	for _, change := range slices.Backward(j.Changes()) {
+		if !which(change) {
+			continue
 		}
-		if err := removeIfOurs(target, change.Kind); err != nil {
-			return fmt.Errorf("removing %s: %w", change.Target, err)
+		if err := j.root.undo(change); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("removing %s: %w", change.Target, err))
+		} else {
+			j.changes = slices.DeleteFunc(j.changes, func(c Change) bool { return c == change })
 		}
 	}
-	j.changes = slices.DeleteFunc(j.changes, func(c Change) bool { return c == change })
-	return nil
+	return failures
+}
+
+func (r Root) undo(change Change) error {
+	switch change.Kind {
+	case ChangeModule:
+		return nil
+	case ChangeSetting:
+		return r.unset(change)
+	}
+	target, err := r.linkPath(change.Target)
+	if err != nil {
+		return err
+	}
+	if change.Kind == ChangeFile {
+		removeLeftovers(target)
+	}
+	return removeIfOurs(target, change.Kind)
 }
 
 var fileTypes = map[ChangeKind]fs.FileMode{
@@ -72,15 +99,6 @@ func removeIfOurs(target string, kind ChangeKind) error {
 		return err
 	}
 	return nil
-}
-
-// unload reports whether the module is gone. It uses rmmod, since modprobe -r goes on to unload the host's own driver.
-func (r Root) unload(ctx context.Context, module string) bool {
-	name := strings.ReplaceAll(module, "-", "_")
-	if !r.ModuleLoaded(name) {
-		return true
-	}
-	return r.Value(path.Join("/sys/module", name, "refcnt")) == "0" && r.Run(ctx, "rmmod", name) == nil
 }
 
 // removeState removes the journal last, so that whatever a kill leaves is still found.

@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/gpuwright/gpuwright/internal/userfile"
 	"github.com/gpuwright/gpuwright/internal/version"
 )
 
@@ -45,7 +46,7 @@ func TestValuesAsPeopleSaveThem(t *testing.T) {
 			t.Errorf("%s: %v\n%s", name, err, diff)
 		}
 	}
-	if _, err := fromText(strings.Repeat("#", maxValuesFile+1)); err == nil || !strings.Contains(err.Error(), "1 MiB") {
+	if _, err := fromText(strings.Repeat("#", userfile.MaxSize+1)); err == nil || !strings.Contains(err.Error(), "1 MiB") {
 		t.Errorf("a huge file gives %v", err)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/discovery"
@@ -69,8 +70,11 @@ func (r *Release) removeObjects(ctx context.Context, run *teardown.Teardown) err
 		return nil
 	}
 	// Only those on nodes that are down are left, and they would hold the namespace for ever.
-	return r.cluster.DeleteAllOf(ctx, &corev1.Pod{}, client.InNamespace(r.cluster.Namespace),
-		client.MatchingLabels{v1alpha1.LabelName: v1alpha1.AppName}, client.GracePeriodSeconds(0))
+	ours, err := labels.Parse(fmt.Sprintf("%s=%s,%s!=%s", v1alpha1.LabelName, v1alpha1.AppName, v1alpha1.LabelComponent, v1alpha1.ComponentDriver))
+	if err != nil {
+		return err
+	}
+	return r.cluster.DeleteAllOf(ctx, &corev1.Pod{}, client.InNamespace(r.cluster.Namespace), client.MatchingLabelsSelector{Selector: ours}, client.GracePeriodSeconds(0))
 }
 
 func (r *Release) removeNamespace(ctx context.Context, run *teardown.Teardown) error {
@@ -92,6 +96,10 @@ func (r *Release) removeNamespace(ctx context.Context, run *teardown.Teardown) e
 			return nil
 		}
 		return r.cluster.Patch(ctx, restored, client.MergeFrom(namespace))
+	}
+	if run.DriversKept {
+		keep("it holds a driver pod")
+		return nil
 	}
 	if stranger, err := r.findStranger(ctx); err != nil {
 		keep(fmt.Sprintf("it may hold something of yours (%v)", err))

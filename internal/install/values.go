@@ -4,17 +4,13 @@ import (
 	"bytes"
 	"fmt"
 	"io"
-	"os"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"helm.sh/helm/v4/pkg/chart/common"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"helm.sh/helm/v4/pkg/strvals"
-)
 
-// maxValuesFile is far more than a values file needs; Helm stores the values in a Secret of at most this size.
-const maxValuesFile = 1 << 20
+	"github.com/gpuwright/gpuwright/internal/userfile"
+)
 
 // Values are chart values. They stay a map because Helm merges and validates them as one.
 type Values = common.Values
@@ -52,23 +48,9 @@ func (s *Sources) Read() (Values, error) {
 }
 
 func (s *Sources) readFile(name string) (map[string]any, error) {
-	reader := s.Stdin
-	if name != "-" {
-		file, err := os.Open(name)
-		if err != nil {
-			return nil, err
-		}
-		defer func() { _ = file.Close() }()
-		reader = file
-	}
-	// Windows editors and PowerShell's > write a byte order mark, in UTF-8 or UTF-16.
-	decoded := transform.NewReader(reader, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
-	content, err := io.ReadAll(io.LimitReader(decoded, maxValuesFile+1))
+	content, err := userfile.Read(name, s.Stdin)
 	if err != nil {
 		return nil, err
-	}
-	if len(content) > maxValuesFile {
-		return nil, fmt.Errorf("it is larger than %d MiB", maxValuesFile>>20)
 	}
 	return loader.LoadValues(bytes.NewReader(content))
 }

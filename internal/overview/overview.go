@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -16,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/controller/progress"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 	"github.com/gpuwright/gpuwright/internal/platform/distribution"
 )
@@ -30,6 +32,8 @@ type Overview struct {
 	// Problems concern the installation as a whole.
 	Problems []diagnose.Outcome `json:"problems"`
 	Nodes    []Node             `json:"nodes"`
+	// Rollouts are the changes that some nodes have yet to make.
+	Rollouts []progress.Rollout `json:"rollouts"`
 
 	// AgentPod says how the nodes get our image.
 	AgentPod *corev1.PodSpec `json:"-"`
@@ -48,6 +52,10 @@ type Node struct {
 
 // Fine reports whether the node needs neither time nor attention.
 func (n *Node) Fine() bool {
+	return n.inService() && !slices.ContainsFunc(n.Findings, func(f diagnose.Outcome) bool { return f.State == diagnose.Failed })
+}
+
+func (n *Node) inService() bool {
 	return (n.State == diagnose.Ready || n.State == diagnose.Disabled) && n.Count(v1alpha1.GPUUnhealthy) == 0
 }
 
@@ -98,14 +106,22 @@ func Collect(ctx context.Context, reader client.Reader, namespace string) (*Over
 	for i := range rows.Items {
 		byName[rows.Items[i].Name] = &rows.Items[i]
 	}
+	overview.Rollouts = progress.Rollouts(slices.Collect(maps.Values(byName)))
 	for i := range nodes.Items {
 		if node := &nodes.Items[i]; covered.Matches(labels.Set(node.Labels)) && !knownToHaveNoGPU(node) {
 			overview.Nodes = append(overview.Nodes, describeNode(node, byName[node.Name]))
 		}
 	}
 	slices.SortFunc(overview.Nodes, func(a, b Node) int { return strings.Compare(a.Name, b.Name) })
-	overview.Ready = len(overview.Problems) == 0 && !slices.ContainsFunc(overview.Nodes, func(n Node) bool { return !n.Fine() })
+	overview.Ready = len(overview.Problems)+len(overview.Rollouts) == 0 && !slices.ContainsFunc(overview.Nodes, func(n Node) bool { return !n.Fine() })
 	return overview, nil
+}
+
+// ApartFromMaintenance has Ready speak of the installation alone. A rollout can take days, and is none of an install's doing.
+func (o *Overview) ApartFromMaintenance() {
+	o.Ready = len(o.Problems) == 0 && !slices.ContainsFunc(o.Nodes, func(n Node) bool {
+		return !n.inService() && !n.Maintenance.In(v1alpha1.MaintenanceDraining, v1alpha1.MaintenanceWorking)
+	})
 }
 
 func knownToHaveNoGPU(node *corev1.Node) bool {
@@ -133,6 +149,9 @@ func describeNode(node *corev1.Node, row *v1alpha1.GPUNode) Node {
 	}
 	if broken := meta.FindStatusCondition(row.Status.Conditions, v1alpha1.ConditionRuntimeClassBroken); broken != nil {
 		described.Findings = append(described.Findings, diagnose.FromCondition(broken))
+	}
+	if due := meta.FindStatusCondition(row.Status.Conditions, v1alpha1.ConditionMaintenanceDue); due != nil && due.ObservedGeneration == row.Generation {
+		described.Findings = append(described.Findings, diagnose.FromCondition(due))
 	}
 	return described
 }

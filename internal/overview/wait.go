@@ -72,6 +72,9 @@ func (w *Waiter) show(overview *Overview, shown map[step]diagnose.Outcome) map[s
 	for _, problem := range overview.Problems {
 		add("", problem)
 	}
+	for i := range overview.Rollouts {
+		add("", overview.Rollouts[i].Outcome)
+	}
 	for i := range overview.Nodes {
 		add(overview.Nodes[i].Name, overview.Nodes[i].Outcome)
 	}
@@ -84,6 +87,12 @@ func (o *Overview) stuck() bool {
 		return true
 	}
 	stuck := false
+	for i := range o.Rollouts {
+		if o.Rollouts[i].State == diagnose.Waiting {
+			return false
+		}
+		stuck = true
+	}
 	for i := range o.Nodes {
 		node := &o.Nodes[i]
 		if node.State == diagnose.Waiting && node.Reason != v1alpha1.ReasonNodeNotReady {

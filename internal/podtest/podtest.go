@@ -16,9 +16,9 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/kube"
 	"github.com/gpuwright/gpuwright/internal/overview"
 	"github.com/gpuwright/gpuwright/internal/text"
+	"github.com/gpuwright/gpuwright/internal/workload"
 )
 
 // Verdict is how a node's test ended.
@@ -104,13 +104,13 @@ func (t *Tester) checkRoom(ctx context.Context, node *overview.Node) error {
 	if object.Spec.Unschedulable {
 		return skip("The node is cordoned")
 	}
-	pods, err := kube.GPUPods(ctx, t.Client, node.Name)
+	pods, err := workload.GPUPods(ctx, t.Client, node.Name)
 	if err != nil {
 		return err
 	}
 	free := int64(node.Count(v1alpha1.GPUHealthy))
 	for i := range pods {
-		free -= kube.GPUsOf(&pods[i])
+		free -= workload.GPUsOf(&pods[i])
 	}
 	if free < 1 {
 		return skip("Every GPU is in use")

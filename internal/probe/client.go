@@ -30,18 +30,38 @@ type Client struct {
 	Root    string
 	Timeout time.Duration
 
-	mu        sync.Mutex
-	driverDir string
+	mu    sync.Mutex
+	place Place
 	// hung holds the questions that timed out, and whether a process is still busy with one. Such a question
 	// fails at once and is retried in the background, so it delays nobody and has at most one process.
 	hung map[string]bool
 }
 
-// UseDriverIn has the driver's libraries looked for in one directory alone, or everywhere if that is empty.
-func (c *Client) UseDriverIn(dir string) {
+// Place says where the driver is. With nothing set, it is looked for everywhere on the host.
+type Place struct {
+	// Dir holds a host driver's libraries.
+	Dir string
+	// Root holds a driver of ours, laid out as a file system of its own.
+	Root string
+	// Persist keeps each card initialized between users, for a driver that has no daemon to do so.
+	Persist bool
+}
+
+func (p Place) flags() []string {
+	switch {
+	case p.Root != "":
+		return []string{"-driver-root", p.Root, fmt.Sprint("-persist=", p.Persist)}
+	case p.Dir != "":
+		return []string{"-driver-dir", p.Dir}
+	}
+	return nil
+}
+
+// UseDriverIn applies to the questions that follow.
+func (c *Client) UseDriverIn(place Place) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.driverDir = dir
+	c.place = place
 }
 
 // Driver asks about the driver as a whole.
@@ -86,9 +106,9 @@ func ask[T any](ctx context.Context, c *Client, hung v1alpha1.Reason, args ...st
 func (c *Client) runUnlessHung(ctx context.Context, args []string) ([]byte, error) {
 	question := strings.Join(args, " ")
 	c.mu.Lock()
-	if c.driverDir != "" {
-		args = append([]string{"-driver-dir", c.driverDir}, args...)
-	}
+	// A hang under one driver of ours says nothing about the next.
+	question += c.place.Root
+	args = append(c.place.flags(), args...)
 	busy, hung := c.hung[question]
 	if hung && !busy {
 		c.hung[question] = true

@@ -68,8 +68,17 @@ type GPU struct {
 	NVLinks map[string]int `json:"nvLinks,omitempty"`
 	// SwitchLinks counts the active links to NVSwitches.
 	SwitchLinks int `json:"switchLinks,omitempty"`
+	// Fabric is set for a card that has to join an NVLink fabric.
+	Fabric *Fabric `json:"fabric,omitempty"`
 	// Edits is what a container needs for this card, beyond Driver.Edits.
 	Edits cdi.ContainerEdits `json:"edits"`
+}
+
+// Fabric is a card's standing in its NVLink fabric.
+type Fabric struct {
+	Joined bool `json:"joined"`
+	// Error is set if joining has failed.
+	Error string `json:"error,omitempty"`
 }
 
 // GlibcLibraries are the parts of glibc that the probe and NVIDIA's libraries need. The image carries them.

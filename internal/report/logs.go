@@ -27,7 +27,7 @@ const (
 // addLogs takes the controller's first, and then those of the nodes that are in trouble.
 func (a *archive) addLogs(ctx context.Context, core corev1client.CoreV1Interface, pods []corev1.Pod, state *overview.Overview) {
 	rank := func(pod *corev1.Pod) int {
-		if pod.Labels[v1alpha1.LabelComponent] != v1alpha1.ComponentAgent {
+		if pod.Labels[v1alpha1.LabelComponent] == v1alpha1.ComponentController {
 			return 0
 		}
 		if node := cmp.Or(state, &overview.Overview{}).Node(pod.Spec.NodeName); node == nil || !node.Fine() {

@@ -2,7 +2,6 @@ package report
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,15 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/kube"
+	"github.com/gpuwright/gpuwright/internal/workload"
 )
-
-// credentials matches what error messages quote: a login in a URL, a signed URL's query, a token.
-var credentials = regexp.MustCompile(`(://)[^/\s"\\]+(@)|(https?://[^\s"?\\]+\?)[^\s"\\]+|((?i:bearer) )[\w.~+/=-]{16,}|eyJ[\w-]+\.[\w-]+\.[\w-]+`)
-
-func redactText(text []byte) []byte {
-	return credentials.ReplaceAll(text, []byte("${1}${3}${4}REDACTED${2}"))
-}
 
 // redactObjects drops others' annotations, where k3s keeps its arguments and kubectl whole objects,
 // and what a webhook may have added to our pods.
@@ -64,8 +56,8 @@ func redactPod(about *metav1.ObjectMeta, pod *corev1.PodSpec) {
 	}
 }
 
-// workload is all that is told of a user's pod.
-type workload struct {
+// podSummary is all that is told of a user's pod.
+type podSummary struct {
 	Name         string          `json:"name"`
 	Node         string          `json:"node,omitempty"`
 	GPUs         int64           `json:"gpus"`
@@ -73,11 +65,11 @@ type workload struct {
 	RuntimeClass *string         `json:"runtimeClassName,omitempty"`
 }
 
-func summarize(pods []corev1.Pod) []workload {
-	workloads := []workload{}
+func summarize(pods []corev1.Pod) []podSummary {
+	workloads := []podSummary{}
 	for i := range pods {
 		pod := &pods[i]
-		workloads = append(workloads, workload{kube.Name(pod), pod.Spec.NodeName, kube.GPUsOf(pod), pod.Status.Phase, pod.Spec.RuntimeClassName})
+		workloads = append(workloads, podSummary{workload.Name(pod), pod.Spec.NodeName, workload.GPUsOf(pod), pod.Status.Phase, pod.Spec.RuntimeClassName})
 	}
 	return workloads
 }

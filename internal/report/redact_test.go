@@ -11,20 +11,6 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 )
 
-func TestCredentialsInMessages(t *testing.T) {
-	for text, want := range map[string]string{
-		`proxyconnect http://me:p@ss@proxy:3128/ failed`:                   `proxyconnect http://REDACTED@proxy:3128/ failed`,
-		`"GET \"https://blobs.example.com/a?X-Amz-Signature=abc\": EOF"`:   `"GET \"https://blobs.example.com/a?REDACTED\": EOF"`,
-		`Authorization: Bearer 0123456789abcdef0123`:                       `Authorization: Bearer REDACTED`,
-		`token eyJhbGciOi.eyJzdWIi.c2ln expired`:                           `token REDACTED expired`,
-		`r.example.com/gpuwright@sha256:00 at unix:///run/containerd.sock`: `r.example.com/gpuwright@sha256:00 at unix:///run/containerd.sock`,
-	} {
-		if got := string(redactText([]byte(text))); got != want {
-			t.Errorf("got %s, want %s", got, want)
-		}
-	}
-}
-
 func TestWhatAWebhookAddsToOurPodsIsLeftOut(t *testing.T) {
 	pods := &corev1.PodList{Items: []corev1.Pod{{
 		ObjectMeta: metav1.ObjectMeta{Labels: v1alpha1.ComponentLabels("agent"), Annotations: map[string]string{"vault": "secret"}},

@@ -23,7 +23,9 @@ import (
 	"github.com/gpuwright/gpuwright/internal/doctor"
 	"github.com/gpuwright/gpuwright/internal/kube"
 	"github.com/gpuwright/gpuwright/internal/overview"
+	"github.com/gpuwright/gpuwright/internal/text"
 	"github.com/gpuwright/gpuwright/internal/version"
+	"github.com/gpuwright/gpuwright/internal/workload"
 )
 
 const (
@@ -53,11 +55,11 @@ type archive struct {
 // add goes on past what cannot be gathered, since a report is wanted most when things are broken.
 func (a *archive) add(name string, content []byte, err error) {
 	if err != nil {
-		a.Missing = append(a.Missing, string(redactText(fmt.Appendf(nil, "%s: %v", name, err))))
+		a.Missing = append(a.Missing, string(text.Redact(fmt.Appendf(nil, "%s: %v", name, err))))
 		return
 	}
 	a.Files = append(a.Files, name)
-	content = redactText(content)
+	content = text.Redact(content)
 	a.err = errors.Join(a.err, a.files.WriteHeader(&tar.Header{Name: dir + name, Mode: 0o644, Size: int64(len(content)), ModTime: a.Created}))
 	_, err = a.files.Write(content)
 	a.err = errors.Join(a.err, err)
@@ -124,7 +126,7 @@ func (a *archive) addObjects(ctx context.Context, cluster *kube.Cluster) []corev
 		err := cluster.List(ctx, part.list, part.options...)
 		a.addJSON("objects/"+part.name+".json", part.list, errors.Join(err, redactObjects(part.list)))
 	}
-	workloads, err := kube.GPUPods(ctx, cluster, "")
+	workloads, err := workload.GPUPods(ctx, cluster, "")
 	a.addJSON("gpu-pods.json", summarize(workloads), err)
 	return pods.Items
 }

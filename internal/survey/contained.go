@@ -8,13 +8,14 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 	"github.com/gpuwright/gpuwright/internal/host"
+	"github.com/gpuwright/gpuwright/internal/nvdriver"
 )
 
 // passedIn returns the cards whose device nodes a node in a container has. The others are the outer host's affair.
 func passedIn(root host.Root, bus []host.PCIDevice) []host.PCIDevice {
 	return slices.DeleteFunc(slices.Clone(bus), func(device host.PCIDevice) bool {
-		minor, err := deviceMinor(root, device.Address)
-		return !errors.Is(err, errHung) && (err != nil || !root.Exists(fmt.Sprintf("/dev/nvidia%d", minor)))
+		minor, err := root.DeviceMinorWithin(device.Address)
+		return !errors.Is(err, host.ErrHung) && (err != nil || !root.Exists(fmt.Sprintf("/dev/nvidia%d", minor)))
 	})
 }
 
@@ -29,7 +30,7 @@ func (s *Survey) Block(finding *v1alpha1.Finding) {
 		return
 	}
 	absent := finding.Reason == v1alpha1.ReasonDriverNotInstalled || finding.Reason == v1alpha1.ReasonDriverNotLoaded
-	switch note := lastBranchNote(s.Cards); {
+	switch note := nvdriver.LastBranchNote(s.gpus()); {
 	case s.InContainer && (absent || finding.Reason == v1alpha1.ReasonDriverIncomplete):
 		s.Blocker = notPassedIn(finding.Evidence)
 	case absent && note != "":

@@ -1,19 +1,14 @@
 package survey
 
 import (
-	"errors"
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	cdi "tags.cncf.io/container-device-interface/specs-go"
 
 	"github.com/gpuwright/gpuwright/internal/host"
 )
-
-// procTimeout bounds a read of /proc/driver, which blocks when the card hangs.
-const procTimeout = 2 * time.Second
 
 // StillTrue reports, without running a probe, whether the host still is as surveyed for these GPUs.
 func (s *Survey) StillTrue(root host.Root, uuids []string) bool {
@@ -38,26 +33,8 @@ func (c *Card) stillTrue(root host.Root) bool {
 			return false
 		}
 	}
-	minor, err := deviceMinor(root, c.PCIAddress)
+	minor, err := root.DeviceMinorWithin(c.PCIAddress)
 	return err == nil && minor == c.Probed.Minor && editsHold(root, &c.Probed.Edits)
-}
-
-var errHung = errors.New("the driver did not answer")
-
-func deviceMinor(root host.Root, pciAddress string) (int, error) {
-	var minor int
-	read := make(chan error, 1)
-	go func() {
-		var err error
-		minor, err = root.DeviceMinor(pciAddress)
-		read <- err
-	}()
-	select {
-	case err := <-read:
-		return minor, err
-	case <-time.After(procTimeout):
-		return 0, errHung
-	}
 }
 
 func editsHold(root host.Root, edits *cdi.ContainerEdits) bool {

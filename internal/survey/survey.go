@@ -20,7 +20,7 @@ const maxFact = 128
 
 // Prober asks the driver.
 type Prober interface {
-	UseDriverIn(dir string)
+	UseDriverIn(place probe.Place)
 	Driver(ctx context.Context) (*probe.Driver, error)
 	GPU(ctx context.Context, pciAddress string) (*probe.GPU, error)
 }
@@ -44,6 +44,8 @@ type Survey struct {
 	// LoadedDriver is the kernel module's version, and Driver is set if that driver works.
 	LoadedDriver string
 	Driver       *probe.Driver
+	// DriverPlace is where the driver is looked for.
+	DriverPlace probe.Place
 	// Runtime is nil, with RuntimeError set, when no runtime has answered.
 	Runtime      *platform.Runtime
 	RuntimeError error
@@ -66,13 +68,17 @@ type Known struct {
 func Start(root host.Root, known Known) *Survey {
 	s := &Survey{
 		Platform: v1alpha1.Platform{
-			Distribution: platform.Distribution(root),
-			OS:           text.Line(root.OSRelease("PRETTY_NAME"), maxFact),
-			Kernel:       text.Line(root.Value("/proc/sys/kernel/osrelease"), maxFact),
-			Machine:      text.Line(root.Value("/sys/class/dmi/id/product_name"), maxFact),
+			Distribution:  platform.Distribution(root),
+			OS:            text.Line(root.OSRelease("PRETTY_NAME"), maxFact),
+			Kernel:        text.Line(root.Kernel(), maxFact),
+			OSID:          text.Line(root.OSRelease("ID"), maxFact),
+			OSVersion:     text.Line(root.OSRelease("VERSION_ID"), maxFact),
+			OSTreeVersion: text.Line(root.OSRelease("OSTREE_VERSION"), maxFact),
+			Machine:       text.Line(root.Value("/sys/class/dmi/id/product_name"), maxFact),
 		},
 		InContainer:  platform.InContainer(root),
 		LoadedDriver: root.LoadedDriver(),
+		DriverPlace:  probe.Place{Dir: string(known.Overrides.DriverLibraryDir)},
 		overrides:    known.Overrides,
 	}
 	var kubelet *platform.Kubelet
@@ -102,7 +108,7 @@ func (s *Survey) AskDriver(ctx context.Context, prober Prober) {
 	if s.Blocker != nil {
 		return
 	}
-	prober.UseDriverIn(string(s.overrides.DriverLibraryDir))
+	prober.UseDriverIn(s.DriverPlace)
 	var group sync.WaitGroup
 	var driverErr error
 	group.Go(func() { s.Driver, driverErr = prober.Driver(ctx) })
@@ -122,6 +128,13 @@ func (s *Survey) AskDriver(ctx context.Context, prober Prober) {
 	for i := range s.Cards {
 		s.Cards[i].learn(cardErrs[i])
 	}
+}
+
+func (s *Survey) gpus() (gpus []v1alpha1.GPU) {
+	for i := range s.Cards {
+		gpus = append(gpus, s.Cards[i].GPU)
+	}
+	return gpus
 }
 
 func (c *Card) learn(err error) {

@@ -35,12 +35,15 @@ func (t *Teardown) cleanHosts(ctx context.Context) error {
 		answer := after[row.Name]
 		switch {
 		case t.DryRun && running[row.Name]:
+			t.asked[row.Name] = true
 			t.account(row, nil, "")
 		case answer == nil || !answered(answer):
 			t.givenUp[row.Name] = true
 			t.account(row, row.Status.HostChanges, "its agent did not answer; remove this by hand if the node comes back")
 		case answer.Status.BlockedBy(v1alpha1.ReasonUninstalling):
-			t.account(row, answer.Status.HostChanges, "")
+			t.asked[row.Name] = true
+			t.keepDrivers(answer)
+			t.account(row, answer.Status.HostChanges, busyDriver)
 		default:
 			t.account(row, answer.Status.HostChanges, answer.Status.Blocker.Evidence)
 		}
@@ -80,7 +83,8 @@ func (t *Teardown) ask(ctx context.Context, running map[string]bool, latest map[
 }
 
 func answered(row *v1alpha1.GPUNode) bool {
-	return row.Spec.Uninstall && row.Status.Agent != nil && row.Status.Agent.ObservedGeneration == row.Generation && row.Status.Blocker != nil
+	return row.Spec.Uninstall && row.Status.Agent != nil && row.Status.Agent.ObservedGeneration == row.Generation &&
+		row.Status.Blocker != nil && diagnose.StateOf(row.Status.Blocker.Reason) != diagnose.Waiting
 }
 
 // account notes what went from a host and what is left, for the given cause if that was not meant to stay.
@@ -116,6 +120,8 @@ func describe(changes []v1alpha1.HostChange) string {
 		switch change.Kind {
 		case "Link":
 			links++
+		case "Setting":
+			names = append(names, "the value of "+change.Target)
 		case "Module":
 			names = append(names, "the module "+change.Target)
 		default:

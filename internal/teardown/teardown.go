@@ -20,6 +20,8 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/controller/labels"
+	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
+	"github.com/gpuwright/gpuwright/internal/controller/nodecondition"
 	"github.com/gpuwright/gpuwright/internal/controller/runtimeclass"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 )
@@ -54,14 +56,19 @@ type Teardown struct {
 	Progress func(message string)
 
 	Result
+	// DriversKept is true if a driver pod has to stay, and its namespace with it.
+	DriversKept bool
 	// givenUp holds the nodes that have used up our patience once.
 	givenUp map[string]bool
+	// asked holds the nodes whose agents have answered, and neededDrivers the pods that those still need.
+	asked         map[string]bool
+	neededDrivers []string
 }
 
 // Run stops the controller first, since it would put back what the later steps remove,
 // and the agents before the labels go, since one label is what keeps them off nodes with no GPU.
 func (t *Teardown) Run(ctx context.Context) error {
-	t.givenUp, t.Result = map[string]bool{}, Result{Removed: []Item{}, Remaining: []Item{}}
+	t.givenUp, t.asked, t.Result = map[string]bool{}, map[string]bool{}, Result{Removed: []Item{}, Remaining: []Item{}}
 	for _, step := range []struct {
 		doing string
 		run   func(context.Context) error
@@ -71,6 +78,7 @@ func (t *Teardown) Run(ctx context.Context) error {
 		}},
 		{"having the agents undo their changes", t.cleanHosts},
 		{"stopping the agents", func(ctx context.Context) error { return t.stop(ctx, &appsv1.DaemonSet{}, v1alpha1.ComponentAgent) }},
+		{"removing the driver pods", t.removeDrivers},
 		{"taking the labels off the nodes", t.cleanNodes},
 		{"removing what the controller made", t.cleanCluster},
 	} {
@@ -172,7 +180,8 @@ func (t *Teardown) cleanNode(ctx context.Context, node *corev1.Node) error {
 	wanted := node.DeepCopy()
 	labels.Remove(&wanted.ObjectMeta)
 	delete(wanted.Labels, v1alpha1.LabelNoGPU)
-	if equality.Semantic.DeepEqual(wanted.ObjectMeta, node.ObjectMeta) {
+	maintenance.SetTaint(wanted, false)
+	if equality.Semantic.DeepEqual(wanted, node) && !nodecondition.Present(node) {
 		return nil
 	}
 	if !t.DryRun {
@@ -180,6 +189,9 @@ func (t *Teardown) cleanNode(ctx context.Context, node *corev1.Node) error {
 			key := client.ObjectKeyFromObject(node)
 			*node = corev1.Node{}
 			return errors.Join(err, t.Client.Get(ctx, key, node))
+		}
+		if err := nodecondition.Remove(ctx, t.Client, wanted); err != nil {
+			return err
 		}
 	}
 	t.Removed = append(t.Removed, Item{Node: node.Name, What: "gpuwright's labels on the Node"})

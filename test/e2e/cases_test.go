@@ -103,6 +103,7 @@ func TestDistroAPolicyOverridesWhatIsDetected(t *testing.T) {
 
 func TestDoctorStopsAnInstallWherePrivilegedPodsAreDisallowed(t *testing.T) {
 	requireAbsent(t)
+	addNode(t, "proxied:distro=charmed,gpus=1xT4,driver=none,proxy=true")
 	run(t, "lab", "apiserver", "--allow-privileged=false")
 	allow := until(t, func() { run(t, "lab", "apiserver", "--allow-privileged=true") })
 	awaitFinding(t, 1, "cluster", v1alpha1.ReasonPrivilegedDisallowed)
@@ -114,8 +115,10 @@ func TestDoctorStopsAnInstallWherePrivilegedPodsAreDisallowed(t *testing.T) {
 	wantNothingLeft(t)
 
 	allow()
-	run(t, install...)
-	onlyGPU(t, start(t, workload("juju", "latest", 1, idle)))
+	run(t, append(install, "--set", `controller.nodeSelector.kubernetes\.io/hostname=juju`)...)
+	// That node has no route to the package mirror, and only its runtime knows of the proxy.
+	awaitDriver(t, "proxied", firstDriver, v1alpha1.DriverFromPod)
+	onlyGPU(t, start(t, workload("proxied", "latest", 1, idle)))
 }
 
 func TestDoctorRefusesAChartAndAnImageOfDifferentReleases(t *testing.T) {

@@ -32,7 +32,7 @@ func (r result) String() string {
 }
 
 // try runs a program, which may fail. It also works in a cleanup, when the test's own context has ended.
-func try(t *testing.T, stdin string, command ...string) result {
+func try(t testing.TB, stdin string, command ...string) result {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), 2*patience)
 	defer cancel()
@@ -47,7 +47,7 @@ func try(t *testing.T, stdin string, command ...string) result {
 }
 
 // run runs a program that has to succeed, and returns its output.
-func run(t *testing.T, command ...string) string {
+func run(t testing.TB, command ...string) string {
 	t.Helper()
 	got := try(t, "", command...)
 	if got.code != 0 {
@@ -56,12 +56,12 @@ func run(t *testing.T, command ...string) string {
 	return strings.TrimSpace(got.stdout)
 }
 
-func onNode(t *testing.T, node, script string) string {
+func onNode(t testing.TB, node, script string) string {
 	t.Helper()
 	return run(t, "lab", "exec", node, "--", "sh", "-ec", script)
 }
 
-func decode[T any](t *testing.T, text string) (value T) {
+func decode[T any](t testing.TB, text string) (value T) {
 	t.Helper()
 	if err := json.Unmarshal([]byte(text), &value); err != nil {
 		t.Fatalf("%v in %s", err, text)
@@ -70,27 +70,27 @@ func decode[T any](t *testing.T, text string) (value T) {
 }
 
 // hardware is the simulation's own account of a node, against which the product's is checked.
-func hardware(t *testing.T, node string) gpusim.Status {
+func hardware(t testing.TB, node string) gpusim.Status {
 	t.Helper()
 	return decode[gpusim.Status](t, run(t, "lab", "gpu", node, "status"))
 }
 
 // breakGPU gives a GPU a fault until the test ends.
-func breakGPU(t *testing.T, node, index string, fault ...string) {
+func breakGPU(t testing.TB, node, index string, fault ...string) {
 	t.Helper()
 	run(t, append([]string{"lab", "gpu", node, index}, fault...)...)
 	t.Cleanup(func() { run(t, "lab", "gpu", node, index, "heal") })
 }
 
 // until returns undo, which runs when it is first called or else when the test ends.
-func until(t *testing.T, undo func()) func() {
+func until(t testing.TB, undo func()) func() {
 	undo = sync.OnceFunc(undo)
 	t.Cleanup(undo)
 	return undo
 }
 
 // apply creates objects until the test ends or it calls the result.
-func apply(t *testing.T, manifests string) (remove func()) {
+func apply(t testing.TB, manifests string) (remove func()) {
 	t.Helper()
 	manifests = "---\n" + manifests // kubectl would take what starts with a brace for JSON
 	if got := try(t, manifests, "kubectl", "apply", "--server-side", "-f", "-"); got.code != 0 {
@@ -99,21 +99,21 @@ func apply(t *testing.T, manifests string) (remove func()) {
 	return until(t, func() { try(t, manifests, "kubectl", "delete", "--ignore-not-found", "-f", "-") })
 }
 
-func taint(t *testing.T, node, taint string) (remove func()) {
+func taint(t testing.TB, node, taint string) (remove func()) {
 	t.Helper()
 	run(t, "kubectl", "taint", "node", node, taint)
 	return until(t, func() { run(t, "kubectl", "taint", "node", node, taint+"-") })
 }
 
 // addNode adds a node until the test ends.
-func addNode(t *testing.T, spec string) {
+func addNode(t testing.TB, spec string) {
 	t.Helper()
 	run(t, "lab", "add", spec)
 	name, _, _ := strings.Cut(spec, ":")
 	t.Cleanup(func() { run(t, "lab", "remove", name) })
 }
 
-func eventually(t *testing.T, check func() error) {
+func eventually(t testing.TB, check func() error) {
 	t.Helper()
 	var last error
 	err := wait.PollUntilContextTimeout(context.Background(), time.Second/4, patience, true, func(context.Context) (bool, error) {
@@ -125,14 +125,14 @@ func eventually(t *testing.T, check func() error) {
 	}
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func wantText(t *testing.T, got string, wanted ...string) {
+func wantText(t testing.TB, got string, wanted ...string) {
 	t.Helper()
 	for _, want := range wanted {
 		if !strings.Contains(got, want) {

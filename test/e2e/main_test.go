@@ -41,6 +41,12 @@ type suite struct {
 
 var suites = []suite{
 	{"distro", "TestDistro", distroNodes()},
+	{"driver", "TestDriver", []string{
+		"f1:driver=none,gpus=1xT4,os=ubuntu22.04",
+		"f2:driver=none,gpus=1xT4,os=ubuntu22.04,containerd=1.7",
+		"f3:driver=none,gpus=1xT4,os=rocky9",
+		"cpu:gpus=0",
+	}},
 	{"doctor", "TestDoctor", []string{"juju:distro=charmed,gpus=2xA100", "plain:gpus=1xT4"}},
 	{"core", "Test", []string{
 		"v16:containerd=1.6,gpus=2xT4",
@@ -99,7 +105,7 @@ func runSuites() error {
 		return errors.Join(fmt.Errorf("no test matches %q", pattern), err)
 	}
 
-	tests := strings.Fields(string(listed))
+	tests := slices.DeleteFunc(strings.Fields(string(listed)), func(name string) bool { return strings.HasPrefix(name, "Benchmark") })
 	var results []func() error
 	for _, s := range suites {
 		own := slices.DeleteFunc(slices.Clone(tests), func(test string) bool { return !strings.HasPrefix(test, s.prefix) })

@@ -109,7 +109,7 @@ func TestInspectAgreesWithTheAgentAndChangesNothing(t *testing.T) {
 		output := onNode(t, node, "gpuwright inspect -o json")
 
 		want := row.Status.Report
-		want.Agent, want.HostChanges = nil, nil
+		want.Agent, want.HostChanges, want.Driver.Source = nil, nil, ""
 		for i := range want.GPUs {
 			want.GPUs[i].CUDACheck = ""
 		}

@@ -18,7 +18,7 @@ import (
 )
 
 // requireInstalled leaves gpuwright installed with no settings, and every node ready.
-func requireInstalled(t *testing.T) {
+func requireInstalled(t testing.TB) {
 	t.Helper()
 	if try(t, "", "gpuwright", "status").code == 2 {
 		run(t, "gpuwright", "install", "--registry", registry)
@@ -27,7 +27,7 @@ func requireInstalled(t *testing.T) {
 }
 
 // requireAbsent leaves a cluster that holds nothing of gpuwright's.
-func requireAbsent(t *testing.T) {
+func requireAbsent(t testing.TB) {
 	t.Helper()
 	run(t, "gpuwright", "uninstall", "--force")
 	run(t, "kubectl", "delete", "--ignore-not-found", "namespace/"+namespace, "crd/gpupolicies.gpuwright.io")
@@ -35,13 +35,13 @@ func requireAbsent(t *testing.T) {
 }
 
 // createPrivilegedNamespace does what the user of plain Helm has to.
-func createPrivilegedNamespace(t *testing.T) {
+func createPrivilegedNamespace(t testing.TB) {
 	t.Helper()
 	run(t, "kubectl", "create", "namespace", namespace)
 	run(t, "kubectl", "label", "namespace", namespace, "pod-security.kubernetes.io/enforce=privileged")
 }
 
-func wantNothingLeft(t *testing.T) {
+func wantNothingLeft(t testing.TB) {
 	t.Helper()
 	kinds := "namespaces,crds,clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings"
 	if left := try(t, run(t, "kubectl", "get", kinds, "-o", "name"), "grep", "gpuwright").stdout; left != "" {
@@ -49,7 +49,7 @@ func wantNothingLeft(t *testing.T) {
 	}
 }
 
-func getNode(t *testing.T, name string) *corev1.Node {
+func getNode(t testing.TB, name string) *corev1.Node {
 	t.Helper()
 	node := &corev1.Node{}
 	must(t, cluster.Get(context.Background(), client.ObjectKey{Name: name}, node))
@@ -57,7 +57,7 @@ func getNode(t *testing.T, name string) *corev1.Node {
 }
 
 // awaitRow waits for a node's Ready condition to have this reason, with this many GPUs offered ("1/2").
-func awaitRow(t *testing.T, name string, reason v1alpha1.Reason, gpus string) (row *v1alpha1.GPUNode, ready *metav1.Condition) {
+func awaitRow(t testing.TB, name string, reason v1alpha1.Reason, gpus string) (row *v1alpha1.GPUNode, ready *metav1.Condition) {
 	t.Helper()
 	eventually(t, func() error {
 		row = &v1alpha1.GPUNode{}
@@ -74,7 +74,7 @@ func awaitRow(t *testing.T, name string, reason v1alpha1.Reason, gpus string) (r
 	return row, ready
 }
 
-func awaitAllocatable(t *testing.T, node string, want int64) {
+func awaitAllocatable(t testing.TB, node string, want int64) {
 	t.Helper()
 	eventually(t, func() error {
 		if gpus := getNode(t, node).Status.Allocatable[v1alpha1.ResourceGPU]; gpus.Value() != want {
@@ -85,7 +85,7 @@ func awaitAllocatable(t *testing.T, node string, want int64) {
 }
 
 // ownPods lists the pods of a component, on one node or on all.
-func ownPods(t *testing.T, component, node string) []corev1.Pod {
+func ownPods(t testing.TB, component, node string) []corev1.Pod {
 	t.Helper()
 	options := []client.ListOption{client.InNamespace(namespace), client.MatchingLabels(v1alpha1.ComponentLabels(component))}
 	if node != "" {
@@ -96,7 +96,7 @@ func ownPods(t *testing.T, component, node string) []corev1.Pod {
 	return pods.Items
 }
 
-func deleteAgent(t *testing.T, node string) *corev1.Pod {
+func deleteAgent(t testing.TB, node string) *corev1.Pod {
 	t.Helper()
 	pod := &ownPods(t, v1alpha1.ComponentAgent, node)[0]
 	must(t, cluster.Delete(context.Background(), pod))
@@ -104,7 +104,7 @@ func deleteAgent(t *testing.T, node string) *corev1.Pod {
 }
 
 // restartAgent replaces a node's agent, and returns when the new one has reported and registered.
-func restartAgent(t *testing.T, node string) {
+func restartAgent(t testing.TB, node string) {
 	t.Helper()
 	old := deleteAgent(t, node)
 	eventually(t, func() error {
@@ -136,7 +136,7 @@ func startAgentAfresh(t *testing.T, node string) {
 }
 
 // runtimeState is what changes when containerd is restarted or its configuration touched.
-func runtimeState(t *testing.T, node string) string {
+func runtimeState(t testing.TB, node string) string {
 	t.Helper()
 	return onNode(t, node, "systemctl show containerd -p MainPID -p InvocationID -p NRestarts; "+listConfig)
 }

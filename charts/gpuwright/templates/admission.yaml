@@ -22,8 +22,9 @@ spec:
     - expression: >-
         object.?status.?conditions == oldObject.?status.?conditions &&
         object.?status.?summary == oldObject.?status.?summary &&
+        object.?status.?readyBootID == oldObject.?status.?readyBootID &&
         object.?status.?observedGeneration == oldObject.?status.?observedGeneration
-      message: only the controller may write conditions, summary and observedGeneration
+      message: only the controller may write conditions, summary, readyBootID and observedGeneration
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

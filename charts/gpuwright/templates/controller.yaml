@@ -39,6 +39,8 @@ spec:
             - controller
             - -log-level={{ .Values.logLevel }}
             - {{ printf "-node-selector=%s" (join "," $terms) | quote }}
+            - {{ printf "-driver-image=%s" .Values.driverImage | quote }}
+            - -max-unavailable={{ int .Values.maintenance.maxUnavailable }}
           env: {{- include "gpuwright.env" $ | nindent 12 }}
           securityContext:
             allowPrivilegeEscalation: false

@@ -1,4 +1,4 @@
-{{- range list "agent" "controller" }}
+{{- range list "agent" "controller" "driver" }}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -32,10 +32,23 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: gpuwright-driver
+  labels: {{- include "gpuwright.labels" "driver" | nindent 4 }}
+rules:
+  # For OpenShift's admission. The pods have no token.
+  - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], resourceNames: [privileged], verbs: [use]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: gpuwright-controller
   labels: {{- include "gpuwright.labels" "controller" | nindent 4 }}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  # A maintenance evicts a node's GPU pods. It cannot delete one, so disruption budgets hold.
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [gpuwright.io], resources: [gpunodes], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [gpuwright.io], resources: [gpupolicies], verbs: [list, watch]}
   - {apiGroups: [gpuwright.io], resources: [gpunodes/status, gpupolicies/status], verbs: [patch]}
@@ -45,6 +58,9 @@ rules:
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], resourceNames: [nvidia], verbs: [list, watch, delete]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [clusterpolicies.nvidia.com], verbs: [list, watch]}
   - {apiGroups: [nvidia.com], resources: [clusterpolicies], verbs: [list]}
+  # What OpenShift has for building a driver.
+  - {apiGroups: [image.openshift.io], resources: [imagestreams], resourceNames: [driver-toolkit], verbs: [get]}
+  - {apiGroups: [config.openshift.io], resources: [proxies], resourceNames: [cluster], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -55,8 +71,9 @@ metadata:
 rules:
   # Why a node has no agent.
   - {apiGroups: [""], resources: [pods, events], verbs: [list, watch]}
-  - {apiGroups: [apps], resources: [daemonsets], resourceNames: [gpuwright-agent], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [daemonsets/status], resourceNames: [gpuwright-agent], verbs: [patch]}
+  # The driver pods, which are never changed.
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch, create, delete]}
   # Leader election.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpuwright], verbs: [get, update]}

@@ -18,6 +18,7 @@ kind: ClusterRole
 metadata: {{- include "gpuwright.hook" 0 | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, patch]}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [gpuwright.io], resources: [gpunodes], verbs: [list, patch, delete]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], resourceNames: [nvidia], verbs: [get, delete]}
 ---
@@ -28,7 +29,8 @@ metadata:
   {{- include "gpuwright.hook" 0 | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [list]}
-  - {apiGroups: [apps], resources: [daemonsets, deployments], resourceNames: [gpuwright-agent, gpuwright-controller], verbs: [get, delete]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [get, list, delete]}
+  - {apiGroups: [apps], resources: [deployments], resourceNames: [gpuwright-controller], verbs: [get, delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpuwright], verbs: [delete]}
 {{- range list "ClusterRole" "Role" }}
 ---

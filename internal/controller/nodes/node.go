@@ -9,10 +9,14 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/controller/labels"
+	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
 )
 
 func (r *Reconciler) unlabel(ctx context.Context, node *corev1.Node) error {
-	return r.editNode(ctx, node, func(node *corev1.Node) { labels.Remove(&node.ObjectMeta) })
+	return r.editNode(ctx, node, func(node *corev1.Node) {
+		labels.Remove(&node.ObjectMeta)
+		maintenance.SetTaint(node, false)
+	})
 }
 
 // editNode patches the Node if edit changes it.
@@ -35,6 +39,7 @@ func (r *Reconciler) publishToNode(ctx context.Context, node *corev1.Node, row *
 		} else {
 			labels.Apply(&node.ObjectMeta, &row.Status.Report, r.Now())
 		}
+		maintenance.SetTaint(node, maintenance.NeedsTaint(node, row))
 		if finding.Reason == v1alpha1.ReasonGPUsReady {
 			node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == startupTaint })
 		}

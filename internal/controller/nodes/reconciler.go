@@ -2,7 +2,10 @@
 package nodes
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +18,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/controller/drivers"
+	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
+	"github.com/gpuwright/gpuwright/internal/controller/nodecondition"
 	"github.com/gpuwright/gpuwright/internal/controller/policy"
 	"github.com/gpuwright/gpuwright/internal/controller/readiness"
 	"github.com/gpuwright/gpuwright/internal/controller/rollout"
@@ -25,6 +31,8 @@ import (
 type Reconciler struct {
 	Client   client.Client
 	Agents   *rollout.Agents
+	Drivers  *drivers.Pods
+	Drainer  *maintenance.Drainer
 	Recorder events.EventRecorder
 	// Selector matches the nodes that the agent's DaemonSet covers.
 	Selector labels.Selector
@@ -33,70 +41,94 @@ type Reconciler struct {
 
 // Reconcile implements reconcile.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
-	err := r.reconcile(ctx, request.Name)
+	again, err := r.reconcile(ctx, request.Name)
 	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) {
 		// Our cache is behind. The change that we missed may be one that raises no event here.
 		return ctrl.Result{RequeueAfter: time.Second}, nil
 	}
-	return ctrl.Result{}, err
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	return ctrl.Result{RequeueAfter: again}, nil
 }
 
-func (r *Reconciler) reconcile(ctx context.Context, name string) error {
+func (r *Reconciler) reconcile(ctx context.Context, name string) (again time.Duration, err error) {
 	node, row := &corev1.Node{}, &v1alpha1.GPUNode{}
 	if err := r.Client.Get(ctx, client.ObjectKey{Name: name}, node); err != nil {
-		return client.IgnoreNotFound(err) // the garbage collector takes the row
+		return 0, client.IgnoreNotFound(err) // the garbage collector takes the row
 	}
 	if err := r.Client.Get(ctx, client.ObjectKey{Name: name}, row); apierrors.IsNotFound(err) {
 		row = nil
 	} else if err != nil {
-		return err
+		return 0, err
 	}
 
 	if scannedBoot, noGPU := node.Labels[v1alpha1.LabelNoGPU]; noGPU {
 		if scannedBoot != node.Status.NodeInfo.BootID {
 			// It has restarted, perhaps with a card.
-			return r.editNode(ctx, node, func(node *corev1.Node) { delete(node.Labels, v1alpha1.LabelNoGPU) })
+			return 0, r.editNode(ctx, node, func(node *corev1.Node) { delete(node.Labels, v1alpha1.LabelNoGPU) })
 		}
-		return r.release(ctx, node, row)
+		return 0, r.release(ctx, node, row)
 	}
 	if !r.Selector.Matches(labels.Set(node.Labels)) {
-		return r.release(ctx, node, row)
+		return 0, r.release(ctx, node, row)
 	}
 	if row != nil && foundNoGPU(node, row) {
-		return r.editNode(ctx, node, func(node *corev1.Node) { node.Labels[v1alpha1.LabelNoGPU] = node.Status.NodeInfo.BootID })
+		return 0, r.editNode(ctx, node, func(node *corev1.Node) { node.Labels[v1alpha1.LabelNoGPU] = node.Status.NodeInfo.BootID })
 	}
 
-	var policies v1alpha1.GPUPolicyList
-	if err := r.Client.List(ctx, &policies); err != nil {
-		return err
-	}
-	resolved := policy.NewSet(policies.Items).Resolve(node.Labels)
-	row, err := r.ensureRow(ctx, node, row, resolved.Spec)
-	if err != nil {
-		return err
-	}
-	finding, err := r.assess(ctx, node, row)
-	if err != nil {
-		return err
-	}
-	// Labels come first: whoever sees Ready can rely on them.
-	if err := r.publishToNode(ctx, node, row, finding, resolved.StartupTaint); err != nil {
-		return err
-	}
-	return r.writeVerdict(ctx, node, row, finding)
+	return r.serve(ctx, node, row)
 }
 
-func (r *Reconciler) assess(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode) (*v1alpha1.Finding, error) {
-	var agents corev1.PodList
-	if err := r.Client.List(ctx, &agents, client.MatchingFields{podNodeIndex: node.Name}); err != nil {
-		return nil, err
+// serve looks after a node that has, or may have, a GPU.
+func (r *Reconciler) serve(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode) (again time.Duration, err error) {
+	var policies v1alpha1.GPUPolicyList
+	if err := r.Client.List(ctx, &policies); err != nil {
+		return 0, err
 	}
-	if len(agents.Items) == 0 && diagnose.NodeReady(node) {
-		if finding, err := r.Agents.WhyAbsent(ctx, node); finding != nil || err != nil {
-			return finding, err
+	resolved := policy.NewSet(policies.Items).Resolve(node.Labels)
+	plan, err := r.Drivers.Plan(ctx, node, row, &resolved)
+	if err != nil {
+		return 0, err
+	}
+	resolved.Spec.Driver = plan.Spec
+	if row, err = r.ensureRow(ctx, node, row, resolved.Spec); err != nil {
+		return 0, err
+	}
+	row, draining, err := r.drain(ctx, node, row, resolved.Maintenance.Drain)
+	if err != nil {
+		return 0, err
+	}
+	found, err := r.assess(ctx, node, row, plan)
+	if err != nil {
+		return 0, err
+	}
+	if draining != nil {
+		if found.again = maintenance.DrainPoll; found.ready.Reason == v1alpha1.ReasonDraining {
+			found.ready = draining
 		}
 	}
-	return readiness.Assess(node, agents.Items, row), nil
+	// Whoever sees Ready can rely on the labels, and finds the failed pods gone.
+	if err := errors.Join(r.publishToNode(ctx, node, row, found.ready, resolved.StartupTaint), r.sweep(ctx, node, row, found.ready)); err != nil {
+		return 0, err
+	}
+	return found.again, r.writeVerdict(ctx, node, row, found)
+}
+
+func (r *Reconciler) assess(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, plan *drivers.Plan) (found *assessment, err error) {
+	var pods corev1.PodList
+	if err := r.Client.List(ctx, &pods, client.MatchingFields{podNodeIndex: node.Name}); err != nil {
+		return nil, err
+	}
+	agents := slices.DeleteFunc(slices.Clone(pods.Items), func(pod corev1.Pod) bool { return pod.Labels[v1alpha1.LabelComponent] == v1alpha1.ComponentDriver })
+	found = &assessment{}
+	if len(agents) == 0 && diagnose.NodeReady(node) {
+		if found.ready, err = r.Agents.WhyAbsent(ctx, node); err != nil {
+			return nil, err
+		}
+	}
+	found.ready = cmp.Or(found.ready, readiness.Assess(node, agents, row))
+	return found, r.syncDriver(ctx, node, row, plan, pods.Items, found)
 }
 
 // foundNoGPU is true only for a clean, current scan of a node that never had a GPU.
@@ -112,7 +144,7 @@ func (r *Reconciler) ensureRow(ctx context.Context, node *corev1.Node, row *v1al
 		}}
 		return row, r.Client.Create(ctx, row)
 	}
-	if equality.Semantic.DeepEqual(row.Spec, spec) {
+	if spec.Maintenance = row.Spec.Maintenance; equality.Semantic.DeepEqual(row.Spec, spec) {
 		return row, nil
 	}
 	wanted := row.DeepCopy()
@@ -122,7 +154,7 @@ func (r *Reconciler) ensureRow(ctx context.Context, node *corev1.Node, row *v1al
 
 // release lets go of a node that is not ours.
 func (r *Reconciler) release(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode) error {
-	if err := r.unlabel(ctx, node); err != nil || row == nil {
+	if err := errors.Join(r.unlabel(ctx, node), nodecondition.Remove(ctx, r.Client, node)); err != nil || row == nil {
 		return err
 	}
 	return client.IgnoreNotFound(r.Client.Delete(ctx, row))

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -17,6 +18,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/controller/drivers"
+	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
 	"github.com/gpuwright/gpuwright/internal/controller/rollout"
 )
 
@@ -48,17 +51,20 @@ func (w *world) settle(t *testing.T) (eventCount int) {
 		t.Fatal(err)
 	}
 	cluster := fake.NewClientBuilder().WithScheme(scheme).WithObjects(w.node, w.agent, w.row).
-		WithStatusSubresource(w.row).WithIndex(w.agent, podNodeIndex, podNode).Build()
+		WithStatusSubresource(w.row).WithIndex(w.agent, podNodeIndex, podNode).WithIndex(&appsv1.DaemonSet{}, drivers.NodeIndex, drivers.NodeOf).
+		WithIndex(w.agent, "status.phase", func(pod client.Object) []string { return []string{string(pod.(*corev1.Pod).Status.Phase)} }).Build()
 	recorder, now := events.NewFakeRecorder(10), time.Now()
 	r := &Reconciler{Client: cluster, Agents: &rollout.Agents{Client: cluster}, Recorder: recorder, Selector: labels.Everything(), Now: func() time.Time {
 		now = now.Add(time.Hour)
 		return now
 	}}
+	r.Drivers, r.Drainer = &drivers.Pods{Client: cluster, Live: cluster}, &maintenance.Drainer{Client: cluster, Live: cluster}
 	var versions []string
 	for range 4 {
 		w.node, w.row = &corev1.Node{}, &v1alpha1.GPUNode{}
 		key := client.ObjectKey{Name: "n"}
-		if err := errors.Join(r.reconcile(t.Context(), "n"), cluster.Get(t.Context(), key, w.node), client.IgnoreNotFound(cluster.Get(t.Context(), key, w.row))); err != nil {
+		_, err := r.reconcile(t.Context(), "n")
+		if err := errors.Join(err, cluster.Get(t.Context(), key, w.node), client.IgnoreNotFound(cluster.Get(t.Context(), key, w.row))); err != nil {
 			t.Fatal(err)
 		}
 		versions = append(versions, w.node.ResourceVersion+"/"+w.row.ResourceVersion)

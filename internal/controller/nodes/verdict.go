@@ -9,9 +9,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/controller/labels"
+	"github.com/gpuwright/gpuwright/internal/controller/nodecondition"
 	"github.com/gpuwright/gpuwright/internal/controller/runtimeclass"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 	"github.com/gpuwright/gpuwright/internal/platform/distribution"
@@ -22,21 +24,29 @@ import (
 const maxEventNote = 1024
 
 // writeVerdict sets the row's conditions and summary, and tells the Node of a change that is more than waiting.
-func (r *Reconciler) writeVerdict(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, finding *v1alpha1.Finding) error {
+func (r *Reconciler) writeVerdict(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, found *assessment) error {
 	class, err := runtimeclass.Get(ctx, r.Client)
 	if err != nil {
 		return err
 	}
 	on := distribution.OfNode(node, &row.Status.Report)
-	outcome := diagnose.Word(finding, on)
+	outcome := diagnose.Word(found.ready, on)
 	wanted := row.DeepCopy()
 	wanted.Status.ObservedGeneration = row.Generation
 	diagnose.SetConditions(&wanted.Status.Conditions, outcome, row.Generation)
 	broken := runtimeclass.Assess(class, row.Status.Runtime)
 	diagnose.SetWhile(broken != nil, &wanted.Status.Conditions, v1alpha1.ConditionRuntimeClassBroken,
 		diagnose.Word(cmp.Or(broken, &v1alpha1.Finding{}), on), row.Generation)
+	due := diagnose.Word(cmp.Or(found.due, &v1alpha1.Finding{}), on)
+	diagnose.SetWhile(found.due != nil, &wanted.Status.Conditions, v1alpha1.ConditionMaintenanceDue, due, row.Generation)
+	if outcome.State == diagnose.Ready {
+		wanted.Status.ReadyBootID = node.Status.NodeInfo.BootID
+	}
 	if len(row.Status.GPUs) > 0 || row.Status.Summary != nil {
-		wanted.Status.Summary = summarize(&row.Status.Report, finding)
+		wanted.Status.Summary = summarize(&row.Status.Report, found.ready)
+		if err := nodecondition.Set(ctx, r.Client, node, outcome, r.Now()); err != nil {
+			return err
+		}
 	}
 	if equality.Semantic.DeepEqual(wanted.Status.Verdict, row.Status.Verdict) {
 		return nil
@@ -45,17 +55,25 @@ func (r *Reconciler) writeVerdict(ctx context.Context, node *corev1.Node, row *v
 		return err
 	}
 
-	state, message := outcome.State, outcome.Message
-	before := meta.FindStatusCondition(row.Status.Conditions, v1alpha1.ConditionReady)
-	if state == diagnose.Waiting || before != nil && before.Message == message {
-		return nil
+	r.announce(node, row, v1alpha1.ConditionReady, outcome)
+	if found.due != nil {
+		r.announce(node, row, v1alpha1.ConditionMaintenanceDue, due)
+	}
+	return nil
+}
+
+// announce tells the Node of a condition that has changed, unless that only waits. A drain is told of, since it costs pods.
+func (r *Reconciler) announce(node *corev1.Node, earlier *v1alpha1.GPUNode, conditionType string, outcome diagnose.Outcome) {
+	before := cmp.Or(meta.FindStatusCondition(earlier.Status.Conditions, conditionType), &metav1.Condition{})
+	if before.Message == outcome.Message || outcome.State == diagnose.Waiting && outcome.Reason != v1alpha1.ReasonDraining {
+		return
 	}
 	eventType := corev1.EventTypeNormal
-	if state == diagnose.Failed || row.Status.Count(v1alpha1.GPUUnhealthy) > 0 {
+	if outcome.State == diagnose.Failed || earlier.Status.Count(v1alpha1.GPUUnhealthy) > 0 {
 		eventType = corev1.EventTypeWarning
 	}
-	r.Recorder.Eventf(node, nil, eventType, string(finding.Reason), "CheckGPUs", "%s", strings.ToValidUTF8(message[:min(len(message), maxEventNote)], ""))
-	return nil
+	message := strings.ToValidUTF8(outcome.Message[:min(len(outcome.Message), maxEventNote)], "")
+	r.Recorder.Eventf(node, nil, eventType, string(outcome.Reason), "CheckGPUs", "%s", message)
 }
 
 func summarize(report *v1alpha1.Report, finding *v1alpha1.Finding) *v1alpha1.Summary {

@@ -2,6 +2,7 @@ package nodes
 
 import (
 	"context"
+	"errors"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/controller/drivers"
 )
 
 const (
@@ -21,9 +23,10 @@ const (
 	workers      = 8
 )
 
-// Register adds the reconciler to a manager whose cache holds no pods and events but the agent's.
+// Register adds the reconciler to a manager whose cache holds no pods, DaemonSets and events but our own.
 func (r *Reconciler) Register(ctx context.Context, manager ctrl.Manager) error {
-	if err := manager.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, podNodeIndex, podNode); err != nil {
+	indexer := manager.GetFieldIndexer()
+	if err := errors.Join(indexer.IndexField(ctx, &corev1.Pod{}, podNodeIndex, podNode), indexer.IndexField(ctx, &appsv1.DaemonSet{}, drivers.NodeIndex, drivers.NodeOf)); err != nil {
 		return err
 	}
 	return ctrl.NewControllerManagedBy(manager).Named("nodes").
@@ -33,8 +36,9 @@ func (r *Reconciler) Register(ctx context.Context, manager ctrl.Manager) error {
 		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, pod client.Object) []ctrl.Request {
 			return requests(podNode(pod))
 		})).
-		Watches(&v1alpha1.GPUPolicy{}, handler.EnqueueRequestsFromMapFunc(r.everyRow), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-		Watches(&appsv1.DaemonSet{}, handler.EnqueueRequestsFromMapFunc(r.everyRow), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&v1alpha1.GPUPolicy{}, handler.EnqueueRequestsFromMapFunc(r.everyRow),
+			builder.WithPredicates(predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}))).
+		Watches(&appsv1.DaemonSet{}, handler.EnqueueRequestsFromMapFunc(r.servedBy), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&corev1.Event{}, handler.EnqueueRequestsFromMapFunc(r.everyRow)).
 		Watches(&nodev1.RuntimeClass{}, handler.EnqueueRequestsFromMapFunc(r.everyRow)).
 		Complete(r)
@@ -45,6 +49,14 @@ func podNode(object client.Object) []string {
 		return []string{pod.Spec.NodeName}
 	}
 	return nil
+}
+
+// servedBy returns a driver's one node, or the agent's all.
+func (r *Reconciler) servedBy(ctx context.Context, set client.Object) []ctrl.Request {
+	if node := drivers.NodeOf(set); node != nil {
+		return requests(node)
+	}
+	return r.everyRow(ctx, set)
 }
 
 func (r *Reconciler) everyRow(ctx context.Context, _ client.Object) []ctrl.Request {

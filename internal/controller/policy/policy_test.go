@@ -36,7 +36,8 @@ func TestSectionsResolveApartAndEachPolicyLearnsItsFate(t *testing.T) {
 	}
 
 	gpus := []v1alpha1.GPU{{Index: 0}, {Index: 1}}
-	nodes := []gpuNode{{"n1", labels.Set{"pool": "a"}, gpus}, {"n2", nil, gpus}}
+	row := &v1alpha1.GPUNode{Status: v1alpha1.GPUNodeStatus{Report: v1alpha1.Report{GPUs: gpus}}}
+	nodes := []gpuNode{{"n1", labels.Set{"pool": "a"}, row}, {"n2", nil, row}}
 	type fate struct {
 		Nodes  int
 		Reason v1alpha1.Reason

@@ -3,6 +3,7 @@ package policy
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -51,29 +52,56 @@ func compile(selector *v1alpha1.NodeSelector) (labels.Selector, error) {
 type Resolved struct {
 	Spec         v1alpha1.GPUNodeSpec
 	StartupTaint string
+
+	Driver v1alpha1.DriverPolicy
+	// DriverChange is the ID of the maintenance that takes a node to that driver.
+	DriverChange string
+	// MaintenanceFrom names the policy whose budget the node counts against.
+	Maintenance     v1alpha1.MaintenancePolicy
+	MaintenanceFrom string
 }
 
 // section is a top-level field of a policy. Each is taken whole from one policy.
 type section struct {
 	name  string
 	isSet func(*v1alpha1.GPUPolicySpec) bool
-	apply func(*v1alpha1.GPUPolicySpec, *Resolved)
+	apply func(*v1alpha1.GPUPolicy, *Resolved)
 }
 
 var gpusSection = section{
 	"gpus",
 	func(spec *v1alpha1.GPUPolicySpec) bool { return len(spec.GPUs) > 0 },
-	func(spec *v1alpha1.GPUPolicySpec, r *Resolved) { r.Spec.GPUs = spec.GPUs },
+	func(p *v1alpha1.GPUPolicy, r *Resolved) { r.Spec.GPUs = p.Spec.GPUs },
 }
 
-var sections = []section{gpusSection, {
+var driverSection = section{
+	"driver",
+	func(spec *v1alpha1.GPUPolicySpec) bool { return spec.Driver != nil },
+	func(p *v1alpha1.GPUPolicy, r *Resolved) { r.Driver, r.DriverChange = *p.Spec.Driver, driverChange(p) },
+}
+
+// driverChange is new after any edit of the section, so that a halted rollout is tried again once its proxy is corrected.
+func driverChange(p *v1alpha1.GPUPolicy) string {
+	return v1alpha1.Fingerprint(p.Name, p.Spec.Driver, p.Annotations[v1alpha1.AnnotationRetry])
+}
+
+// defaultDriver is the change that takes a node to no policy at all.
+const defaultDriver = "default"
+
+var sections = []section{gpusSection, driverSection, {
+	"maintenance",
+	func(spec *v1alpha1.GPUPolicySpec) bool { return spec.Maintenance != nil },
+	func(p *v1alpha1.GPUPolicy, r *Resolved) {
+		r.Maintenance, r.MaintenanceFrom = *p.Spec.Maintenance, p.Name
+	},
+}, {
 	"host",
 	func(spec *v1alpha1.GPUPolicySpec) bool { return spec.Host != nil },
-	func(spec *v1alpha1.GPUPolicySpec, r *Resolved) { r.Spec.Host = *spec.Host },
+	func(p *v1alpha1.GPUPolicy, r *Resolved) { r.Spec.Host = *p.Spec.Host },
 }, {
 	"startupTaint",
 	func(spec *v1alpha1.GPUPolicySpec) bool { return spec.StartupTaint != "" },
-	func(spec *v1alpha1.GPUPolicySpec, r *Resolved) { r.StartupTaint = spec.StartupTaint },
+	func(p *v1alpha1.GPUPolicy, r *Resolved) { r.StartupTaint = p.Spec.StartupTaint },
 }}
 
 // source returns the policy that gives a node this section, or nil.
@@ -88,11 +116,21 @@ func (s Set) source(section section, nodeLabels labels.Set) *v1alpha1.GPUPolicy 
 
 // Resolve returns what applies to a node with these labels.
 func (s Set) Resolve(nodeLabels labels.Set) Resolved {
-	var resolved Resolved
+	resolved := Resolved{DriverChange: defaultDriver}
 	for _, section := range sections {
 		if policy := s.source(section, nodeLabels); policy != nil {
-			section.apply(&policy.Spec, &resolved)
+			section.apply(policy, &resolved)
 		}
 	}
 	return resolved
+}
+
+// Invalid returns what is wrong with the selector of one of these policies, which the API server cannot check.
+func (s Set) Invalid(among []v1alpha1.GPUPolicy) error {
+	for _, policy := range s {
+		if policy.invalid != nil && slices.ContainsFunc(among, func(p v1alpha1.GPUPolicy) bool { return p.Name == policy.Name }) {
+			return fmt.Errorf("the nodeSelector of GPUPolicy %s is not valid: %w", policy.Name, policy.invalid)
+		}
+	}
+	return nil
 }

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -16,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/controller/progress"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 	"github.com/gpuwright/gpuwright/internal/text"
 )
@@ -37,7 +40,7 @@ func (r *Reconciler) Register(manager ctrl.Manager) error {
 type gpuNode struct {
 	name   string
 	labels labels.Set
-	gpus   []v1alpha1.GPU
+	row    *v1alpha1.GPUNode
 }
 
 // Reconcile implements reconcile.Reconciler.
@@ -54,6 +57,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result
 	var failures []error
 	for _, policy := range set {
 		matched, finding := set.assess(policy, nodes)
+		if finding.Reason == v1alpha1.ReasonPolicyAccepted {
+			finding = cmp.Or(set.driverProgress(policy.GPUPolicy, nodes), finding)
+		}
 		wanted := policy.DeepCopy()
 		wanted.Status.ObservedGeneration, wanted.Status.MatchedNodes = policy.Generation, int32(matched)
 		diagnose.SetConditions(&wanted.Status.Conditions, diagnose.Word(finding), policy.Generation)
@@ -76,7 +82,7 @@ func (r *Reconciler) gpuNodes(ctx context.Context) ([]gpuNode, error) {
 		if err := r.Client.Get(ctx, client.ObjectKey{Name: row.Name}, &node, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
 			return nil, err
 		} else if err == nil && len(row.Status.GPUs) > 0 {
-			nodes = append(nodes, gpuNode{row.Name, node.Labels, row.Status.GPUs})
+			nodes = append(nodes, gpuNode{row.Name, node.Labels, row})
 		}
 	}
 	slices.SortFunc(nodes, func(a, b gpuNode) int { return strings.Compare(a.name, b.name) })
@@ -101,8 +107,8 @@ func (s Set) assess(policy compiled, nodes []gpuNode) (matched int, finding *v1a
 			continue
 		}
 		governsGPUs = true
-		for i := range node.gpus {
-			if at := v1alpha1.RuleFor(policy.Spec.GPUs, &node.gpus[i]); at >= 0 {
+		for i := range node.row.Status.GPUs {
+			if at := v1alpha1.RuleFor(policy.Spec.GPUs, &node.row.Status.GPUs[i]); at >= 0 {
 				used[at] = true
 			}
 		}
@@ -114,6 +120,28 @@ func (s Set) assess(policy compiled, nodes []gpuNode) (matched int, finding *v1a
 		finding = diagnose.New(v1alpha1.ReasonPolicyAccepted, "Matches %s", text.Count(matched, "GPU node"))
 	}
 	return matched, finding
+}
+
+// driverProgress says how far a policy's driver has come, or is nil once all its nodes have it.
+func (s Set) driverProgress(policy *v1alpha1.GPUPolicy, nodes []gpuNode) *v1alpha1.Finding {
+	var rows []*v1alpha1.GPUNode
+	for _, node := range nodes {
+		if s.source(driverSection, node.labels) != policy {
+			continue
+		}
+		due := meta.FindStatusCondition(node.row.Status.Conditions, v1alpha1.ConditionMaintenanceDue)
+		if due != nil && due.Reason == string(v1alpha1.ReasonDriverUnavailable) {
+			return diagnose.New(v1alpha1.ReasonDriverUnavailable, "On %s: %s", node.name, diagnose.FromCondition(due).Evidence)
+		}
+		if change := node.row.Spec.Driver.Change; change != "" && change != driverChange(policy) {
+			return diagnose.New(v1alpha1.ReasonRollingOut, "The nodes are being told of it")
+		}
+		rows = append(rows, node.row)
+	}
+	if rollouts := progress.Rollouts(rows); len(rollouts) > 0 {
+		return diagnose.New(rollouts[0].Reason, "%s", rollouts[0].Evidence)
+	}
+	return nil
 }
 
 func (s Set) lostTie(policy *v1alpha1.GPUPolicy, node gpuNode) *v1alpha1.Finding {

@@ -60,14 +60,19 @@ func assessReport(report *v1alpha1.Report, allocatable int) *v1alpha1.Finding {
 		return diagnose.New(v1alpha1.ReasonGPUsHidden, "A GPUPolicy hides every GPU")
 	case report.Blocker != nil:
 		// A card that another driver holds is why ours did not load.
-		if len(problems) == len(report.GPUs) && len(problems) > 0 && report.Driver == nil {
-			return failure(problems[0])
+		if len(problems)+hidden == len(report.GPUs) && len(problems) > 0 && report.Driver == nil {
+			return diagnose.FromAgent(problems[0])
 		}
-		return failure(report.Blocker)
+		return diagnose.FromAgent(report.Blocker)
 	case len(report.GPUs) == 0:
 		return diagnose.New(v1alpha1.ReasonGPUsMissing, "The node had GPUs, and its PCI bus now shows none")
+	case report.Maintenance.In(v1alpha1.MaintenanceDraining, v1alpha1.MaintenanceWorking):
+		if problem := report.Maintenance.Problem; problem != nil {
+			return diagnose.New(v1alpha1.ReasonDriverBusy, "The GPUs are withheld for %s, which cannot begin. %s", report.Maintenance.Purpose, problem.Evidence)
+		}
+		return diagnose.New(v1alpha1.ReasonDraining, "The GPUs are withheld for %s", report.Maintenance.Purpose)
 	case healthy == 0 && len(problems) > 0:
-		return failure(problems[0])
+		return diagnose.FromAgent(problems[0])
 	case allocatable != healthy || healthy == 0:
 		return diagnose.New(v1alpha1.ReasonWaitingForKubelet, "Waiting for the kubelet to advertise %s; it has %d", text.Count(healthy, "GPU"), allocatable)
 	}
@@ -79,13 +84,4 @@ func assessReport(report *v1alpha1.Report, allocatable int) *v1alpha1.Finding {
 		evidence += fmt.Sprintf(", %d not. %s", len(problems), diagnose.Word(problems[0]).Message)
 	}
 	return diagnose.New(v1alpha1.ReasonGPUsReady, "%s", evidence)
-}
-
-// failure keeps an agent from passing off a verdict, such as GPUsReady, as its finding.
-func failure(finding *v1alpha1.Finding) *v1alpha1.Finding {
-	reason := finding.Reason
-	if diagnose.StateOf(reason) != diagnose.Failed {
-		reason = v1alpha1.ReasonDriverFailed
-	}
-	return diagnose.New(reason, "%s", finding.Evidence)
 }

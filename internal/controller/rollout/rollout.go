@@ -22,7 +22,7 @@ const (
 	retryCondition = "gpuwright.io/PodsRefused"
 )
 
-// Agents reads the DaemonSet, its pods and its refusals, from a cache that holds no others.
+// Agents reads the DaemonSet, its pods and its refusals.
 type Agents struct {
 	Client    client.Client
 	Namespace string
@@ -42,7 +42,7 @@ func (a *Agents) refusal(ctx context.Context, agents *appsv1.DaemonSet) (*v1alph
 		return nil, err
 	}
 	var pods corev1.PodList
-	if err := a.Client.List(ctx, &pods, client.UnsafeDisableDeepCopy); err != nil {
+	if err := a.Client.List(ctx, &pods, client.MatchingLabels(v1alpha1.ComponentLabels(v1alpha1.ComponentAgent)), client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
 	}
 	return diagnose.OfAgents(agents, events.Items, pods.Items), nil

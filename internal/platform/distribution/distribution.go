@@ -18,6 +18,10 @@ type Distribution struct {
 	Name string
 	// Fixes replace the catalog's where the cure is another here.
 	Fixes map[v1alpha1.Reason]string
+	// BringsDriver is true where an installer of its own may be at work on a node that has no driver yet.
+	BringsDriver bool
+	// DriverToolkit is true where the cluster has images with its nodes' kernel headers.
+	DriverToolkit bool
 
 	// Any one mark is enough. These are the Node's: the start of a label's key, and parts of its other fields.
 	label, kubeletVersion, osImage, providerID string
@@ -48,6 +52,14 @@ func OfNode(node *corev1.Node, report *v1alpha1.Report) string {
 		return name
 	}
 	return cmp.Or(name, report.Platform.Distribution)
+}
+
+// Named returns a row, which is blank for a name that is not known.
+func Named(name string) Distribution {
+	if at := slices.IndexFunc(All, func(d Distribution) bool { return d.Name == name }); at >= 0 {
+		return All[at]
+	}
+	return Distribution{}
 }
 
 func first(matches func(*Distribution) bool) string {

@@ -54,7 +54,7 @@ var All = []Distribution{
 		},
 	},
 	{
-		Name: "openshift", label: "node.openshift.io/os_id", file: "/etc/crio/crio.conf.d/00-default",
+		Name: "openshift", label: "node.openshift.io/os_id", file: "/etc/crio/crio.conf.d/00-default", DriverToolkit: true,
 		Fixes: fixes{
 			v1alpha1.ReasonDriverNotInstalled: "add NVIDIA's driver to the node's image, with image layering or Kernel Module Management; it is picked up as soon as it is loaded",
 		},
@@ -69,7 +69,7 @@ var All = []Distribution{
 		},
 	},
 	{
-		Name: "gke", label: "cloud.google.com/gke-", kubeletVersion: "-gke.", file: "/home/kubernetes/bin",
+		Name: "gke", label: "cloud.google.com/gke-", kubeletVersion: "-gke.", file: "/home/kubernetes/bin", BringsDriver: true,
 		driverDirs: []string{"/home/kubernetes/bin/nvidia/lib64"},
 		Fixes: fixes{
 			v1alpha1.ReasonRivalPlugin:        "create the node pool with the label gke-no-default-nvidia-gpu-device-plugin=true, or go on with GKE's plugin",
@@ -89,7 +89,7 @@ var All = []Distribution{
 		Fixes: fixes{v1alpha1.ReasonDriverNotInstalled: "use the NVIDIA variant of the EKS image for this node group"},
 	},
 	{
-		Name: "aks", label: "kubernetes.azure.com/", file: "/opt/azure/containers",
+		Name: "aks", label: "kubernetes.azure.com/", file: "/opt/azure/containers", BringsDriver: true,
 		Fixes: fixes{v1alpha1.ReasonDriverNotInstalled: "recreate the node pool with AKS's GPU driver installation left on"},
 	},
 	{Name: "kubeadm", file: "/var/lib/kubelet/kubeadm-flags.env"},

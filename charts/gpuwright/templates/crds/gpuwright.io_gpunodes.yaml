@@ -30,6 +30,10 @@ spec:
     - jsonPath: .status.driver.version
       name: Driver
       type: string
+    - jsonPath: .status.driver.source
+      name: Source
+      priority: 1
+      type: string
     - jsonPath: .status.injection.method
       name: Injection
       type: string
@@ -77,6 +81,191 @@ spec:
           spec:
             description: GPUNodeSpec is what the policies ask of this node's agent.
             properties:
+              driver:
+                description: NodeDriver is what the controller has made of a driver
+                  policy for one node.
+                properties:
+                  change:
+                    description: Change is the ID of the maintenance that takes a
+                      node to the target.
+                    type: string
+                  fallback:
+                    description: Fallback is the driver that the node has until it
+                      has proven the target.
+                    properties:
+                      image:
+                        description: Image is a repository, with no tag, whose images
+                          are tagged as those of nvcr.io/nvidia/driver are.
+                        maxLength: 255
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a repository with no tag, such as registry.example.com/nvidia/driver;
+                            the tag follows from the version and each node's OS
+                          rule: self.matches('^[A-Za-z0-9.-]+(:[0-9]+)?(/[a-z0-9._-]+)+$')
+                      kernel:
+                        description: Kernel is the release that the pod is for.
+                        type: string
+                      kernelModule:
+                        description: KernelModule follows from the node's cards if
+                          left out.
+                        enum:
+                        - Open
+                        - Proprietary
+                        type: string
+                      moduleParameters:
+                        description: ModuleParameters are given to the kernel modules
+                          when they are loaded.
+                        properties:
+                          modeset:
+                            items:
+                              description: ModuleParameter is name=value.
+                              maxLength: 256
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be one name=value with no spaces or
+                                  quotes, such as NVreg_EnableGpuFirmware=0
+                                rule: self.matches('^[A-Za-z0-9_]+=[-A-Za-z0-9_.,:;=/]+$')
+                            maxItems: 32
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          nvidia:
+                            items:
+                              description: ModuleParameter is name=value.
+                              maxLength: 256
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be one name=value with no spaces or
+                                  quotes, such as NVreg_EnableGpuFirmware=0
+                                rule: self.matches('^[A-Za-z0-9_]+=[-A-Za-z0-9_.,:;=/]+$')
+                            maxItems: 32
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          uvm:
+                            items:
+                              description: ModuleParameter is name=value.
+                              maxLength: 256
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be one name=value with no spaces or
+                                  quotes, such as NVreg_EnableGpuFirmware=0
+                                rule: self.matches('^[A-Za-z0-9_]+=[-A-Za-z0-9_.,:;=/]+$')
+                            maxItems: 32
+                            type: array
+                            x-kubernetes-list-type: atomic
+                        type: object
+                      pod:
+                        description: Pod names the pod's DaemonSet. It is left out
+                          where no image exists.
+                        type: string
+                      precompiled:
+                        description: Precompiled uses images that are built for one
+                          kernel, with signed modules. Only the version's branch counts
+                          then.
+                        type: boolean
+                      version:
+                        description: Version is such as 580.178.04. Without it, a
+                          node keeps the version that it has, and a new node gets
+                          the default for its cards.
+                        maxLength: 16
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a driver version, such as 580.178.04
+                          rule: self.matches('^[1-9][0-9]{2}([.][0-9]+){0,2}$')
+                    type: object
+                  mode:
+                    description: DriverMode says where a node's driver may come from.
+                      In every mode, a driver on the host wins.
+                    enum:
+                    - Auto
+                    - Host
+                    - Managed
+                    type: string
+                  noCache:
+                    type: boolean
+                  target:
+                    description: Target is set once the agent has found no driver
+                      on the host.
+                    properties:
+                      image:
+                        description: Image is a repository, with no tag, whose images
+                          are tagged as those of nvcr.io/nvidia/driver are.
+                        maxLength: 255
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a repository with no tag, such as registry.example.com/nvidia/driver;
+                            the tag follows from the version and each node's OS
+                          rule: self.matches('^[A-Za-z0-9.-]+(:[0-9]+)?(/[a-z0-9._-]+)+$')
+                      kernel:
+                        description: Kernel is the release that the pod is for.
+                        type: string
+                      kernelModule:
+                        description: KernelModule follows from the node's cards if
+                          left out.
+                        enum:
+                        - Open
+                        - Proprietary
+                        type: string
+                      moduleParameters:
+                        description: ModuleParameters are given to the kernel modules
+                          when they are loaded.
+                        properties:
+                          modeset:
+                            items:
+                              description: ModuleParameter is name=value.
+                              maxLength: 256
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be one name=value with no spaces or
+                                  quotes, such as NVreg_EnableGpuFirmware=0
+                                rule: self.matches('^[A-Za-z0-9_]+=[-A-Za-z0-9_.,:;=/]+$')
+                            maxItems: 32
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          nvidia:
+                            items:
+                              description: ModuleParameter is name=value.
+                              maxLength: 256
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be one name=value with no spaces or
+                                  quotes, such as NVreg_EnableGpuFirmware=0
+                                rule: self.matches('^[A-Za-z0-9_]+=[-A-Za-z0-9_.,:;=/]+$')
+                            maxItems: 32
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          uvm:
+                            items:
+                              description: ModuleParameter is name=value.
+                              maxLength: 256
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be one name=value with no spaces or
+                                  quotes, such as NVreg_EnableGpuFirmware=0
+                                rule: self.matches('^[A-Za-z0-9_]+=[-A-Za-z0-9_.,:;=/]+$')
+                            maxItems: 32
+                            type: array
+                            x-kubernetes-list-type: atomic
+                        type: object
+                      pod:
+                        description: Pod names the pod's DaemonSet. It is left out
+                          where no image exists.
+                        type: string
+                      precompiled:
+                        description: Precompiled uses images that are built for one
+                          kernel, with signed modules. Only the version's branch counts
+                          then.
+                        type: boolean
+                      version:
+                        description: Version is such as 580.178.04. Without it, a
+                          node keeps the version that it has, and a new node gets
+                          the default for its cards.
+                        maxLength: 16
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a driver version, such as 580.178.04
+                          rule: self.matches('^[1-9][0-9]{2}([.][0-9]+){0,2}$')
+                    type: object
+                type: object
               gpus:
                 items:
                   description: GPURule says what to do with the GPUs that it matches.
@@ -188,6 +377,17 @@ spec:
                     - message: must be an absolute path on the node, with no unix://
                         before it
                       rule: self.startsWith('/')
+                type: object
+              maintenance:
+                description: MaintenanceGrant is the controller's answer. The agent
+                  withholds the GPUs, and acts once the node is drained.
+                properties:
+                  drained:
+                    type: boolean
+                  id:
+                    type: string
+                required:
+                - id
                 type: object
               uninstall:
                 description: Uninstall has the agent stop offering GPUs and undo its
@@ -306,6 +506,10 @@ spec:
                     description: LibraryDir is where the host has the driver's libraries.
                     maxLength: 1024
                     type: string
+                  source:
+                    description: DriverSource says who loaded a driver.
+                    maxLength: 32
+                    type: string
                   version:
                     maxLength: 128
                     type: string
@@ -400,7 +604,8 @@ spec:
                     a host.
                   properties:
                     kind:
-                      description: Kind is File, Directory, Link, Device or Module.
+                      description: Kind is File, Directory, Link, Device, Module or
+                        Setting.
                       maxLength: 32
                       type: string
                     target:
@@ -452,6 +657,65 @@ spec:
                 - devicePluginDir
                 - rootDir
                 type: object
+              maintenance:
+                description: Maintenance is a node's latest wish to do something disruptive.
+                properties:
+                  id:
+                    description: ID is the same on all nodes that make the same change.
+                      One of them goes first, and a failure halts the rest.
+                    maxLength: 32
+                    type: string
+                  phase:
+                    description: MaintenancePhase is how far a maintenance has come.
+                    maxLength: 32
+                    type: string
+                  problem:
+                    description: Problem is what blocks it on the host, or why it
+                      has failed.
+                    properties:
+                      evidence:
+                        maxLength: 1024
+                        type: string
+                      reason:
+                        description: Reason is the stable name of a finding. Later
+                          releases add reasons, so this is no enum.
+                        maxLength: 64
+                        pattern: ^[A-Z][A-Za-z0-9]*$
+                        type: string
+                    required:
+                    - reason
+                    type: object
+                  purpose:
+                    description: Purpose is such as "the change to driver 595.91.07".
+                    maxLength: 128
+                    type: string
+                required:
+                - id
+                - phase
+                - purpose
+                type: object
+              managedDriver:
+                description: ManagedDriver is reported by a node whose host has no
+                  driver of its own.
+                properties:
+                  id:
+                    description: ID and Version are those of the last choice that
+                      worked on this node.
+                    maxLength: 32
+                    type: string
+                  pods:
+                    description: Pods are those of the spec that the agent waits for,
+                      and any that run a driver.
+                    items:
+                      maxLength: 63
+                      type: string
+                    maxItems: 8
+                    type: array
+                    x-kubernetes-list-type: set
+                  version:
+                    pattern: ^[1-9][0-9]{2}([.][0-9]{1,6}){0,2}$
+                    type: string
+                type: object
               observedGeneration:
                 default: -1
                 description: ObservedGeneration is -1 until the controller has looked,
@@ -477,7 +741,22 @@ spec:
                   os:
                     maxLength: 128
                     type: string
+                  osID:
+                    description: OSID, OSVersion and OSTreeVersion are os-release's
+                      ID, VERSION_ID and OSTREE_VERSION.
+                    maxLength: 128
+                    type: string
+                  osTreeVersion:
+                    maxLength: 128
+                    type: string
+                  osVersion:
+                    maxLength: 128
+                    type: string
                 type: object
+              readyBootID:
+                description: ReadyBootID is the latest boot in which the node has
+                  been ready.
+                type: string
               runtime:
                 description: Runtime describes the container runtime, in its own words.
                 properties:

@@ -61,6 +61,188 @@ spec:
               GPUPolicySpec has sections. For a node, each section comes from the matching policy of highest
               priority that sets it; a tie goes to the first name in alphabetical order.
             properties:
+              driver:
+                description: Driver is for nodes whose host has none.
+                properties:
+                  caCertificates:
+                    description: CACertificates holds PEM files to trust, beside the
+                      image's own.
+                    properties:
+                      configMap:
+                        description: LocalReference names an object in gpuwright's
+                          namespace.
+                        properties:
+                          name:
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                    required:
+                    - configMap
+                    type: object
+                  cache:
+                    description: Cache set to false keeps no driver on the node's
+                      disk, so that each boot builds it.
+                    type: boolean
+                  image:
+                    description: Image is a repository, with no tag, whose images
+                      are tagged as those of nvcr.io/nvidia/driver are.
+                    maxLength: 255
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a repository with no tag, such as registry.example.com/nvidia/driver;
+                        the tag follows from the version and each node's OS
+                      rule: self.matches('^[A-Za-z0-9.-]+(:[0-9]+)?(/[a-z0-9._-]+)+$')
+                  imagePullSecrets:
+                    description: ImagePullSecrets are in gpuwright's namespace, and
+                      add to the chart's.
+                    items:
+                      description: LocalReference names an object in gpuwright's namespace.
+                      properties:
+                        name:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    maxItems: 8
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  kernelModule:
+                    description: KernelModule follows from the node's cards if left
+                      out.
+                    enum:
+                    - Open
+                    - Proprietary
+                    type: string
+                  mode:
+                    description: Mode is Auto if left out.
+                    enum:
+                    - Auto
+                    - Host
+                    - Managed
+                    type: string
+                  moduleParameters:
+                    description: ModuleParameters are given to the kernel modules
+                      when they are loaded.
+                    properties:
+                      modeset:
+                        items:
+                          description: ModuleParameter is name=value.
+                          maxLength: 256
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be one name=value with no spaces or quotes,
+                              such as NVreg_EnableGpuFirmware=0
+                            rule: self.matches('^[A-Za-z0-9_]+=[-A-Za-z0-9_.,:;=/]+$')
+                        maxItems: 32
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      nvidia:
+                        items:
+                          description: ModuleParameter is name=value.
+                          maxLength: 256
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be one name=value with no spaces or quotes,
+                              such as NVreg_EnableGpuFirmware=0
+                            rule: self.matches('^[A-Za-z0-9_]+=[-A-Za-z0-9_.,:;=/]+$')
+                        maxItems: 32
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      uvm:
+                        items:
+                          description: ModuleParameter is name=value.
+                          maxLength: 256
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be one name=value with no spaces or quotes,
+                              such as NVreg_EnableGpuFirmware=0
+                            rule: self.matches('^[A-Za-z0-9_]+=[-A-Za-z0-9_.,:;=/]+$')
+                        maxItems: 32
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    type: object
+                  packageMirror:
+                    description: PackageMirror holds apt source lists or yum repository
+                      files that replace the image's.
+                    properties:
+                      configMap:
+                        description: LocalReference names an object in gpuwright's
+                          namespace.
+                        properties:
+                          name:
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                    required:
+                    - configMap
+                    type: object
+                  precompiled:
+                    description: Precompiled uses images that are built for one kernel,
+                      with signed modules. Only the version's branch counts then.
+                    type: boolean
+                  proxy:
+                    description: Proxy is for fetching kernel packages. Without it,
+                      the container runtime's own proxy is used.
+                    properties:
+                      http:
+                        description: ProxyURL is a proxy's address, with no password.
+                        maxLength: 255
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be such as http://proxy.example.com:3128;
+                            put a URL with a password in proxy.secret
+                          rule: self.matches('^https?://[^@$/ ]+/?$')
+                      https:
+                        description: ProxyURL is a proxy's address, with no password.
+                        maxLength: 255
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be such as http://proxy.example.com:3128;
+                            put a URL with a password in proxy.secret
+                          rule: self.matches('^https?://[^@$/ ]+/?$')
+                      noProxy:
+                        description: NoProxy lists hosts and domains, with commas
+                          between them.
+                        maxLength: 4096
+                        pattern: ^[-A-Za-z0-9_.,:/*\[\]]*$
+                        type: string
+                      secret:
+                        description: Secret has the keys HTTP_PROXY, HTTPS_PROXY and
+                          NO_PROXY, for a proxy that needs a password.
+                        properties:
+                          name:
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                    type: object
+                  version:
+                    description: Version is such as 580.178.04. Without it, a node
+                      keeps the version that it has, and a new node gets the default
+                      for its cards.
+                    maxLength: 16
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a driver version, such as 580.178.04
+                      rule: self.matches('^[1-9][0-9]{2}([.][0-9]+){0,2}$')
+                type: object
+                x-kubernetes-validations:
+                - message: version must be a whole one, such as 580.178.04; only precompiled
+                    images go by branch
+                  rule: '!has(self.version) || self.version.contains(''.'') || (has(self.precompiled)
+                    && self.precompiled)'
+                - message: mode Host installs no driver, so it takes no version
+                  rule: '!has(self.mode) || self.mode != ''Host'' || !has(self.version)'
               gpus:
                 description: GPUs holds rules. Each GPU follows the first rule that
                   matches it, and is offered whole if none does.
@@ -175,6 +357,29 @@ spec:
                     - message: must be an absolute path on the node, with no unix://
                         before it
                       rule: self.startsWith('/')
+                type: object
+              maintenance:
+                description: Maintenance says how many nodes may be disrupted at once,
+                  and how.
+                properties:
+                  drain:
+                    description: Drain is Evict if left out.
+                    enum:
+                    - Evict
+                    - Wait
+                    type: string
+                  maxUnavailable:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: |-
+                      MaxUnavailable is how many of this policy's GPU nodes may be in maintenance at once, as a number or
+                      a percentage. It is 1 if left out, and 0 starts no maintenance.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a number of nodes, or a percentage such as
+                        10%
+                      rule: 'type(self) == int ? self >= 0 : self.matches(''^(100|[1-9]?[0-9])%$'')'
                 type: object
               nodeSelector:
                 description: NodeSelector picks the nodes. Without it the policy matches

@@ -1,7 +1,9 @@
-package kube
+// Package workload finds the pods that use GPUs.
+package workload
 
 import (
 	"context"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -20,8 +22,20 @@ func GPUsOf(pod *corev1.Pod) int64 {
 }
 
 // GPUPods lists the pods that hold or wait for GPUs, on one node or, if that is empty, in the whole cluster.
-func GPUPods(ctx context.Context, reader client.Reader, node string) (pods []corev1.Pod, err error) {
-	selector := fields.ParseSelectorOrDie("status.phase!=Succeeded,status.phase!=Failed")
+func GPUPods(ctx context.Context, reader client.Reader, node string) ([]corev1.Pod, error) {
+	return list(ctx, reader, node, "status.phase!=Succeeded,status.phase!=Failed")
+}
+
+// Rejected lists the GPU pods that a kubelet has failed for want of a GPU, on one node or on all.
+func Rejected(ctx context.Context, reader client.Reader, node string) ([]corev1.Pod, error) {
+	pods, err := list(ctx, reader, node, "status.phase=Failed")
+	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
+		return pod.DeletionTimestamp != nil || pod.Status.Reason != "UnexpectedAdmissionError" && pod.Status.Reason != "OutOf"+v1alpha1.ResourceGPU
+	}), err
+}
+
+func list(ctx context.Context, reader client.Reader, node, phases string) (pods []corev1.Pod, err error) {
+	selector := fields.ParseSelectorOrDie(phases)
 	if node != "" {
 		selector = fields.AndSelectors(selector, fields.OneTermEqualSelector("spec.nodeName", node))
 	}

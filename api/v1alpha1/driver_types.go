@@ -1,0 +1,215 @@
+package v1alpha1
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+)
+
+// DriverMode says where a node's driver may come from. In every mode, a driver on the host wins.
+//
+// +kubebuilder:validation:Enum=Auto;Host;Managed
+type DriverMode string
+
+const (
+	// DriverModeAuto installs a driver where the host has none, and nothing else is going to bring one.
+	DriverModeAuto DriverMode = "Auto"
+	// DriverModeHost never installs one.
+	DriverModeHost DriverMode = "Host"
+	// DriverModeManaged installs one wherever the host has none, and warns where it has.
+	DriverModeManaged DriverMode = "Managed"
+)
+
+// KernelModule is the flavor of NVIDIA's kernel modules.
+//
+// +kubebuilder:validation:Enum=Open;Proprietary
+type KernelModule string
+
+// The flavors. Cards before Turing need the proprietary one, and Grace Hopper and Blackwell the open one.
+const (
+	KernelModuleOpen        KernelModule = "Open"
+	KernelModuleProprietary KernelModule = "Proprietary"
+)
+
+// DriverPolicy says which driver to install on a node that has none, and how to get it.
+//
+// +kubebuilder:validation:XValidation:rule=`!has(self.version) || self.version.contains('.') || (has(self.precompiled) && self.precompiled)`,message="version must be a whole one, such as 580.178.04; only precompiled images go by branch"
+// +kubebuilder:validation:XValidation:rule=`!has(self.mode) || self.mode != 'Host' || !has(self.version)`,message="mode Host installs no driver, so it takes no version"
+type DriverPolicy struct {
+	// Mode is Auto if left out.
+	// +optional
+	Mode DriverMode `json:"mode,omitempty"`
+
+	DriverChoice `json:",inline"`
+
+	// ImagePullSecrets are in gpuwright's namespace, and add to the chart's.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=8
+	ImagePullSecrets []LocalReference `json:"imagePullSecrets,omitempty"`
+
+	// Proxy is for fetching kernel packages. Without it, the container runtime's own proxy is used.
+	// +optional
+	Proxy *Proxy `json:"proxy,omitempty"`
+
+	// CACertificates holds PEM files to trust, beside the image's own.
+	// +optional
+	CACertificates *Files `json:"caCertificates,omitempty"`
+
+	// PackageMirror holds apt source lists or yum repository files that replace the image's.
+	// +optional
+	PackageMirror *Files `json:"packageMirror,omitempty"`
+
+	// Cache set to false keeps no driver on the node's disk, so that each boot builds it.
+	// +optional
+	Cache *bool `json:"cache,omitempty"`
+}
+
+// DriverChoice holds the fields whose change reloads a node's driver.
+type DriverChoice struct {
+	// Version is such as 580.178.04. Without it, a node keeps the version that it has, and a new node gets the default for its cards.
+	// +optional
+	// +kubebuilder:validation:MaxLength=16
+	// +kubebuilder:validation:XValidation:rule=`self.matches('^[1-9][0-9]{2}([.][0-9]+){0,2}$')`,message="must be a driver version, such as 580.178.04"
+	Version string `json:"version,omitempty"`
+
+	// Image is a repository, with no tag, whose images are tagged as those of nvcr.io/nvidia/driver are.
+	// +optional
+	// +kubebuilder:validation:MaxLength=255
+	// +kubebuilder:validation:XValidation:rule=`self.matches('^[A-Za-z0-9.-]+(:[0-9]+)?(/[a-z0-9._-]+)+$')`,message="must be a repository with no tag, such as registry.example.com/nvidia/driver; the tag follows from the version and each node's OS"
+	Image string `json:"image,omitempty"`
+
+	// Precompiled uses images that are built for one kernel, with signed modules. Only the version's branch counts then.
+	// +optional
+	Precompiled bool `json:"precompiled,omitempty"`
+
+	// KernelModule follows from the node's cards if left out.
+	// +optional
+	KernelModule KernelModule `json:"kernelModule,omitempty"`
+
+	// +optional
+	ModuleParameters ModuleParameters `json:"moduleParameters,omitzero"`
+}
+
+// ID is the same for equal choices, in every release.
+func (c *DriverChoice) ID() string { return Fingerprint(c) }
+
+// Fingerprint is a short name for some values. Fields that are left out of their JSON make no difference.
+func Fingerprint(values ...any) string {
+	encoded, _ := json.Marshal(values) // of plain data, which cannot fail
+	sum := sha256.Sum256(encoded)
+	return hex.EncodeToString(sum[:6])
+}
+
+// ModuleParameters are given to the kernel modules when they are loaded.
+type ModuleParameters struct {
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	NVIDIA []ModuleParameter `json:"nvidia,omitempty"`
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	UVM []ModuleParameter `json:"uvm,omitempty"`
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	Modeset []ModuleParameter `json:"modeset,omitempty"`
+}
+
+// ModuleParameter is name=value.
+//
+// +kubebuilder:validation:MaxLength=256
+// +kubebuilder:validation:XValidation:rule=`self.matches('^[A-Za-z0-9_]+=[-A-Za-z0-9_.,:;=/]+$')`,message="must be one name=value with no spaces or quotes, such as NVreg_EnableGpuFirmware=0"
+type ModuleParameter string
+
+// LocalReference names an object in gpuwright's namespace.
+type LocalReference struct {
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
+	Name string `json:"name"`
+}
+
+// Files says where some files are kept.
+type Files struct {
+	ConfigMap LocalReference `json:"configMap"`
+}
+
+// Proxy is an HTTP proxy.
+type Proxy struct {
+	// +optional
+	HTTP ProxyURL `json:"http,omitempty"`
+	// +optional
+	HTTPS ProxyURL `json:"https,omitempty"`
+	// NoProxy lists hosts and domains, with commas between them.
+	// +optional
+	// +kubebuilder:validation:MaxLength=4096
+	// +kubebuilder:validation:Pattern=`^[-A-Za-z0-9_.,:/*\[\]]*$`
+	NoProxy string `json:"noProxy,omitempty"`
+	// Secret has the keys HTTP_PROXY, HTTPS_PROXY and NO_PROXY, for a proxy that needs a password.
+	// +optional
+	Secret *LocalReference `json:"secret,omitempty"`
+}
+
+// ProxyURL is a proxy's address, with no password.
+//
+// +kubebuilder:validation:MaxLength=255
+// +kubebuilder:validation:XValidation:rule=`self.matches('^https?://[^@$/ ]+/?$')`,message="must be such as http://proxy.example.com:3128; put a URL with a password in proxy.secret"
+type ProxyURL string
+
+// NodeDriver is what the controller has made of a driver policy for one node.
+type NodeDriver struct {
+	// +optional
+	Mode DriverMode `json:"mode,omitempty"`
+	// +optional
+	NoCache bool `json:"noCache,omitempty"`
+	// Target is set once the agent has found no driver on the host.
+	// +optional
+	Target *DriverBuild `json:"target,omitempty"`
+	// Fallback is the driver that the node has until it has proven the target.
+	// +optional
+	Fallback *DriverBuild `json:"fallback,omitempty"`
+	// Change is the ID of the maintenance that takes a node to the target.
+	// +optional
+	Change string `json:"change,omitempty"`
+}
+
+// DriverBuild is a driver, and the pod that would build it.
+type DriverBuild struct {
+	DriverChoice `json:",inline"`
+	// Pod names the pod's DaemonSet. It is left out where no image exists.
+	// +optional
+	Pod string `json:"pod,omitempty"`
+	// Kernel is the release that the pod is for.
+	// +optional
+	Kernel string `json:"kernel,omitempty"`
+}
+
+// DriverSource says who loaded a driver.
+//
+// +kubebuilder:validation:MaxLength=32
+type DriverSource string
+
+// The sources.
+const (
+	DriverFromHost  DriverSource = "Host"
+	DriverFromPod   DriverSource = "Pod"
+	DriverFromCache DriverSource = "Cache"
+)
+
+// ManagedDriver is reported by a node whose host has no driver of its own.
+type ManagedDriver struct {
+	// ID and Version are those of the last choice that worked on this node.
+	// +optional
+	// +kubebuilder:validation:MaxLength=32
+	ID string `json:"id,omitempty"`
+	// +optional
+	// +kubebuilder:validation:Pattern=`^[1-9][0-9]{2}([.][0-9]{1,6}){0,2}$`
+	Version string `json:"version,omitempty"`
+	// Pods are those of the spec that the agent waits for, and any that run a driver.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=8
+	// +kubebuilder:validation:items:MaxLength=63
+	Pods []string `json:"pods,omitempty"`
+}

@@ -1,0 +1,78 @@
+package v1alpha1
+
+import "k8s.io/apimachinery/pkg/util/intstr"
+
+// DrainMode says what becomes of a node's GPU pods before a maintenance. Other pods are never touched.
+//
+// +kubebuilder:validation:Enum=Evict;Wait
+type DrainMode string
+
+const (
+	// DrainEvict evicts them, as far as their disruption budgets allow.
+	DrainEvict DrainMode = "Evict"
+	// DrainWait waits for them to end.
+	DrainWait DrainMode = "Wait"
+)
+
+// MaintenancePolicy rations whatever takes a node's GPUs out of service.
+type MaintenancePolicy struct {
+	// MaxUnavailable is how many of this policy's GPU nodes may be in maintenance at once, as a number or
+	// a percentage. It is 1 if left out, and 0 starts no maintenance.
+	// +optional
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:XValidation:rule=`type(self) == int ? self >= 0 : self.matches('^(100|[1-9]?[0-9])%$')`,message="must be a number of nodes, or a percentage such as 10%"
+	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
+
+	// Drain is Evict if left out.
+	// +optional
+	Drain DrainMode `json:"drain,omitempty"`
+}
+
+// MaintenancePhase is how far a maintenance has come.
+//
+// +kubebuilder:validation:MaxLength=32
+type MaintenancePhase string
+
+// The phases, in order. GPUs are withheld only in Draining and Working.
+const (
+	MaintenancePreparing MaintenancePhase = "Preparing"
+	MaintenanceRequested MaintenancePhase = "Requested"
+	MaintenanceDraining  MaintenancePhase = "Draining"
+	MaintenanceWorking   MaintenancePhase = "Working"
+	MaintenanceDone      MaintenancePhase = "Done"
+	MaintenanceFailed    MaintenancePhase = "Failed"
+)
+
+// Maintenance is a node's latest wish to do something disruptive.
+type Maintenance struct {
+	// ID is the same on all nodes that make the same change. One of them goes first, and a failure halts the rest.
+	// +kubebuilder:validation:MaxLength=32
+	ID string `json:"id"`
+	// Purpose is such as "the change to driver 595.91.07".
+	// +kubebuilder:validation:MaxLength=128
+	Purpose string           `json:"purpose"`
+	Phase   MaintenancePhase `json:"phase"`
+	// Problem is what blocks it on the host, or why it has failed.
+	// +optional
+	Problem *Finding `json:"problem,omitempty"`
+}
+
+// In reports whether there is a maintenance, in one of these phases.
+func (m *Maintenance) In(phases ...MaintenancePhase) bool {
+	for _, phase := range phases {
+		if m != nil && m.Phase == phase {
+			return true
+		}
+	}
+	return false
+}
+
+// MaintenanceGrant is the controller's answer. The agent withholds the GPUs, and acts once the node is drained.
+type MaintenanceGrant struct {
+	ID string `json:"id"`
+	// +optional
+	Drained bool `json:"drained,omitempty"`
+}
+
+// Allows reports whether there is a grant, for the maintenance with this ID.
+func (g *MaintenanceGrant) Allows(id string) bool { return g != nil && g.ID == id }

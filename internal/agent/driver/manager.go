@@ -1,0 +1,176 @@
+// Package driver gives a node a driver: the host's if it has one, else one from the cache, else one that NVIDIA's image builds.
+package driver
+
+import (
+	"context"
+	"time"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/agent/drivercache"
+	"github.com/gpuwright/gpuwright/internal/agent/maintenance"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/host"
+	"github.com/gpuwright/gpuwright/internal/nvdriver"
+	"github.com/gpuwright/gpuwright/internal/probe"
+	"github.com/gpuwright/gpuwright/internal/survey"
+)
+
+// moduleTimeout allows for nvidia.ko, which takes seconds for each card.
+const moduleTimeout = 3 * time.Minute
+
+// Manager belongs to the agent's loop. A pass calls Guide, asks the driver, and then calls Step.
+type Manager struct {
+	root        host.Root
+	journal     *host.Journal
+	maintenance *maintenance.Tracker
+	cache       drivercache.Cache
+	// Now is the clock.
+	Now func() time.Time
+
+	state state
+	// hostDriverSeen is when the host's own driver was last found loaded.
+	hostDriverSeen time.Time
+	// signaled is true once the pod that is being stopped has been asked to.
+	signaled bool
+	// notSaved is why the running driver is not in the cache, and saveAfter when to try again.
+	notSaved  error
+	saveAfter time.Time
+}
+
+// Open reads what an earlier agent left. With host.ErrDamagedState it also returns a manager that works.
+func Open(root host.Root, journal *host.Journal, tracker *maintenance.Tracker) (*Manager, error) {
+	m := &Manager{root: root, journal: journal, maintenance: tracker, cache: drivercache.Cache{Host: root}, Now: time.Now}
+	var saved state
+	if err := root.LoadState(stateFile, stateFormat, &saved); err != nil {
+		return m, err
+	}
+	m.state = saved.inBoot(root.BootID())
+	return m, nil
+}
+
+// Guide points a survey at a driver of ours, or keeps it from asking one that is coming or going.
+func (m *Manager) Guide(s *survey.Survey) {
+	switch load := m.state.Load; {
+	case load == nil:
+	case load.Stage == stageLoaded && m.intact(load):
+		s.DriverPlace = probe.Place{Root: load.root(), Persist: load.Entry != ""}
+	default:
+		s.Blocker = diagnose.New(v1alpha1.ReasonDriverBuilding, "Driver %s is being loaded", load.Choice.Version)
+	}
+}
+
+// Unproven reports whether we have loaded a driver that CUDA has not yet been seen to work with.
+func (m *Manager) Unproven() bool { return m.state.Load != nil && !m.state.Load.Proven }
+
+// intact reports whether a load's modules and files are there.
+func (m *Manager) intact(load *load) bool {
+	if load.Entry != "" {
+		return m.root.ModuleLoaded("nvidia") && m.cache.Has(load.Entry)
+	}
+	return m.root.ModuleLoaded("nvidia") && m.gate(load.Pod).up()
+}
+
+// Result is what a step has to tell the loop.
+type Result struct {
+	// Again is true if the host has changed, and the survey is out of date.
+	Again bool
+	// Soon is when to look again, if that is sooner than usual.
+	Soon time.Duration
+
+	managed bool
+	pods    []string
+	warning *v1alpha1.Finding
+}
+
+// turn is one step, and what it goes by.
+type turn struct {
+	*Manager
+	Result
+	survey *survey.Survey
+	spec   *v1alpha1.GPUNodeSpec
+	now    time.Time
+}
+
+// Step does the next thing that the node's driver needs, and has the survey say what is waited for.
+func (m *Manager) Step(ctx context.Context, s *survey.Survey, spec *v1alpha1.GPUNodeSpec) Result {
+	ctx, cancel := context.WithTimeout(ctx, moduleTimeout)
+	defer cancel()
+	t := &turn{Manager: m, survey: s, spec: spec, now: m.Now()}
+	if err := t.step(ctx); err != nil {
+		// Nothing is done that has not been recorded, so a driver that works goes on working.
+		t.Again, t.warning = false, diagnose.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot record its next step: %v", err)
+		if s.Blocker != nil || m.Unproven() {
+			s.Blocker, t.warning = t.warning, nil
+		}
+	}
+	return t.Result
+}
+
+func (t *turn) step(ctx context.Context) error {
+	if t.managed = t.state.Load != nil || t.lacksHostDriver(); !t.managed {
+		t.useHostDriver(ctx)
+		return t.maintenance.Advance(nil, nil, t.now)
+	}
+	if err := t.advanceMaintenance(); err != nil {
+		return err
+	}
+	t.applyCachePolicy()
+	wanted, load := t.wanted(), t.state.Load
+	switch {
+	case load == nil:
+		return t.start(wanted)
+	case load.Stage == stageStopping:
+		return t.stop(ctx, wanted)
+	case load.superseded(wanted), load.Stage == stageBare && !t.root.ModuleLoaded("nvidia"):
+		return t.enter(stageStopping)
+	case load.Stage == stageBare:
+		return t.start(wanted)
+	case load.Stage == stageStarting && load.Entry != "":
+		return t.loadEntry(ctx, load.Entry) // the agent was killed in the middle of it
+	case load.Stage == stageStarting:
+		return t.watchBuild(ctx)
+	case !t.intact(load) || t.survey.DriverPlace.Root == "":
+		return t.lose()
+	}
+	return t.judge(ctx)
+}
+
+// enter moves the load to another stage.
+func (t *turn) enter(stage stage) error {
+	t.Again, t.signaled = true, false
+	return t.update(func(s *state) { s.Load.Stage, s.Load.Since = stage, t.now })
+}
+
+func (t *turn) block(reason v1alpha1.Reason, format string, args ...any) {
+	t.survey.Blocker = diagnose.New(reason, format, args...)
+}
+
+// Describe adds what the manager knows to a report. The result is empty if no step was taken.
+func (m *Manager) Describe(report *v1alpha1.Report, result Result) {
+	load := m.state.Load
+	if report.Driver != nil {
+		report.Driver.Source = load.source()
+	}
+	if result.warning != nil {
+		report.Warnings = append(report.Warnings, *result.warning)
+	}
+	if m.root.Exists(nvdriver.GatesDir) { // the kubelet has made these for a driver pod
+		for _, dir := range []string{nvdriver.GatesDir, nvdriver.RunDir} {
+			report.HostChanges = append(report.HostChanges, v1alpha1.HostChange{Kind: string(host.ChangeDir), Target: dir, UntilReboot: true})
+		}
+	}
+	if load == nil && !result.managed {
+		return
+	}
+	managed := &v1alpha1.ManagedDriver{Pods: result.pods}
+	if current := m.state.Current; current != nil {
+		managed.ID, managed.Version = current.ID(), current.Version
+	}
+	if load != nil && load.Pod != "" {
+		managed.Pods = appendOnce(managed.Pods, load.Pod)
+	}
+	report.ManagedDriver = managed
+	if problem := m.cacheProblem(); problem != nil {
+		report.Warnings = append(report.Warnings, *problem)
+	}
+}

@@ -1,0 +1,129 @@
+package driver
+
+import (
+	"slices"
+	"time"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/agent/drivercache"
+	"github.com/gpuwright/gpuwright/internal/nvdriver"
+)
+
+const (
+	stateFile   = "driver.json"
+	stateFormat = 1
+)
+
+// state is written before each act, so that the next agent knows whose driver it finds, and how far that has come.
+type state struct {
+	// Current is the last choice that was proven on this node, in any boot.
+	Current *v1alpha1.DriverChoice `json:"current,omitempty"`
+
+	// The rest holds for this boot alone.
+	BootID  string   `json:"bootID"`
+	Load    *load    `json:"load,omitempty"`
+	Failure *failure `json:"failure,omitempty"`
+	Spoiled *spoiled `json:"spoiled,omitempty"`
+}
+
+type stage string
+
+const (
+	stageStarting stage = "Starting"
+	stageLoaded   stage = "Loaded"
+	// stageBare has the modules loaded, perhaps under running jobs, and their files gone.
+	stageBare     stage = "Bare"
+	stageStopping stage = "Stopping"
+)
+
+// load is a driver of ours in the kernel, or on its way in or out.
+type load struct {
+	Choice v1alpha1.DriverChoice `json:"choice"`
+	// It comes from one of these two.
+	Pod   string            `json:"pod,omitempty"`
+	Entry drivercache.Entry `json:"entry,omitempty"`
+
+	Stage stage     `json:"stage"`
+	Since time.Time `json:"since"`
+	// Proven is true once the GPUs have been offered. From then on only a maintenance replaces it.
+	Proven bool `json:"proven,omitempty"`
+	// Saved is true once a pod's driver is in the cache.
+	Saved bool `json:"saved,omitempty"`
+	// LackedModules is true if the fabric's modules were missing when the pod started its daemons.
+	LackedModules bool `json:"lackedModules,omitempty"`
+}
+
+// failure is a pod's last run, and when it may run again.
+type failure struct {
+	// Of names the pod and the policy, so that a change to either is tried at once.
+	Of       string           `json:"of"`
+	Finding  v1alpha1.Finding `json:"finding"`
+	Attempts int              `json:"attempts"`
+	RetryAt  time.Time        `json:"retryAt"`
+}
+
+// spoiled is a cache entry that did not work. Entry is cleared once it has been replaced.
+type spoiled struct {
+	Entry drivercache.Entry `json:"entry,omitempty"`
+	Why   string            `json:"why"`
+}
+
+// inBoot returns what is left of the state in a boot.
+func (s state) inBoot(bootID string) state {
+	if s.BootID == bootID {
+		return s
+	}
+	next := state{Current: s.Current, BootID: bootID}
+	if load := s.Load; load != nil && load.Entry != "" && !load.Proven && load.Stage != stageStopping {
+		next.Spoiled = &spoiled{load.Entry, "the last boot ended while it was being loaded"}
+	}
+	return next
+}
+
+// update changes the state, unless the change cannot be written.
+func (m *Manager) update(change func(*state)) error {
+	next := m.state
+	if next.Load != nil {
+		next.Load = new(*next.Load)
+	}
+	change(&next)
+	if err := m.root.SaveState(stateFile, stateFormat, next); err != nil {
+		return err
+	}
+	m.state = next
+	return nil
+}
+
+func (l *load) root() string {
+	if l.Entry != "" {
+		return l.Entry.Root()
+	}
+	return nvdriver.Root
+}
+
+func (l *load) source() v1alpha1.DriverSource {
+	switch {
+	case l == nil:
+		return v1alpha1.DriverFromHost
+	case l.Entry != "":
+		return v1alpha1.DriverFromCache
+	}
+	return v1alpha1.DriverFromPod
+}
+
+// superseded reports whether the load has to make way for what is wanted, which may be nothing.
+func (l *load) superseded(wanted *v1alpha1.DriverBuild) bool {
+	if wanted == nil {
+		return !l.Proven || l.Stage == stageBare
+	}
+	// A build that hangs on the wrong proxy must not outlast the correction.
+	otherPod := l.Stage == stageStarting && !l.Proven && l.Pod != "" && wanted.Pod != "" && l.Pod != wanted.Pod
+	return otherPod || l.Choice.ID() != wanted.ID()
+}
+
+func appendOnce(names []string, name string) []string {
+	if slices.Contains(names, name) {
+		return names
+	}
+	return append(slices.Clip(names), name)
+}

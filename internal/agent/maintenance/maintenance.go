@@ -1,0 +1,146 @@
+// Package maintenance is the agent's half of the one way to do anything disruptive: ask, withhold the GPUs
+// once the controller grants it, act once they are drained, and report how it went.
+package maintenance
+
+import (
+	"time"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/host"
+)
+
+const (
+	stateFile   = "maintenance.json"
+	stateFormat = 1
+
+	// workTimeout keeps a node from holding its place in the budget for ever.
+	workTimeout = 45 * time.Minute
+	// maxBoots lets the work resume after a power cut, and ends it if it is what brings the node down.
+	maxBoots = 3
+)
+
+// Wish is something disruptive that a step would like to do.
+type Wish struct {
+	ID, Purpose string
+	// Prepared is true once all is done that can be done with the GPUs in service. Obstacle may say why not.
+	Prepared bool
+	Obstacle *v1alpha1.Finding
+	// Busy says what on the host still uses the GPUs, once the pods have gone.
+	Busy func() *v1alpha1.Finding
+	// WorkingGPUs is how many work now, and so have to afterwards.
+	WorkingGPUs int
+}
+
+type record struct {
+	v1alpha1.Maintenance
+	// The rest is set when the work begins.
+	WorkingGPUs int       `json:"workingGPUs,omitempty"`
+	BootID      string    `json:"bootID,omitempty"`
+	Boots       int       `json:"boots,omitempty"`
+	Since       time.Time `json:"since,omitzero"`
+}
+
+// Tracker remembers the node's latest maintenance.
+type Tracker struct {
+	root   host.Root
+	record record
+}
+
+// Open reads what an earlier agent left. With host.ErrDamagedState it also returns a tracker that works.
+func Open(root host.Root) (*Tracker, error) {
+	var saved record
+	if err := root.LoadState(stateFile, stateFormat, &saved); err != nil {
+		return &Tracker{root: root}, err
+	}
+	return &Tracker{root, saved}, nil
+}
+
+// Advance takes the next step toward a wish, or drops what is under way if that is nil or another.
+func (t *Tracker) Advance(wish *Wish, grant *v1alpha1.MaintenanceGrant, now time.Time) error {
+	next := t.record
+	switch {
+	case wish == nil && next.In(v1alpha1.MaintenanceDone): // the proof that other nodes wait for
+	case wish == nil:
+		next = record{}
+	case wish.ID == next.ID && next.In(v1alpha1.MaintenanceFailed):
+	case t.Working(wish.ID):
+		next.carryOn(t.root.BootID(), now)
+	default:
+		next = t.approach(wish, grant, now)
+	}
+	return t.save(next)
+}
+
+func (t *Tracker) approach(wish *Wish, grant *v1alpha1.MaintenanceGrant, now time.Time) record {
+	next := record{Maintenance: v1alpha1.Maintenance{ID: wish.ID, Purpose: wish.Purpose}}
+	switch withheld := t.record.ID == wish.ID && t.Withholds(); {
+	case !wish.Prepared:
+		next.Phase, next.Problem = v1alpha1.MaintenancePreparing, wish.Obstacle
+	case !grant.Allows(wish.ID):
+		next.Phase = v1alpha1.MaintenanceRequested
+	case !grant.Drained || !withheld:
+		next.Phase = v1alpha1.MaintenanceDraining
+	default:
+		if next.Phase, next.Problem = v1alpha1.MaintenanceDraining, wish.Busy(); next.Problem == nil {
+			next.Phase, next.WorkingGPUs = v1alpha1.MaintenanceWorking, wish.WorkingGPUs
+			next.BootID, next.Boots, next.Since = t.root.BootID(), 1, now
+		}
+	}
+	return next
+}
+
+func (r *record) carryOn(bootID string, now time.Time) {
+	if r.BootID != bootID {
+		r.BootID, r.Boots, r.Since = bootID, r.Boots+1, now
+	}
+	if r.Boots > maxBoots {
+		r.Phase, r.Problem = v1alpha1.MaintenanceFailed, diagnose.New(v1alpha1.ReasonMaintenanceFailed, "The node went down %d times during it", maxBoots)
+	} else if now.Sub(r.Since) > workTimeout {
+		r.Phase, r.Problem = v1alpha1.MaintenanceFailed, diagnose.New(v1alpha1.ReasonMaintenanceFailed, "It did not finish in %.0f minutes", workTimeout.Minutes())
+	}
+}
+
+// End reports the result of the work: a failure, or nil.
+func (t *Tracker) End(failure *v1alpha1.Finding) error {
+	next := t.record
+	if next.Phase, next.Problem = v1alpha1.MaintenanceDone, failure; failure != nil {
+		next.Phase = v1alpha1.MaintenanceFailed
+	}
+	return t.save(next)
+}
+
+// Forget drops the record without writing, for an uninstall.
+func (t *Tracker) Forget() { t.record = record{} }
+
+func (t *Tracker) save(next record) error {
+	if next == t.record {
+		return nil
+	}
+	if err := t.root.SaveState(stateFile, stateFormat, next); err != nil {
+		return err
+	}
+	t.record = next
+	return nil
+}
+
+// Working reports whether the maintenance with this ID may disrupt the node now.
+func (t *Tracker) Working(id string) bool {
+	return t.record.ID == id && t.record.In(v1alpha1.MaintenanceWorking)
+}
+
+// WorkingGPUs is how many GPUs worked when the work began.
+func (t *Tracker) WorkingGPUs() int { return t.record.WorkingGPUs }
+
+// Withholds reports whether the GPUs are to be kept from new pods.
+func (t *Tracker) Withholds() bool {
+	return t.record.In(v1alpha1.MaintenanceDraining, v1alpha1.MaintenanceWorking)
+}
+
+// Report returns the latest maintenance, or nil.
+func (t *Tracker) Report() *v1alpha1.Maintenance {
+	if t.record.ID == "" {
+		return nil
+	}
+	return t.record.DeepCopy()
+}

@@ -1,0 +1,76 @@
+package maintenance
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/host/hosttest"
+)
+
+type fixture struct {
+	*hosttest.Host
+	t    *testing.T
+	now  time.Time
+	busy *v1alpha1.Finding
+}
+
+// want advances a tracker that has just been read from the disk.
+func (f *fixture) want(phase v1alpha1.MaintenancePhase, wish string, grant *v1alpha1.MaintenanceGrant) *Tracker {
+	f.t.Helper()
+	tracker, err := Open(f.Root)
+	if err == nil && wish == "" {
+		err = tracker.Advance(nil, grant, f.now)
+	} else if err == nil {
+		err = tracker.Advance(&Wish{ID: wish, Prepared: true, Busy: func() *v1alpha1.Finding { return f.busy }}, grant, f.now)
+	}
+	if err != nil || tracker.record.Phase != phase {
+		f.t.Fatalf("got %+v and %v, want %q", tracker.record, err, phase)
+	}
+	return tracker
+}
+
+var drained = &v1alpha1.MaintenanceGrant{ID: "a", Drained: true}
+
+func atWork(t *testing.T) *fixture {
+	f := &fixture{Host: hosttest.New(t), t: t, now: time.Unix(1e9, 0), busy: &v1alpha1.Finding{}}
+	f.want(v1alpha1.MaintenanceRequested, "a", &v1alpha1.MaintenanceGrant{ID: "other", Drained: true})
+	// A grant says nothing of pods that came while the GPUs were offered.
+	f.want(v1alpha1.MaintenanceDraining, "a", drained)
+	f.want(v1alpha1.MaintenanceRequested, "a", nil)
+	f.want(v1alpha1.MaintenanceDraining, "a", drained)
+	f.want(v1alpha1.MaintenanceDraining, "a", drained)
+	f.busy = nil
+	f.want(v1alpha1.MaintenanceWorking, "a", drained)
+	return f
+}
+
+func TestAResultIsKeptForAsLongAsItMatters(t *testing.T) {
+	f := atWork(t)
+	if err := f.want(v1alpha1.MaintenanceWorking, "a", nil).End(nil); err != nil {
+		t.Fatal(err)
+	}
+	f.want(v1alpha1.MaintenanceDone, "", nil)
+
+	f = atWork(t)
+	f.now = f.now.Add(workTimeout + 1)
+	f.want(v1alpha1.MaintenanceFailed, "a", drained)
+	f.want(v1alpha1.MaintenanceFailed, "a", drained)
+	f.want("", "", nil)
+}
+
+func TestAnotherWishNeedsItsOwnGrant(t *testing.T) {
+	if atWork(t).want(v1alpha1.MaintenanceRequested, "b", drained).Withholds() {
+		t.Error("the GPUs are still withheld")
+	}
+}
+
+func TestWorkResumesUnlessItKeepsBringingTheNodeDown(t *testing.T) {
+	f := atWork(t)
+	for boot, phase := range []v1alpha1.MaintenancePhase{v1alpha1.MaintenanceWorking, v1alpha1.MaintenanceWorking, v1alpha1.MaintenanceFailed} {
+		f.Boot(fmt.Sprint(boot))
+		f.now = f.now.Add(24 * time.Hour)
+		f.want(phase, "a", drained)
+	}
+}

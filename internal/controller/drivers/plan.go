@@ -1,0 +1,105 @@
+package drivers
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/controller/policy"
+	"github.com/gpuwright/gpuwright/internal/nvdriver"
+	"github.com/gpuwright/gpuwright/internal/platform/distribution"
+)
+
+// Pods plans, makes and deletes the driver pods.
+type Pods struct {
+	Client client.Client
+	// Live reads what is too rarely needed to be cached.
+	Live      client.Reader
+	Namespace string
+	// Repository is for policies that name none.
+	Repository string
+
+	toolkits toolkitSource
+}
+
+// Plan is a node's driver spec, and the pods that it names.
+type Plan struct {
+	Spec v1alpha1.NodeDriver
+	// Obstacle is why the node cannot have what the policy asks for.
+	Obstacle *v1alpha1.Finding
+	// Awaited is true if the obstacle may go with no change to the node or the policies.
+	Awaited bool
+	pods    map[string]corev1.PodSpec
+}
+
+// Plan works out a node's driver spec. The row is nil for a node that is new.
+func (p *Pods) Plan(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, resolved *policy.Resolved) (*Plan, error) {
+	row = cmp.Or(row, &v1alpha1.GPUNode{})
+	report, wanted := &row.Status.Report, &resolved.Driver
+	intent := Intend(wanted, node, report)
+	plan := &Plan{Obstacle: intent.Obstacle, pods: map[string]corev1.PodSpec{}}
+	plan.Spec = v1alpha1.NodeDriver{Mode: intent.Mode, NoCache: wanted.Cache != nil && !*wanted.Cache}
+	if report.ManagedDriver == nil || report.Platform == nil || intent.Mode == v1alpha1.DriverModeHost {
+		return plan, nil
+	}
+
+	pod, err := p.podFor(ctx, node, report, wanted)
+	if err != nil {
+		return nil, err
+	}
+	build := func(image *nvdriver.Image) (*v1alpha1.DriverBuild, error) {
+		if pod.Image = image; needsToolkit(node, report) && pod.Toolkit == "" && wanted.PackageMirror == nil && !image.Choice.Precompiled {
+			return nil, fmt.Errorf("the image stream openshift/driver-toolkit has no image for the node's OS release %s", report.Platform.OSTreeVersion)
+		}
+		name, spec := pod.Build()
+		plan.pods[name] = spec
+		return &v1alpha1.DriverBuild{DriverChoice: image.Choice, Pod: name, Kernel: report.Platform.Kernel}, nil
+	}
+	if intent.Image != nil {
+		if plan.Spec.Target, err = build(intent.Image); err != nil {
+			plan.Obstacle, plan.Awaited = cannotInstall(report, err), true
+		} else {
+			plan.Spec.Change = resolved.DriverChange
+		}
+	}
+	// The node gives only an ID. The image that goes with it comes from what we have written ourselves.
+	for _, earlier := range []*v1alpha1.DriverBuild{row.Spec.Driver.Target, row.Spec.Driver.Fallback} {
+		if earlier == nil || earlier.ID() != report.ManagedDriver.ID || plan.Spec.Target != nil && plan.Spec.Target.ID() == earlier.ID() {
+			continue
+		}
+		plan.Spec.Fallback = &v1alpha1.DriverBuild{DriverChoice: earlier.DriverChoice}
+		if image, err := nvdriver.Choose(earlier.DriverChoice, report); err == nil {
+			built, _ := build(image)
+			plan.Spec.Fallback = cmp.Or(built, plan.Spec.Fallback)
+		}
+	}
+	return plan, nil
+}
+
+func needsToolkit(node *corev1.Node, report *v1alpha1.Report) bool {
+	return report.Platform.OSTreeVersion != "" && distribution.Named(distribution.OfNode(node, report)).DriverToolkit
+}
+
+// podFor gathers all that shapes a node's driver pods but their image.
+func (p *Pods) podFor(ctx context.Context, node *corev1.Node, report *v1alpha1.Report, wanted *v1alpha1.DriverPolicy) (*nvdriver.Pod, error) {
+	var agents appsv1.DaemonSet
+	if err := p.Client.Get(ctx, client.ObjectKey{Namespace: p.Namespace, Name: v1alpha1.AgentName}, &agents); client.IgnoreNotFound(err) != nil {
+		return nil, err
+	}
+	like := &agents.Spec.Template.Spec
+	pod := &nvdriver.Pod{
+		Node: node.Name, Repository: p.Repository, Platform: *report.Platform, Policy: wanted,
+		PullSecrets: like.ImagePullSecrets, PriorityClassName: like.PriorityClassName,
+	}
+	if !needsToolkit(node, report) {
+		return pod, nil
+	}
+	cluster, err := p.toolkits.get(ctx, p.Live)
+	pod.Toolkit, pod.ClusterProxy, pod.ClusterCA = cluster.images[report.Platform.OSTreeVersion], cluster.proxy, cluster.hasCA
+	return pod, err
+}

@@ -1,0 +1,98 @@
+package drivers
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// toolkitTTL is how long OpenShift's answers are used. They matter only to a node that is about to build.
+const toolkitTTL = 10 * time.Second
+
+// toolkits is what an OpenShift cluster has for building drivers.
+type toolkits struct {
+	// images are the Driver Toolkit's, by OS release.
+	images map[string]string
+	proxy  []corev1.EnvVar
+	hasCA  bool
+}
+
+type toolkitSource struct {
+	mu     sync.Mutex
+	latest toolkits
+	read   time.Time
+}
+
+func (s *toolkitSource) get(ctx context.Context, reader client.Reader) (toolkits, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if time.Since(s.read) < toolkitTTL {
+		return s.latest, nil
+	}
+	found, err := readToolkits(ctx, reader)
+	// Image streams come from an API server of their own, which is away during each upgrade.
+	if err != nil && s.read.IsZero() {
+		return toolkits{}, fmt.Errorf("reading OpenShift's Driver Toolkit and proxy: %w", err)
+	}
+	if s.read = time.Now(); err == nil {
+		s.latest = found
+	}
+	return s.latest, nil
+}
+
+func readToolkits(ctx context.Context, reader client.Reader) (toolkits, error) {
+	var stream struct {
+		Spec struct {
+			Tags []struct {
+				Name string                 `json:"name"`
+				From corev1.ObjectReference `json:"from"`
+			} `json:"tags"`
+		} `json:"spec"`
+	}
+	type settings struct {
+		HTTP      string                      `json:"httpProxy"`
+		HTTPS     string                      `json:"httpsProxy"`
+		NoProxy   string                      `json:"noProxy"`
+		TrustedCA corev1.LocalObjectReference `json:"trustedCA"`
+	}
+	var proxy struct {
+		Spec   settings `json:"spec"`
+		Status settings `json:"status"`
+	}
+	err := errors.Join(
+		readInto(ctx, reader, "image.openshift.io/v1", "ImageStream", client.ObjectKey{Namespace: "openshift", Name: "driver-toolkit"}, &stream),
+		readInto(ctx, reader, "config.openshift.io/v1", "Proxy", client.ObjectKey{Name: "cluster"}, &proxy))
+
+	inForce := cmp.Or(proxy.Status, proxy.Spec)
+	found := toolkits{images: map[string]string{}, hasCA: proxy.Spec.TrustedCA.Name != "", proxy: []corev1.EnvVar{
+		{Name: "HTTP_PROXY", Value: inForce.HTTP}, {Name: "HTTPS_PROXY", Value: inForce.HTTPS}, {Name: "NO_PROXY", Value: inForce.NoProxy},
+	}}
+	for _, tag := range stream.Spec.Tags {
+		if tag.From.Kind == "DockerImage" {
+			found.images[tag.Name] = tag.From.Name
+		}
+	}
+	return found, err
+}
+
+// readInto leaves into as it is if there is no such object.
+func readInto(ctx context.Context, reader client.Reader, apiVersion, kind string, key client.ObjectKey, into any) error {
+	object := &unstructured.Unstructured{}
+	object.SetAPIVersion(apiVersion)
+	object.SetKind(kind)
+	if err := reader.Get(ctx, key, object); meta.IsNoMatchError(err) {
+		return nil
+	} else if err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	return runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, into)
+}

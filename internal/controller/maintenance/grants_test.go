@@ -1,0 +1,72 @@
+package maintenance
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+)
+
+// fleet reads a node from each word: its phase, then * for a grant, ~ for settling, ! for down, and @ for the other policy and change.
+func fleet(words, limit string) (nodes []Node) {
+	for i, word := range strings.Fields(words) {
+		node := Node{Name: fmt.Sprint(i), Up: !strings.Contains(word, "!"), Settling: strings.Contains(word, "~"), Budget: "a"}
+		if strings.Contains(word, "@") {
+			node.Budget = "b"
+		}
+		node.Wish = &v1alpha1.Maintenance{ID: node.Budget, Phase: v1alpha1.MaintenancePhase(strings.TrimRight(word, "*~!@"))}
+		if strings.Contains(word, "*") {
+			node.Grant = node.Wish.ID
+		}
+		if limit != "" {
+			node.Limit = new(intstr.Parse(limit))
+		}
+		nodes = append(nodes, node)
+	}
+	slices.Reverse(nodes)
+	return nodes
+}
+
+func TestGrants(t *testing.T) {
+	for name, test := range map[string]struct{ nodes, limit, want string }{
+		"one goes first":                   {"Requested Requested Requested", "3", "+0"},
+		"and the rest wait for its proof":  {"Working* Requested Requested", "3", ""},
+		"which includes being back":        {"Done*~ Requested", "3", ""},
+		"it lets go":                       {"Done* Requested", "3", "-0"},
+		"then the budget is used":          {"Done Requested Requested Requested", "2", "+1 +2"},
+		"which is one unless set":          {"Done Requested Requested", "", "+1"},
+		"a percentage rounds down":         {"Done Requested Requested Requested Requested", "50%", "+1 +2"},
+		"but not to nothing":               {"Requested Requested", "1%", "+0"},
+		"the cluster has a cap":            {"Done Requested Requested Requested Requested", "100%", "+1 +2 +3"},
+		"each policy has a budget":         {"Draining* Requested Requested@", "1", "+2"},
+		"a node that is down is skipped":   {"Requested! Preparing Requested", "1", "+2"},
+		"one that dies keeps its place":    {"Done Working*!~ Requested", "1", ""},
+		"work counts without a grant":      {"Done Working Requested", "1", ""},
+		"a failure halts":                  {"Done Failed Requested", "3", ""},
+		"and calls off drains, not work":   {"Done Failed Draining* Working*", "3", "-2"},
+		"but does not halt another change": {"Failed Requested@", "1", "+1"},
+		"zero pauses":                      {"Draining* Requested", "0", "-0"},
+	} {
+		changes := Grants(fleet(test.nodes, test.limit), 3)
+		var got []string
+		for _, node := range slices.Sorted(maps.Keys(changes)) {
+			got = append(got, map[bool]string{true: "-", false: "+"}[changes[node] == ""]+node)
+		}
+		if strings.Join(got, " ") != test.want {
+			t.Errorf("%s: got %v, want %s", name, got, test.want)
+		}
+	}
+}
+
+func TestANodeCannotInventARequest(t *testing.T) {
+	row := &v1alpha1.GPUNode{}
+	row.Spec.Driver.Change, row.Status.Maintenance = "ours", &v1alpha1.Maintenance{ID: "its own", Phase: v1alpha1.MaintenanceRequested}
+	if got := RequestOf(row); got != nil {
+		t.Errorf("got %+v", got)
+	}
+}

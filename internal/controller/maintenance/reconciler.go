@@ -1,0 +1,109 @@
+package maintenance
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/controller/policy"
+	"github.com/gpuwright/gpuwright/internal/controller/readiness"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
+)
+
+// Reconciler gives and takes back the grants of all nodes at once. They are in the GPUNodes, so it remembers nothing.
+type Reconciler struct {
+	Client client.Client
+	Live   client.Reader
+	// ClusterLimit caps the nodes in maintenance, whatever the policies allow.
+	ClusterLimit int
+}
+
+// Register adds the reconciler to a manager.
+func (r *Reconciler) Register(manager ctrl.Manager) error {
+	all := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []ctrl.Request { return []ctrl.Request{{}} })
+	return ctrl.NewControllerManagedBy(manager).Named("maintenance").
+		Watches(&v1alpha1.GPUPolicy{}, all, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&v1alpha1.GPUNode{}, all).
+		Watches(&corev1.Node{}, all, builder.WithPredicates(predicate.LabelChangedPredicate{})).
+		Complete(r)
+}
+
+// Reconcile implements reconcile.Reconciler.
+func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
+	_, changes, err := r.decide(ctx, r.Client)
+	if len(changes) == 0 {
+		return ctrl.Result{}, err
+	}
+	// The cache may not have our own last grant yet, and the budget would be spent twice.
+	rows, changes, err := r.decide(ctx, r.Live)
+	for i := range rows {
+		row := &rows[i]
+		id, changed := changes[row.Name]
+		if !changed {
+			continue
+		}
+		wanted := row.DeepCopy()
+		if wanted.Spec.Maintenance = nil; id != "" {
+			wanted.Spec.Maintenance = &v1alpha1.MaintenanceGrant{ID: id}
+		}
+		ctrl.LoggerFrom(ctx).Info("changing a grant", "node", row.Name, "grant", id)
+		err = errors.Join(err, client.IgnoreNotFound(r.Client.Patch(ctx, wanted, client.MergeFromWithOptions(row, client.MergeFromWithOptimisticLock{}))))
+	}
+	if apierrors.IsConflict(err) {
+		return ctrl.Result{RequeueAfter: time.Second}, nil
+	}
+	return ctrl.Result{}, err
+}
+
+func (r *Reconciler) decide(ctx context.Context, reader client.Reader) ([]v1alpha1.GPUNode, map[string]string, error) {
+	var rows v1alpha1.GPUNodeList
+	if err := reader.List(ctx, &rows, client.UnsafeDisableDeepCopy); err != nil || !slices.ContainsFunc(rows.Items, concerned) {
+		return nil, nil, err
+	}
+	var policies v1alpha1.GPUPolicyList
+	if err := reader.List(ctx, &policies, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, nil, err
+	}
+	set := policy.NewSet(policies.Items)
+	var nodes []Node
+	for i := range rows.Items {
+		row, node := &rows.Items[i], &corev1.Node{}
+		if err := r.Client.Get(ctx, client.ObjectKey{Name: row.Name}, node, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
+			return nil, nil, err
+		} else if err == nil && len(row.Status.GPUs) > 0 {
+			nodes = append(nodes, describe(node, row, set.Resolve(node.Labels)))
+		}
+	}
+	return rows.Items, Grants(nodes, r.ClusterLimit), nil
+}
+
+func concerned(row v1alpha1.GPUNode) bool {
+	return row.Spec.Maintenance != nil || row.Status.Maintenance.In(v1alpha1.MaintenanceRequested)
+}
+
+func describe(node *corev1.Node, row *v1alpha1.GPUNode, resolved policy.Resolved) Node {
+	ready := meta.FindStatusCondition(row.Status.Conditions, v1alpha1.ConditionReady)
+	described := Node{
+		Name: row.Name, Wish: RequestOf(row), Budget: resolved.MaintenanceFrom, Limit: resolved.Maintenance.MaxUnavailable,
+		Settling: ready == nil || ready.Status == metav1.ConditionUnknown || ready.ObservedGeneration != row.Generation,
+	}
+	// A spec that is behind the policies may ask for a change that has been taken back.
+	described.Up = diagnose.NodeReady(node) && readiness.ReportIsCurrent(node, row) && row.Spec.Driver.Change == resolved.DriverChange &&
+		row.Status.Agent.ObservedGeneration == row.Generation
+	if grant := row.Spec.Maintenance; grant != nil {
+		described.Grant = grant.ID
+	}
+	return described
+}

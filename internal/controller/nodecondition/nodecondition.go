@@ -1,0 +1,54 @@
+// Package nodecondition keeps gpuwright's condition on a Node, beside the kubelet's.
+package nodecondition
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
+)
+
+func isOurs(condition corev1.NodeCondition) bool {
+	return condition.Type == v1alpha1.NodeConditionGPUsReady
+}
+
+// Present reports whether a Node has the condition.
+func Present(node *corev1.Node) bool { return slices.ContainsFunc(node.Status.Conditions, isOurs) }
+
+// Set writes the condition if it has changed.
+func Set(ctx context.Context, cluster client.Client, node *corev1.Node, outcome diagnose.Outcome, now time.Time) error {
+	condition := corev1.NodeCondition{
+		Type: v1alpha1.NodeConditionGPUsReady, Status: corev1.ConditionStatus(outcome.State.Status()), Reason: string(outcome.Reason), Message: outcome.Message,
+		LastHeartbeatTime: metav1.NewTime(now), LastTransitionTime: metav1.NewTime(now),
+	}
+	wanted := node.DeepCopy()
+	if at := slices.IndexFunc(node.Status.Conditions, isOurs); at < 0 {
+		wanted.Status.Conditions = append(wanted.Status.Conditions, condition)
+	} else {
+		before := node.Status.Conditions[at]
+		if before.Reason == condition.Reason && before.Message == condition.Message {
+			return nil
+		}
+		if before.Status == condition.Status {
+			condition.LastTransitionTime = before.LastTransitionTime
+		}
+		wanted.Status.Conditions[at] = condition
+	}
+	return cluster.Status().Patch(ctx, wanted, client.StrategicMergeFrom(node))
+}
+
+// Remove takes the condition off a Node that has it.
+func Remove(ctx context.Context, cluster client.Client, node *corev1.Node) error {
+	if !Present(node) {
+		return nil
+	}
+	wanted := node.DeepCopy()
+	wanted.Status.Conditions = slices.DeleteFunc(wanted.Status.Conditions, isOurs)
+	return cluster.Status().Patch(ctx, wanted, client.StrategicMergeFrom(node))
+}

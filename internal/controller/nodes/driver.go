@@ -1,0 +1,91 @@
+package nodes
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/controller/drivers"
+	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
+	"github.com/gpuwright/gpuwright/internal/controller/progress"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
+)
+
+// podPoll is for what only an event tells of a driver pod.
+const podPoll = 10 * time.Second
+
+// assessment is what the controller makes of a node.
+type assessment struct {
+	ready *v1alpha1.Finding
+	// due is set while the node has a change to make that has not begun, or has failed.
+	due *v1alpha1.Finding
+	// again is when to look again, although nothing that we watch changes.
+	again time.Duration
+}
+
+// syncDriver keeps the node's driver pods, and puts what we know of them in the place of the agent's bare "waiting".
+func (r *Reconciler) syncDriver(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, plan *drivers.Plan, pods []corev1.Pod, found *assessment) error {
+	refusal, err := r.Drivers.Sync(ctx, node, row, plan)
+	managed := row.Status.ManagedDriver
+	if err != nil || managed == nil {
+		return err
+	}
+	whyNot := func(builds ...*v1alpha1.DriverBuild) (*v1alpha1.Finding, error) {
+		for _, build := range builds {
+			if build != nil && slices.Contains(managed.Pods, build.Pod) {
+				found.again = podPoll
+				why, err := r.Drivers.WhyNotStarted(ctx, build.Pod, pods)
+				return cmp.Or(refusal, why), err
+			}
+		}
+		return nil, nil
+	}
+
+	switch found.ready.Reason {
+	case v1alpha1.ReasonWaitingForDriverPod:
+		why, err := whyNot(plan.Spec.Fallback, plan.Spec.Target)
+		if err != nil {
+			return err
+		}
+		if plan.Spec.Fallback == nil {
+			why = cmp.Or(why, plan.Obstacle)
+		}
+		found.ready = cmp.Or(why, found.ready)
+	case v1alpha1.ReasonDriverNotInstalled:
+		found.ready = cmp.Or(plan.Obstacle, found.ready)
+	}
+	if plan.Awaited {
+		found.again = podPoll
+	}
+
+	switch wish := maintenance.RequestOf(row); {
+	case plan.Obstacle != nil && plan.Obstacle.Reason == v1alpha1.ReasonDriverUnavailable && plan.Spec.Mode != v1alpha1.DriverModeHost:
+		found.due = plan.Obstacle
+	case !progress.Pending(row) || wish == nil:
+	case wish.In(v1alpha1.MaintenanceFailed):
+		found.due = diagnose.New(v1alpha1.ReasonMaintenanceFailed, "The node has undone %s, which failed: %s", wish.Purpose, cmp.Or(wish.Problem, &v1alpha1.Finding{}).Evidence)
+	case wish.In(v1alpha1.MaintenancePreparing) && wish.Problem != nil:
+		found.due = diagnose.FromAgent(wish.Problem)
+	case wish.In(v1alpha1.MaintenancePreparing):
+		found.due, err = whyNot(plan.Spec.Target)
+		found.due = cmp.Or(found.due, diagnose.New(v1alpha1.ReasonMaintenanceQueued, "The node is fetching the image for %s", wish.Purpose))
+	case wish.In(v1alpha1.MaintenanceRequested):
+		found.due = diagnose.New(v1alpha1.ReasonMaintenanceQueued, "The node waits for its turn to make %s", wish.Purpose)
+	}
+	return err
+}
+
+// drain clears the node of GPU pods if it is its turn, and tells the agent when they have gone.
+func (r *Reconciler) drain(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, mode v1alpha1.DrainMode) (*v1alpha1.GPUNode, *v1alpha1.Finding, error) {
+	drained, waiting, err := r.Drainer.Drain(ctx, node, row, mode)
+	if !drained {
+		return row, waiting, err
+	}
+	wanted := row.DeepCopy()
+	wanted.Spec.Maintenance.Drained = true
+	return wanted, nil, r.Client.Patch(ctx, wanted, lockedMergeFrom(row))
+}

@@ -1,0 +1,40 @@
+package nodes
+
+import (
+	"context"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/workload"
+)
+
+// sweep deals with the pods that the kubelet failed while the node's GPUs were away, once they are back.
+// It never tries such a pod again, and nothing else clears one away.
+func (r *Reconciler) sweep(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, finding *v1alpha1.Finding) error {
+	wasReady := meta.IsStatusConditionTrue(row.Status.Conditions, v1alpha1.ConditionReady) && row.Status.ReadyBootID == node.Status.NodeInfo.BootID
+	if finding.Reason != v1alpha1.ReasonGPUsReady || wasReady {
+		return nil
+	}
+	pods, err := workload.Rejected(ctx, r.Drainer.Live, node.Name)
+	var failures error
+	for i := range pods {
+		if pod := &pods[i]; metav1.GetControllerOf(pod) != nil {
+			failures = errors.Join(failures, maintenance.Evict(ctx, r.Client, pod))
+		} else {
+			outcome := diagnose.Word(diagnose.New(v1alpha1.ReasonRejectedByKubelet, "The GPUs of %s are back, and the kubelet does not try this pod again", node.Name))
+			r.Recorder.Eventf(pod, nil, corev1.EventTypeWarning, string(outcome.Reason), "CheckPods", "%s", outcome.Message)
+		}
+	}
+	// A pod that cannot be cleared away must not keep the node from being Ready.
+	if failures != nil {
+		ctrl.LoggerFrom(ctx).Error(failures, "clearing away pods that failed admission")
+	}
+	return err
+}

@@ -1,0 +1,52 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"regexp"
+	"testing"
+	"time"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+)
+
+// BenchmarkOfferAfterReboot compares, on two nodes of one lab, the time from the agent's start to its report of healthy GPUs.
+// The cached driver has the size of a real one. `make bench` runs it.
+func BenchmarkOfferAfterReboot(b *testing.B) {
+	const target = 2 * time.Second
+	requireFleet(b)
+	addNode(b, "host:gpus=2xA100")
+	release := addHeldBack(b, "cached", "gpus=2xA100")
+	quirk(b, "cached", firstDriver, "full-size")
+	release()
+	awaitDriver(b, "cached", firstDriver, v1alpha1.DriverFromPod)
+
+	var host, cached time.Duration
+	for b.Loop() {
+		host += timeToOffer(b, "host", v1alpha1.DriverFromHost)
+		cached += timeToOffer(b, "cached", v1alpha1.DriverFromCache)
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(host.Seconds()/float64(b.N), "host-s")
+	b.ReportMetric(cached.Seconds()/float64(b.N), "cached-s")
+	if extra := (cached - host) / time.Duration(b.N); extra > target {
+		b.Errorf("the cached driver costs %s more, and the target is %s", extra, target)
+	}
+}
+
+var startAndOffer = regexp.MustCompile(`(?s)time=(\S+) level=INFO msg=starting.*?\ntime=(\S+) level=INFO msg=reported healthy=2`)
+
+func timeToOffer(b *testing.B, node string, source v1alpha1.DriverSource) time.Duration {
+	run(b, "lab", "reboot", node)
+	awaitDriver(b, node, firstDriver, source)
+	log := run(b, "kubectl", "logs", "-n", namespace, ownPods(b, v1alpha1.ComponentAgent, node)[0].Name)
+	times := startAndOffer.FindStringSubmatch(log)
+	if times == nil {
+		b.Fatalf("no start and offer in:\n%s", log)
+	}
+	start, err := time.Parse(time.RFC3339, times[1])
+	must(b, err)
+	offer, err := time.Parse(time.RFC3339, times[2])
+	must(b, err)
+	return offer.Sub(start)
+}
