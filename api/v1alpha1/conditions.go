@@ -27,6 +27,7 @@ const (
 	ReasonGPUsReady         Reason = "GPUsReady"
 	ReasonGPUsHidden        Reason = "GPUsHidden"
 	ReasonGPUsMissing       Reason = "GPUsMissing"
+	ReasonNodeExcluded      Reason = "NodeExcluded"
 	ReasonNodeNotReady      Reason = "NodeNotReady"
 	ReasonWaitingForAgent   Reason = "WaitingForAgent"
 	ReasonWaitingForKubelet Reason = "WaitingForKubelet"

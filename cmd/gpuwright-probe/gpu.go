@@ -116,7 +116,7 @@ func readIdentity(device nvml.Device, has func(string) bool, gpu *probe.GPU) {
 
 func readUse(device nvml.Device, gpu *probe.GPU) {
 	if mode, result := device.GetComputeMode(); result == nvml.SUCCESS {
-		gpu.Exclusive = mode == nvml.COMPUTEMODE_EXCLUSIVE_PROCESS
+		gpu.Exclusive, gpu.Prohibited = mode == nvml.COMPUTEMODE_EXCLUSIVE_PROCESS, mode == nvml.COMPUTEMODE_PROHIBITED
 	}
 	if processes, result := device.GetComputeRunningProcesses(); result == nvml.SUCCESS {
 		gpu.InUse = len(processes) > 0

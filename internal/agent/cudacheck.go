@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
@@ -10,7 +11,7 @@ import (
 )
 
 // checkCUDA proves each card before it is offered, once for each boot and driver.
-// So no check runs on a card that the kubelet could hand out meanwhile.
+// A card that a workload had at the time is proven when that has let go.
 func (a *Agent) checkCUDA(ctx context.Context, s *survey.Survey, rebooted bool) {
 	settled := map[string]v1alpha1.CUDACheck{}
 	if !rebooted && a.state.Driver == s.LoadedDriver && !a.driver.Unproven() {
@@ -26,7 +27,10 @@ func (a *Agent) checkCUDA(ctx context.Context, s *survey.Survey, rebooted bool) 
 		if card.Probed == nil || card.Problem != nil {
 			continue
 		}
-		if card.CUDACheck = settled[card.UUID]; card.CUDACheck != "" || card.HiddenBy(a.state.Spec.GPUs) {
+		if card.CUDACheck = settled[card.UUID]; card.CUDACheck == v1alpha1.CUDACheckInUse && isFree(ctx, s, card) {
+			card.CUDACheck = ""
+		}
+		if card.CUDACheck != "" || card.HiddenBy(a.state.Spec.GPUs) {
 			continue
 		}
 		if a.belongsToWorkload(s, card, rebooted) {
@@ -46,6 +50,15 @@ func (a *Agent) checkCUDA(ctx context.Context, s *survey.Survey, rebooted bool) 
 		})
 	}
 	group.Wait()
+}
+
+// isFree is never true in exclusive mode, where the card is on offer and a pod that comes during the check would fail.
+func isFree(ctx context.Context, s *survey.Survey, card *survey.Card) bool {
+	if card.Probed.InUse || card.Probed.Exclusive {
+		return false
+	}
+	assigned, err := s.Kubelet.AssignedGPUs(ctx)
+	return err == nil && !slices.Contains(assigned, card.UUID)
 }
 
 // belongsToWorkload reports whether a context of ours could cost a workload memory or, in exclusive mode, its card.

@@ -122,7 +122,11 @@ func (a *Agent) examine(ctx context.Context, result, earlier *outcome, rebooted 
 	if ctx.Err() != nil {
 		return // a spec must not be withdrawn because we are stopping
 	}
-	result.injection = s.ChooseInjection(a.Root)
+	// A runtime that does not answer has not lost CDI, and the pods that use it need their spec to restart.
+	if s.Runtime != nil || rebooted || a.state.Injection.Method != v1alpha1.InjectionCDI || a.state.Spec.Host.Injection == v1alpha1.InjectionMounts {
+		a.state.Injection = s.ChooseInjection(a.Root)
+	}
+	result.injection = a.state.Injection
 	result.description = s.Describe(result.injection.Method)
 	if err := a.prepareInjection(result.description, result.injection); err != nil {
 		s.Block(diagnose.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot prepare the host: %v", err))

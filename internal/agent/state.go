@@ -5,6 +5,7 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/host"
+	"github.com/gpuwright/gpuwright/internal/survey"
 )
 
 const (
@@ -23,6 +24,8 @@ type state struct {
 	GPUs   []v1alpha1.GPU `json:"gpus"`
 	BootID string         `json:"bootID"`
 	Driver string         `json:"driver"`
+	// Injection is the method that this boot's pods have been given.
+	Injection survey.Injection `json:"injection,omitzero"`
 }
 
 func loadState(root host.Root) (state, error) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/install"
@@ -56,12 +57,17 @@ func (a *app) uninstall(ctx context.Context, options uninstallOptions) error {
 	if err != nil {
 		return err
 	}
-	result := uninstallation{DryRun: options.dryRun, Result: teardown.Result{Removed: []teardown.Item{}, Remaining: []teardown.Item{}}}
-	if result.InUseBy, err = gpuUsers(ctx, cluster); err != nil {
+	result := uninstallation{DryRun: options.dryRun, InUseBy: []string{}, Result: teardown.Result{Removed: []teardown.Item{}, Remaining: []teardown.Item{}}}
+	users, err := gpuUsers(ctx, cluster)
+	if err != nil {
 		return err
 	}
+	busy := map[string]bool{}
+	for i := range users {
+		result.InUseBy, busy[users[i].Spec.NodeName] = append(result.InUseBy, workload.Name(&users[i])), true
+	}
 	if result.Refused = len(result.InUseBy) > 0 && !options.force; !result.Refused || options.dryRun {
-		run := &teardown.Teardown{Client: cluster, Namespace: cluster.Namespace, Patience: options.timeout, DryRun: options.dryRun, Progress: func(doing string) {
+		run := &teardown.Teardown{Client: cluster, Namespace: cluster.Namespace, Patience: options.timeout, DryRun: options.dryRun, Busy: busy, Progress: func(doing string) {
 			if !options.dryRun {
 				a.progress("%s", strings.ToUpper(doing[:1])+doing[1:])
 			}
@@ -76,23 +82,17 @@ func (a *app) uninstall(ctx context.Context, options uninstallOptions) error {
 }
 
 // gpuUsers leaves out nodes whose GPUs are another plugin's, since an uninstall changes nothing for their pods.
-func gpuUsers(ctx context.Context, cluster *kube.Cluster) ([]string, error) {
+func gpuUsers(ctx context.Context, cluster *kube.Cluster) ([]corev1.Pod, error) {
 	var rows v1alpha1.GPUNodeList
 	if err := cluster.List(ctx, &rows); err != nil || len(rows.Items) == 0 {
-		return []string{}, teardown.IgnoreAbsent(err)
+		return nil, teardown.IgnoreAbsent(err)
 	}
 	ours := map[string]bool{}
 	for i := range rows.Items {
 		ours[rows.Items[i].Name] = len(rows.Items[i].Status.HostChanges) > 0 && !rows.Items[i].Status.BlockedBy(v1alpha1.ReasonRivalPlugin)
 	}
 	pods, err := workload.GPUPods(ctx, cluster, "")
-	users := []string{}
-	for i := range pods {
-		if ours[pods[i].Spec.NodeName] {
-			users = append(users, workload.Name(&pods[i]))
-		}
-	}
-	return users, err
+	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !ours[pod.Spec.NodeName] }), err
 }
 
 func (u uninstallation) describe(p *page) {

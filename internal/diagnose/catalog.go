@@ -59,6 +59,8 @@ var Catalog = []Section{
 	{"A node", []Entry{
 		{api.ReasonGPUsReady, Ready, "A GPU pod would work. The message names any card that is left out.", ""},
 		{api.ReasonGPUsHidden, Disabled, "A GPUPolicy hides every GPU.", ""},
+		{api.ReasonNodeExcluded, Disabled, "`agent.nodeSelector` has stopped matching the node. Its row stays as the record of what is on the host.",
+			"let the selector match the node again before an uninstall, so that it is cleaned; deleting this GPUNode forgets it"},
 		{api.ReasonNodeNotReady, Waiting, "The Node itself is not Ready.", ""},
 		{api.ReasonWaitingForAgent, Waiting, "The agent is starting, checking the GPUs or applying a policy.", ""},
 		{api.ReasonWaitingForKubelet, Waiting, "The kubelet has yet to advertise the GPUs. That takes up to 10 s.", ""},
@@ -75,7 +77,7 @@ var Catalog = []Section{
 		{api.ReasonRegistrationFailed, Failed, "The kubelet does not accept the device plugin.",
 			"check that the kubelet is running, and read its log; a GPUPolicy's host.devicePluginDir overrides where it is looked for"},
 		{api.ReasonUninstalling, Failed, "An uninstall has reached this node and has not finished.", "run `gpuwright uninstall` again, or `gpuwright install` to go back"},
-		{api.ReasonRuntimeUnreachable, Warning, "The container runtime could not be asked about CDI. GPU pods work meanwhile, through plain mounts.",
+		{api.ReasonRuntimeUnreachable, Warning, "The container runtime could not be asked about CDI. GPU pods work meanwhile, as they did before in this boot, or else through plain mounts.",
 			"check that the container runtime is running; a GPUPolicy's host.runtimeSocket overrides where it is looked for"},
 		{api.ReasonIsolationNotEnforced, Warning, "NVIDIA's runtime is the default, so a pod that requests no GPU can take any.",
 			"make runc the runtime's default handler; gpuwright does not need NVIDIA's"},

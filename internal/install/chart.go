@@ -2,6 +2,7 @@
 package install
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
@@ -45,6 +46,9 @@ func withDefaults(values Values) (Values, error) {
 	if err != nil {
 		return nil, err
 	}
+	if _, given := values["driver"]; given {
+		return nil, errors.New(`the chart values are wrong: "driver" is for NVIDIA's chart. Leave it out: a host's driver is used by itself, and a GPUPolicy chooses any other (docs/driver.md)`)
+	}
 	for _, key := range nvidiaValues {
 		if _, given := values[key]; given {
 			return nil, fmt.Errorf("the chart values are wrong: %q is for NVIDIA's chart. Leave it out: gpuwright finds sockets and paths by itself, and edits no runtime configuration", key)
@@ -57,8 +61,11 @@ func withDefaults(values Values) (Values, error) {
 	if err := util.ValidateAgainstSingleSchema(complete, loaded.Schema); err != nil {
 		problems := strings.ReplaceAll(strings.TrimPrefix(strings.TrimSpace(err.Error()), "- "), "\n- ", "; ")
 		problems = strings.ReplaceAll(problems, "at '': ", "")
-		return nil, fmt.Errorf("the chart values are wrong: %s. docs/configuration.md lists the values; quote a number or boolean that is meant as text, or use --set-string",
-			text.Line(problems, 1000))
+		hint := ""
+		if strings.Contains(problems, "want string") {
+			hint = "; quote a number or boolean that is meant as text, or use --set-string"
+		}
+		return nil, fmt.Errorf("the chart values are wrong: %s. docs/configuration.md lists the values%s", text.Line(problems, 1000), hint)
 	}
 	return complete, nil
 }

@@ -87,26 +87,18 @@ func (r *Release) removeNamespace(ctx context.Context, run *teardown.Teardown) e
 	}
 	if !v1alpha1.IsOurs(namespace) {
 		keep("gpuwright did not create it")
-		restored := namespace.DeepCopy()
-		if overlay.Lift(&restored.ObjectMeta, relaxed); equality.Semantic.DeepEqual(restored, namespace) {
-			return nil
-		}
-		run.Removed = append(run.Removed, teardown.Item{What: "gpuwright's PodSecurity label on Namespace " + namespace.Name})
-		if run.DryRun {
-			return nil
-		}
-		return r.cluster.Patch(ctx, restored, client.MergeFrom(namespace))
+		return relabel(ctx, run, namespace, func(about *metav1.ObjectMeta) { overlay.Lift(about, relaxed) })
 	}
 	if run.DriversKept {
-		keep("it holds a driver pod")
+		keep("it holds a driver pod, and so still admits privileged ones")
 		return nil
 	}
 	if stranger, err := r.findStranger(ctx); err != nil {
 		keep(fmt.Sprintf("it may hold something of yours (%v)", err))
-		return nil
+		return relabel(ctx, run, namespace, confine)
 	} else if stranger != "" {
 		keep("it holds " + stranger + ", which is not gpuwright's")
-		return nil
+		return relabel(ctx, run, namespace, confine)
 	}
 	if namespace.DeletionTimestamp == nil {
 		if err := run.Remove(ctx, namespace); err != nil || run.DryRun {
@@ -121,6 +113,26 @@ func (r *Release) removeNamespace(ctx context.Context, run *teardown.Teardown) e
 		return nil
 	}
 	return err
+}
+
+// confine takes from a namespace of ours what admits privileged pods.
+func confine(about *metav1.ObjectMeta) {
+	for key := range relaxed {
+		delete(about.Labels, key)
+	}
+}
+
+// relabel takes back what we did for PodSecurity to a namespace that stays.
+func relabel(ctx context.Context, run *teardown.Teardown, namespace *corev1.Namespace, restore func(*metav1.ObjectMeta)) error {
+	restored := namespace.DeepCopy()
+	if restore(&restored.ObjectMeta); equality.Semantic.DeepEqual(restored, namespace) {
+		return nil
+	}
+	run.Removed = append(run.Removed, teardown.Item{What: "gpuwright's PodSecurity label on Namespace " + namespace.Name})
+	if run.DryRun {
+		return nil
+	}
+	return run.Client.Patch(ctx, restored, client.MergeFrom(namespace))
 }
 
 // findStranger names something in our namespace that a user has put there, such as a pull secret.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/controller/progress"
+	"github.com/gpuwright/gpuwright/internal/controller/readiness"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 	"github.com/gpuwright/gpuwright/internal/platform/distribution"
 )
@@ -141,6 +142,9 @@ func describeNode(node *corev1.Node, row *v1alpha1.GPUNode) Node {
 		if outcome := diagnose.FromCondition(ready); outcome.State != diagnose.Ready || !earlierBoot {
 			described.Outcome = outcome
 		}
+	}
+	if !diagnose.NodeReady(node) { // the controller may have gone down with it
+		described.Outcome = diagnose.Word(readiness.NodeDown())
 	}
 	for _, finding := range diagnose.SideFindings(&row.Status.Report) {
 		if outcome := diagnose.Word(finding, described.Distribution); outcome != described.Outcome {

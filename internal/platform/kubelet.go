@@ -135,17 +135,21 @@ func (k *Kubelet) offeredGPUs(ctx context.Context) ([]string, error) {
 
 // GPUsAssigned reports whether a pod has one of the node's GPUs, or that cannot be ruled out.
 func (k *Kubelet) GPUsAssigned(ctx context.Context) bool {
+	ids, err := k.AssignedGPUs(ctx)
+	return len(ids) > 0 || err != nil
+}
+
+// AssignedGPUs lists the devices that pods have.
+func (k *Kubelet) AssignedGPUs(ctx context.Context) (ids []string, err error) {
 	answer, err := call(ctx, k.root, k.podResourcesSocket(), func(ctx context.Context, conn *grpc.ClientConn) (*podresources.ListPodResourcesResponse, error) {
 		return podresources.NewPodResourcesListerClient(conn).List(ctx, &podresources.ListPodResourcesRequest{})
 	})
 	for _, pod := range answer.GetPodResources() {
 		for _, container := range pod.GetContainers() {
-			if len(gpuIDs(container.GetDevices())) > 0 {
-				return true
-			}
+			ids = append(ids, gpuIDs(container.GetDevices())...)
 		}
 	}
-	return err != nil
+	return ids, err
 }
 
 func gpuIDs(devices []*podresources.ContainerDevices) (ids []string) {

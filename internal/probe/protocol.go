@@ -62,6 +62,8 @@ type GPU struct {
 	MIGEnabled bool `json:"migEnabled,omitempty"`
 	// Exclusive is true when only one process at a time may have a CUDA context.
 	Exclusive bool `json:"exclusive,omitempty"`
+	// Prohibited is true when none may.
+	Prohibited bool `json:"prohibited,omitempty"`
 	// InUse is true when a process has a CUDA context.
 	InUse bool `json:"inUse,omitempty"`
 	// NVLinks counts the active links to each GPU, by PCI address.

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/doctor"
 	"github.com/gpuwright/gpuwright/internal/workload"
 )
 
@@ -36,6 +37,15 @@ func redactObjects(list client.ObjectList) error {
 		}
 		return nil
 	})
+}
+
+// redactPodFindings keeps only the reason of what concerns a user's pod, since the evidence quotes its command and its log.
+func redactPodFindings(findings []doctor.Finding) {
+	for i := range findings {
+		if finding := &findings[i]; strings.HasPrefix(finding.Subject, "pod/") {
+			finding.Evidence, finding.Message = "REDACTED", "REDACTED"
+		}
+	}
 }
 
 func redactPod(about *metav1.ObjectMeta, pod *corev1.PodSpec) {

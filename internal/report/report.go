@@ -86,6 +86,7 @@ func Write(ctx context.Context, cluster *kube.Cluster, out io.Writer) (*Index, e
 	examination, err := doctor.New(ctx, cluster)
 	if err == nil {
 		err = examination.Examine(ctx, nil)
+		redactPodFindings(examination.Findings)
 	}
 	a.addJSON("doctor.json", examination, err)
 	state, err := overview.Collect(ctx, cluster, cluster.Namespace)

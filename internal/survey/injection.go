@@ -18,7 +18,8 @@ var hookDirs = []string{host.StateDir + "/bin", "/opt/gpuwright/bin", "/run/gpuw
 type Injection struct {
 	v1alpha1.Injection
 	// HookPath and SpecPath are set for CDI.
-	HookPath, SpecPath string
+	HookPath string `json:"hookPath,omitempty"`
+	SpecPath string `json:"specPath,omitempty"`
 }
 
 // ChooseInjection takes CDI only when all that it needs is known to be there, for a runtime without it

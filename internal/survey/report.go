@@ -39,8 +39,11 @@ func (s *Survey) Report(rules []v1alpha1.GPURule, injection *v1alpha1.Injection)
 	}
 	if s.Runtime == nil {
 		if s.RuntimeError != nil {
-			report.Warnings = append(report.Warnings, *diagnose.New(v1alpha1.ReasonRuntimeUnreachable,
-				"The container runtime could not be asked, so plain mounts are used: %v", s.RuntimeError))
+			where := ""
+			if s.overrides.RuntimeSocket != "" {
+				where = " at the socket that a GPUPolicy names"
+			}
+			report.Warnings = append(report.Warnings, *diagnose.New(v1alpha1.ReasonRuntimeUnreachable, "The container runtime could not be asked%s: %v", where, s.RuntimeError))
 		}
 		return report
 	}

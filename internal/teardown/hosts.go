@@ -36,10 +36,10 @@ func (t *Teardown) cleanHosts(ctx context.Context) error {
 		switch {
 		case t.DryRun && running[row.Name]:
 			t.asked[row.Name] = true
-			t.account(row, nil, "")
+			t.predict(row)
 		case answer == nil || !answered(answer):
 			t.givenUp[row.Name] = true
-			t.account(row, row.Status.HostChanges, "its agent did not answer; remove this by hand if the node comes back")
+			t.account(row, row.Status.HostChanges, "no agent has answered there; remove this by hand, or install and uninstall again when one can")
 		case answer.Status.BlockedBy(v1alpha1.ReasonUninstalling):
 			t.asked[row.Name] = true
 			t.keepDrivers(answer)
@@ -82,6 +82,21 @@ func (t *Teardown) ask(ctx context.Context, running map[string]bool, latest map[
 	return done, nil
 }
 
+// predict accounts for what an agent would leave.
+func (t *Teardown) predict(row *v1alpha1.GPUNode) {
+	var left []v1alpha1.HostChange
+	if t.Busy[row.Name] {
+		ours := row.Status.Driver != nil && row.Status.ManagedDriver != nil
+		if ours {
+			t.keepDrivers(row)
+		}
+		left = slices.DeleteFunc(slices.Clone(row.Status.HostChanges), func(c v1alpha1.HostChange) bool {
+			return !c.UntilReboot && (!ours || c.Target != row.Status.HostChanges[0].Target) // the first is the agent's own directory
+		})
+	}
+	t.account(row, left, busyDriver)
+}
+
 func answered(row *v1alpha1.GPUNode) bool {
 	return row.Spec.Uninstall && row.Status.Agent != nil && row.Status.Agent.ObservedGeneration == row.Generation &&
 		row.Status.Blocker != nil && diagnose.StateOf(row.Status.Blocker.Reason) != diagnose.Waiting
@@ -95,7 +110,7 @@ func (t *Teardown) account(row *v1alpha1.GPUNode, left []v1alpha1.HostChange, ca
 	if gone := pick(row.Status.HostChanges, func(c v1alpha1.HostChange) bool { return !slices.Contains(left, c) }); gone != "" {
 		t.Removed = append(t.Removed, Item{Node: row.Name, What: gone})
 	}
-	if lasting := pick(left, func(c v1alpha1.HostChange) bool { return !c.UntilReboot }); lasting != "" {
+	if lasting := pick(left, func(c v1alpha1.HostChange) bool { return !c.UntilReboot && !isShared(c) }); lasting != "" {
 		t.Remaining = append(t.Remaining, Item{Node: row.Name, What: lasting, Why: cause, NeedsAction: true})
 	}
 	if passing := pick(left, func(c v1alpha1.HostChange) bool { return c.UntilReboot }); passing != "" {
@@ -110,6 +125,11 @@ func (t *Teardown) account(row *v1alpha1.GPUNode, left []v1alpha1.HostChange, ca
 			Why: "restart it if the node's GPUs go to 0: a kubelet can drop a plugin when the one that it replaced leaves",
 		})
 	}
+}
+
+// isShared is true of a directory that we made and that others may use too, which nobody must be told to remove.
+func isShared(change v1alpha1.HostChange) bool {
+	return change.Kind == "Directory" && !strings.Contains(change.Target, v1alpha1.AppName)
 }
 
 // describe names the changes, and counts the links, of which each GPU has several.

@@ -53,6 +53,8 @@ type Teardown struct {
 	// Patience bounds each wait, for a node that has died and does not show it yet.
 	Patience time.Duration
 	DryRun   bool
+	// Busy holds the nodes that have GPU pods, for a dry run, which asks no agent.
+	Busy     map[string]bool
 	Progress func(message string)
 
 	Result

@@ -89,7 +89,10 @@ func TestDistroAPolicyOverridesWhatIsDetected(t *testing.T) {
 
 	// The containerd at the usual socket is a decoy.
 	override("{driverLibraryDir: /opt/acme/gpu/lib, runtimeSocket: " + usualSocket + "}")
-	wantText(t, awaitFinding(t, 0, "node/custom", v1alpha1.ReasonRuntimeUnreachable).Evidence, "does not run this node's pods")
+	wantText(t, awaitFinding(t, 0, "node/custom", v1alpha1.ReasonRuntimeUnreachable).Evidence, "does not run this node's pods", "a GPUPolicy names")
+	if method := getRow(t, "custom").Status.Injection.Method; method != v1alpha1.InjectionCDI {
+		t.Errorf("the node has gone over to %s, and its pods could not restart", method)
+	}
 
 	override("{injection: Mounts, kubeletRootDir: /var/acme/node, devicePluginDir: /var/lib/kubelet/device-plugins}")
 	eventually(t, func() error {

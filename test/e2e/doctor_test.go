@@ -231,6 +231,10 @@ func TestDoctorReportHoldsTheLogsAndNoSecret(t *testing.T) {
 	pod := workload("plain", "latest", 1, idle+" # "+secret)
 	pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "TOKEN", Value: secret}}
 	start(t, pod)
+	// The doctor quotes why this one stays pending.
+	stuck := workload("juju", "latest", 1, idle)
+	stuck.Spec.InitContainers = []corev1.Container{{Name: "fetch", Image: stuck.Spec.Containers[0].Image, Command: []string{"fetch --token=" + secret}}}
+	wantText(t, awaitFinding(t, 0, "pod/default/"+create(t, stuck).Name, v1alpha1.ReasonWorkloadFailed).Evidence, secret)
 
 	archive := filepath.Join(t.TempDir(), "report.tar.gz")
 	if output := run(t, "gpuwright", "report", archive); strings.Contains(output, "Not included") {

@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"errors"
-	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -115,12 +114,9 @@ func TestInstallingAgainDisturbsNothing(t *testing.T) {
 
 	// A real change rolls every pod of ours, and narrows the nodes.
 	run(t, "gpuwright", "install", "--set", "agent.nodeSelector.kubernetes\\.io/hostname=v2")
-	eventually(t, func() error {
-		if rows := run(t, "kubectl", "get", "gpunodes", "-o", "name"); rows != "gpunode.gpuwright.io/v2" {
-			return fmt.Errorf("the rows are %q", rows)
-		}
-		return nil
-	})
+	awaitRow(t, "big", v1alpha1.ReasonNodeExcluded, "0/8")
+	wantText(t, run(t, "gpuwright", "status"), "1 of 1 GPU node ready")
+	wantText(t, try(t, "", "gpuwright", "uninstall", "--dry-run").stdout, "big", "no agent has answered", "in use by default/"+running.Name)
 	if product, labeled := getNode(t, "big").Labels["nvidia.com/gpu.product"]; labeled {
 		t.Errorf("a node that was let go is still labeled %s", product)
 	}

@@ -92,7 +92,18 @@ func TestTheCUDACheckNeverTakesAGPUFromAWorkload(t *testing.T) {
 		}
 	}
 	wantUndisturbed(t, busy)
-	onlyGPU(t, waiting)
+
+	// The check is made up for once a card is free.
+	freed := onlyGPU(t, waiting)
+	remove(t, waiting)
+	run(t, "lab", "gpu", "v2", "0", "heal")
+	run(t, "lab", "gpu", "v2", "1", "heal")
+	restartAgent(t, "v2") // it would look within a minute
+	for _, gpu := range getRow(t, "v2").Status.GPUs {
+		if passed := gpu.CUDACheck == v1alpha1.CUDACheckPassed; passed != (gpu.UUID == freed) {
+			t.Errorf("the check of %s is %s, and %s is free", gpu.UUID, gpu.CUDACheck, freed)
+		}
+	}
 }
 
 func TestLibrariesNewerThanTheModuleAskForAReboot(t *testing.T) {

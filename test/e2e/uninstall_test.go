@@ -45,7 +45,7 @@ func TestDoctorUninstallSparesAJobAndDoesNotWaitForADeadNode(t *testing.T) {
 	// It has died so lately that the cluster still takes it for Ready.
 	try(t, "", "lab", "exec", "dead", "--", "systemctl", "poweroff", "--force")
 	got := try(t, "", "gpuwright", "uninstall", "--force", "--timeout", "20s")
-	if wantText(t, got.stdout, "on dead: /var/lib/gpuwright", "did not answer", "your GPUPolicies", "the module nvidia-uvm"); got.code != 1 {
+	if wantText(t, got.stdout, "on dead: /var/lib/gpuwright", "no agent has answered", "your GPUPolicies", "the module nvidia-uvm"); got.code != 1 {
 		t.Errorf("want exit code 1: %s", got)
 	}
 	wantClean(t, "plain")

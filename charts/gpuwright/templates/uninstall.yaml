@@ -5,7 +5,7 @@ labels: {{- include "gpuwright.labels" "uninstall" | nindent 2 }}
 annotations:
   helm.sh/hook: pre-delete
   helm.sh/hook-weight: {{ quote . }}
-  helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+  helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
 {{- end }}
 apiVersion: v1
 kind: ServiceAccount

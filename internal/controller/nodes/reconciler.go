@@ -20,7 +20,6 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/controller/drivers"
 	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
-	"github.com/gpuwright/gpuwright/internal/controller/nodecondition"
 	"github.com/gpuwright/gpuwright/internal/controller/policy"
 	"github.com/gpuwright/gpuwright/internal/controller/readiness"
 	"github.com/gpuwright/gpuwright/internal/controller/rollout"
@@ -71,6 +70,9 @@ func (r *Reconciler) reconcile(ctx context.Context, name string) (again time.Dur
 		return 0, r.release(ctx, node, row)
 	}
 	if !r.Selector.Matches(labels.Set(node.Labels)) {
+		if row != nil && len(row.Status.HostChanges) > 0 {
+			return 0, r.exclude(ctx, node, row)
+		}
 		return 0, r.release(ctx, node, row)
 	}
 	if row != nil && foundNoGPU(node, row) {
@@ -150,14 +152,6 @@ func (r *Reconciler) ensureRow(ctx context.Context, node *corev1.Node, row *v1al
 	wanted := row.DeepCopy()
 	wanted.Spec = spec
 	return wanted, r.Client.Patch(ctx, wanted, lockedMergeFrom(row))
-}
-
-// release lets go of a node that is not ours.
-func (r *Reconciler) release(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode) error {
-	if err := errors.Join(r.unlabel(ctx, node), nodecondition.Remove(ctx, r.Client, node)); err != nil || row == nil {
-		return err
-	}
-	return client.IgnoreNotFound(r.Client.Delete(ctx, row))
 }
 
 // lockedMergeFrom fails on an object that has changed since it was read. A merge patch replaces lists whole.

@@ -16,10 +16,15 @@ func ReportIsCurrent(node *corev1.Node, row *v1alpha1.GPUNode) bool {
 	return row.Status.Agent != nil && row.Status.Agent.BootID == node.Status.NodeInfo.BootID
 }
 
+// NodeDown is the finding for a Node that is not Ready.
+func NodeDown() *v1alpha1.Finding {
+	return diagnose.New(v1alpha1.ReasonNodeNotReady, "Waiting for the Node to be Ready")
+}
+
 // Assess judges a node from three witnesses: the kubelet, the agent's pods there and the agent's report.
 func Assess(node *corev1.Node, agents []corev1.Pod, row *v1alpha1.GPUNode) *v1alpha1.Finding {
 	if !diagnose.NodeReady(node) {
-		return diagnose.New(v1alpha1.ReasonNodeNotReady, "Waiting for the Node to be Ready")
+		return NodeDown()
 	}
 	if finding := assessAgent(agents); finding != nil {
 		return finding

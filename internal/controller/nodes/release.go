@@ -1,0 +1,41 @@
+package nodes
+
+import (
+	"context"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/controller/nodecondition"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
+)
+
+// exclude lets go of a node whose agent has been taken away, and keeps its row, from which an uninstall learns what is left there.
+func (r *Reconciler) exclude(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode) error {
+	if err := r.release(ctx, node, nil); err != nil {
+		return err
+	}
+	wanted := row.DeepCopy()
+	if wanted.Spec.Maintenance, wanted.Spec.Driver.Change = nil, ""; !equality.Semantic.DeepEqual(wanted.Spec, row.Spec) {
+		return r.Client.Patch(ctx, wanted, lockedMergeFrom(row))
+	}
+	finding := diagnose.New(v1alpha1.ReasonNodeExcluded, "The node no longer matches agent.nodeSelector, and has gpuwright's files")
+	wanted.Status.Maintenance, wanted.Status.ObservedGeneration, wanted.Status.Summary = nil, row.Generation, summarize(&row.Status.Report, finding)
+	meta.RemoveStatusCondition(&wanted.Status.Conditions, v1alpha1.ConditionMaintenanceDue)
+	if diagnose.SetConditions(&wanted.Status.Conditions, diagnose.Word(finding), row.Generation); equality.Semantic.DeepEqual(wanted.Status, row.Status) {
+		return nil
+	}
+	return r.Client.Status().Patch(ctx, wanted, lockedMergeFrom(row))
+}
+
+// release lets go of a node that is not ours.
+func (r *Reconciler) release(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode) error {
+	if err := errors.Join(r.unlabel(ctx, node), nodecondition.Remove(ctx, r.Client, node)); err != nil || row == nil {
+		return err
+	}
+	return client.IgnoreNotFound(r.Client.Delete(ctx, row))
+}
