@@ -175,6 +175,9 @@ type GPUPolicyStatus struct {
 	// MatchedNodes counts the GPU nodes that the selector matches.
 	// +optional
 	MatchedNodes int32 `json:"matchedNodes"`
+	// Halt is set while the rollout of the policy's driver is halted.
+	// +optional
+	Halt *Halt `json:"halt,omitempty"`
 	// +optional
 	// +listType=map
 	// +listMapKey=type

@@ -52,6 +52,9 @@ type Maintenance struct {
 	// +kubebuilder:validation:MaxLength=128
 	Purpose string           `json:"purpose"`
 	Phase   MaintenancePhase `json:"phase"`
+	// Round is new each time that the GPUs are withheld. A drain counts only for its own round, as pods may have come since.
+	// +optional
+	Round int64 `json:"round,omitempty"`
 	// Problem is what blocks it on the host, or why it has failed.
 	// +optional
 	Problem *Finding `json:"problem,omitempty"`
@@ -70,8 +73,18 @@ func (m *Maintenance) In(phases ...MaintenancePhase) bool {
 // MaintenanceGrant is the controller's answer. The agent withholds the GPUs, and acts once the node is drained.
 type MaintenanceGrant struct {
 	ID string `json:"id"`
+	// DrainedRound is the round in which the node was found to have no GPU pod.
 	// +optional
-	Drained bool `json:"drained,omitempty"`
+	DrainedRound int64 `json:"drainedRound,omitempty"`
+}
+
+// Halt is the record of a change that has failed on a node. It outlasts that node.
+type Halt struct {
+	// Change is the maintenance's ID.
+	Change string `json:"change"`
+	Node   string `json:"node"`
+	// +optional
+	Evidence string `json:"evidence,omitempty"`
 }
 
 // Allows reports whether there is a grant, for the maintenance with this ID.

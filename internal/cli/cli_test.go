@@ -28,7 +28,7 @@ func TestBadInputGetsOneLineBeforeAnyClusterIsAsked(t *testing.T) {
 		"status -n Not_A_Name":               "is not a namespace",
 		"stauts":                             "status",
 		"install --set logLevel=loud":        "/logLevel",
-		"install --set driver.enabled=false": "'driver' not allowed",
+		"install --set driver.enabled=false": `"driver" is for NVIDIA's chart`,
 		"install --set agent.nodeSelector.gpu=true":    "--set-string",
 		"install --set agent":                          "key=value",
 		"install -f missing.yaml":                      "missing.yaml",

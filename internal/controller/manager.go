@@ -86,8 +86,9 @@ func Run(ctx context.Context, restConfig *rest.Config, config Config) error {
 	agents := &rollout.Agents{Client: manager.GetClient(), Namespace: config.Namespace}
 	nodeReconciler := &nodes.Reconciler{
 		Client: manager.GetClient(), Agents: agents, Recorder: manager.GetEventRecorder(v1alpha1.AppName), Selector: config.NodeSelector, Now: time.Now,
-		Drivers: &drivers.Pods{Client: manager.GetClient(), Live: manager.GetAPIReader(), Namespace: config.Namespace, Repository: config.DriverImage},
-		Drainer: &maintenance.Drainer{Client: manager.GetClient(), Live: manager.GetAPIReader()},
+		ClusterLimit: config.MaxUnavailable,
+		Drivers:      &drivers.Pods{Client: manager.GetClient(), Live: manager.GetAPIReader(), Namespace: config.Namespace, Repository: config.DriverImage},
+		Drainer:      &maintenance.Drainer{Client: manager.GetClient(), Live: manager.GetAPIReader()},
 	}
 	grants := &maintenance.Reconciler{Client: manager.GetClient(), Live: manager.GetAPIReader(), ClusterLimit: config.MaxUnavailable}
 	policyReconciler := &policy.Reconciler{Client: manager.GetClient()}

@@ -20,7 +20,7 @@ type Section struct {
 
 const (
 	kernelLog = "look for NVRM lines in the node's kernel log (`dmesg`)"
-	retry     = "correct or revert the policy's driver section, or try again with `kubectl annotate --overwrite gpupolicy NAME gpuwright.io/retry=$RANDOM`"
+	retry     = "revert the policy or choose another driver, or correct the cause and try again with `kubectl annotate --overwrite gpupolicy NAME gpuwright.io/retry=$RANDOM`"
 )
 
 // Catalog is the source of docs/troubleshooting.md.
@@ -59,8 +59,7 @@ var Catalog = []Section{
 	{"A node", []Entry{
 		{api.ReasonGPUsReady, Ready, "A GPU pod would work. The message names any card that is left out.", ""},
 		{api.ReasonGPUsHidden, Disabled, "A GPUPolicy hides every GPU.", ""},
-		{api.ReasonNodeExcluded, Disabled, "`agent.nodeSelector` has stopped matching the node. Its row stays as the record of what is on the host.",
-			"let the selector match the node again before an uninstall, so that it is cleaned; deleting this GPUNode forgets it"},
+		{api.ReasonNodeExcluded, Disabled, "`agent.nodeSelector` has stopped matching the node. Its row stays as the record of what is on the host, which an uninstall cleans only if the selector matches again.", ""},
 		{api.ReasonNodeNotReady, Waiting, "The Node itself is not Ready.", ""},
 		{api.ReasonWaitingForAgent, Waiting, "The agent is starting, checking the GPUs or applying a policy.", ""},
 		{api.ReasonWaitingForKubelet, Waiting, "The kubelet has yet to advertise the GPUs. That takes up to 10 s.", ""},

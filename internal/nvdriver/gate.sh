@@ -66,7 +66,14 @@ prepare() {
 (prepare && exec "$@") 9>&- >> "$gate/log" 2>&1 &
 script=$!
 trap 'kill $script 2> /dev/null || true' TERM
-tail -n +1 -f --pid=$script "$gate/log" 9>&- &
+# The Driver Toolkit's script traces its environment, with any proxy's password.
+copy_log() {
+    tail -n +1 -f --pid=$script "$gate/log" | while IFS= read -r line || [ -n "$line" ]; do
+        [[ $line != *://*@* ]] || line="${line%%://*}://REDACTED@${line##*@}"
+        printf '%s\n' "$line"
+    done
+}
+(exec 9>&- && copy_log) &
 copier=$!
 # The agent judges the run. An error here would only look like a crash.
 while kill -0 $copier 2> /dev/null; do

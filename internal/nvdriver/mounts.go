@@ -65,6 +65,9 @@ func (p *Pod) mounts(gateDir string) []mount {
 		mounts = append(mounts, same("trust-store", trustStore, corev1.HostPathDirectory).readOnly())
 	}
 	mounts = appendFiles(mounts, "caCertificates", p.Policy.CACertificates)
+	if p.Image.Choice.Precompiled {
+		return mounts // its only source is the repository inside it, which a mirror would replace
+	}
 	return appendFiles(mounts, "packageMirror", p.Policy.PackageMirror)
 }
 

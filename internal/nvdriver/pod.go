@@ -129,6 +129,9 @@ func (p *Pod) environment() (env []corev1.EnvVar, from []corev1.EnvFromSource) {
 		}
 	}
 	set("KERNEL_MODULE_TYPE", strings.ToLower(cmp.Or(string(p.Image.KernelModule), "auto")))
+	if p.Image.KernelModule == v1alpha1.KernelModuleOpen {
+		set("OPEN_KERNEL_MODULES_ENABLED", "true") // all that images from before 2025 read
+	}
 	// With this, a second run under running jobs leaves the modules loaded.
 	set("DRIVER_CONFIG_DIGEST", p.Image.Choice.ID())
 	for _, module := range Modules {

@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -66,10 +68,11 @@ func appendPolicies(policies []v1alpha1.GPUPolicy, document []byte) (_ []v1alpha
 	}
 	decoder := json.NewDecoder(bytes.NewReader(asJSON))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&policy); err != nil {
-		return nil, err
+	err = decoder.Decode(&policy)
+	if wrong, known := errors.AsType[*json.UnmarshalTypeError](err); known && wrong.Type.Kind() == reflect.String {
+		return nil, fmt.Errorf("%s has to be text, and is a %s: put it in quotes", strings.ReplaceAll(wrong.Field, "DriverChoice.", ""), wrong.Value)
 	}
-	return append(policies, policy), nil
+	return append(policies, policy), err
 }
 
 // validate has the API server judge a policy as it would an apply, and store nothing.

@@ -12,7 +12,7 @@ func TestParse(t *testing.T) {
 		strings.ReplaceAll("# note\n---\n"+policy+"---\nkind: ConfigMap\n---\n"+policy, "\n", "\r\n"): "2 <nil>",
 		`{"kind": "List", "items": [{"apiVersion": "gpuwright.io/v1alpha1", "kind": "GPUPolicy"}]}`:   "1 <nil>",
 		policy + "spec: {driver: {release: x}}":                                                       `unknown field "release"`,
-		policy + "spec: {driver: {version: 580.10}}":                                                  "version",
+		policy + "spec: {driver: {version: 580.10}}":                                                  "spec.driver.version has to be text",
 		"apiVersion: v1\nkind: GPUPolicy":                                                             "apiVersion is gpuwright.io/v1alpha1",
 		policy + "---\n[":                                                                             "document 2",
 		"":                                                                                            "no GPUPolicy",

@@ -129,7 +129,7 @@ func effectOn(node *corev1.Node, report *v1alpha1.Report, resolved policy.Resolv
 			From: report.ManagedDriver.Version, To: intent.Image.Choice.Version,
 			Drain: cmp.Or(resolved.Maintenance.Drain, v1alpha1.DrainEvict), Pods: append([]Pod{}, pods...),
 		}
-	case intent.Obstacle != nil && intent.Obstacle.Reason == v1alpha1.ReasonDriverUnavailable:
+	case intent.Obstacle != nil && intent.Obstacle.Reason == v1alpha1.ReasonDriverUnavailable && intent.Mode != v1alpha1.DriverModeHost:
 		effect.Problem = new(diagnose.Word(intent.Obstacle))
 	case len(effect.Hide)+len(effect.Offer) == 0:
 		return nil

@@ -227,11 +227,17 @@ func drivesAK80OnMicroK8s(t *testing.T, node string) {
 
 func usesOpenShiftsToolkitAndProxy(t *testing.T, node string) {
 	release := addHeldBack(t, node, "distro=okd,gpus=2xH100")
-	run(t, "kubectl", "patch", "proxy", "cluster", "--type=merge", "-p", `{"status": {"httpProxy": "`+labProxy+`"}}`)
+	const withLogin = "http://me:hunter2@10.77.0.1:3128"
+	run(t, "kubectl", "patch", "proxy", "cluster", "--type=merge", "-p", `{"status": {"httpProxy": "`+withLogin+`"}}`)
 	run(t, "lab", "mirror", node, "off")
 	release()
 	awaitDriver(t, node, firstDriver, v1alpha1.DriverFromPod)
-	pod := awaitDriverPods(t, node, 1)[0].Spec
-	wantText(t, fmt.Sprint(pod.Containers[0].Image, pod.Containers[0].Env, pod.Containers[1].Image), firstDriver+"-rhel9", labProxy, "driver-toolkit")
+	running := awaitDriverPods(t, node, 1)[0]
+	log := run(t, "kubectl", "logs", "-n", namespace, running.Name, "--all-containers")
+	if wantText(t, log, "HTTP_PROXY=http://REDACTED@10.77.0.1"); strings.Contains(log, "hunter2") {
+		t.Errorf("the log has the proxy's password:\n%s", log)
+	}
+	pod := running.Spec
+	wantText(t, fmt.Sprint(pod.Containers[0].Image, pod.Containers[0].Env, pod.Containers[1].Image), firstDriver+"-rhel9", withLogin, "driver-toolkit")
 	onlyGPU(t, start(t, workload(node, "latest", 1, idle)))
 }

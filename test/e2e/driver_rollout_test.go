@@ -58,7 +58,7 @@ func TestDriverChangeThatFailsIsUndoneAndHaltsTheRollout(t *testing.T) {
 	job := busyJob(t, "f1")
 	setPolicy(fmt.Sprintf(change, 0))
 	for node := range fleet {
-		awaitCondition(t, node, v1alpha1.ConditionMaintenanceDue, v1alpha1.ReasonMaintenanceQueued, "waits for its turn")
+		awaitCondition(t, node, v1alpha1.ConditionMaintenanceDue, v1alpha1.ReasonMaintenanceQueued, "is paused")
 	}
 	setPolicy(fmt.Sprintf(change, 3))
 	awaitReason(t, "f1", v1alpha1.ReasonDraining, "to end", "default/"+job.Name)
@@ -77,6 +77,16 @@ func TestDriverChangeThatFailsIsUndoneAndHaltsTheRollout(t *testing.T) {
 			t.Errorf("%s was given its turn", node)
 		}
 	}
+
+	// Neither the halt nor the way back is lost with the node's row.
+	run(t, "kubectl", "delete", "gpunode", "f1")
+	awaitCondition(t, "f1", v1alpha1.ConditionMaintenanceDue, v1alpha1.ReasonRolloutHalted, "failed on f1")
+	if wantGrants(t); getRow(t, "f1").Spec.Driver.Fallback == nil {
+		t.Error("f1 has no way back")
+	}
+	setPolicy(fmt.Sprintf(change, 0))
+	run(t, "kubectl", "annotate", "gpupolicy", "fleet", v1alpha1.AnnotationRetry+"=1")
+	awaitCondition(t, "f1", v1alpha1.ConditionMaintenanceDue, v1alpha1.ReasonMaintenanceQueued, "is paused")
 }
 
 func TestDriverChangeRollsThroughTheFleet(t *testing.T) {
@@ -100,7 +110,7 @@ func TestDriverChangeRollsThroughTheFleet(t *testing.T) {
 	applyPolicy(t, "fleet", fmt.Sprintf(change, 0))
 	for node := range fleet {
 		quirk(t, node, nextDriver, "stall")
-		awaitCondition(t, node, v1alpha1.ConditionMaintenanceDue, v1alpha1.ReasonMaintenanceQueued, "waits for its turn")
+		awaitCondition(t, node, v1alpha1.ConditionMaintenanceDue, v1alpha1.ReasonMaintenanceQueued, "is paused")
 	}
 	// A daemon of the host's, which no eviction reaches.
 	onNode(t, "f1", "systemd-run --unit=monitor --service-type=forking "+driverCache+"/580*/root/usr/bin/nvidia-persistenced")
@@ -109,7 +119,7 @@ func TestDriverChangeRollsThroughTheFleet(t *testing.T) {
 	// One node goes first, although the policy allows two.
 	awaitReason(t, "f1", v1alpha1.ReasonDraining, "default/guarded-", "disruption budget keep-one")
 	wantGrants(t, "f1")
-	wantText(t, try(t, "", "gpuwright", "status").stdout, "RollingOut: 0 of 3 nodes have made the change to driver "+nextDriver+"; now on f1")
+	wantText(t, try(t, "", "gpuwright", "status").stdout, "RollingOut: 0 of 3 nodes have made the change to driver "+nextDriver+". Now on f1")
 	budget()
 	awaitReason(t, "f1", v1alpha1.ReasonDriverBusy, "nvidia-persiste", "process")
 	onNode(t, "f1", "systemctl stop monitor")
@@ -144,10 +154,16 @@ func TestDriverChangeRollsThroughTheFleet(t *testing.T) {
 	awaitService(t, "free")
 	wantStillRunning(t, bystander)
 
-	// The way back needs no build, and with no version named a node keeps the one that it has.
+	// The way back needs no build, and a node whose GPUs are hidden goes it too.
+	policyFor(t, "f3", "gpus: [{hidden: true}]")
+	awaitReason(t, "f3", v1alpha1.ReasonGPUsHidden)
 	applyPolicy(t, "fleet", `{driver: {version: "`+firstDriver+`"}, maintenance: {maxUnavailable: 100%}}`)
 	awaitDriver(t, "f1", firstDriver, v1alpha1.DriverFromCache)
 	awaitDriver(t, "f2", firstDriver, v1alpha1.DriverFromCache)
 	awaitPolicy(t, "fleet", v1alpha1.ReasonPolicyAccepted)
+	if loaded := hardware(t, "f3").DriverVersion; loaded != firstDriver {
+		t.Errorf("f3 has driver %q", loaded)
+	}
+	// With no version named, a node keeps the one that it has.
 	wantText(t, run(t, "gpuwright", "preview", "--delete", "fleet"), "0 of 3 GPU nodes")
 }

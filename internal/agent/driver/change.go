@@ -3,6 +3,7 @@ package driver
 import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/agent/maintenance"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
 )
 
 // wanted returns the driver that the node should have now, or nil: the current one, until a maintenance brings the target.
@@ -49,6 +50,9 @@ func (t *turn) advanceMaintenance() error {
 		wish.Obstacle = t.refusal(spec.Target)
 		wish.Prepared = wish.Obstacle == nil && t.runnable(spec.Target) && t.gate(spec.Target.Pod).waiting()
 	}
+	if obstacle := t.noCardToProve(); obstacle != nil && !t.maintenance.Working(spec.Change) {
+		wish.Prepared, wish.Obstacle = false, obstacle
+	}
 	err := t.maintenance.Advance(wish, t.spec.Maintenance, t.now)
 	report := t.maintenance.Report()
 	if needsPod && wish.Obstacle == nil && t.runnable(spec.Target) && !report.In(v1alpha1.MaintenanceFailed) {
@@ -58,6 +62,17 @@ func (t *turn) advanceMaintenance() error {
 		t.Soon = busyPoll // no event tells of a process that lets go
 	}
 	return err
+}
+
+// noCardToProve says why no driver would find a card, so that such a node cannot halt a rollout by failing.
+func (t *turn) noCardToProve() (why *v1alpha1.Finding) {
+	for i := range t.survey.Cards {
+		why = diagnose.OfGPU(&t.survey.Cards[i].GPU)
+		if why == nil || why.Reason != v1alpha1.ReasonHeldByOtherDriver && why.Reason != v1alpha1.ReasonGPULost {
+			return nil
+		}
+	}
+	return why
 }
 
 // changing reports whether the load is the target of a maintenance at work.

@@ -21,7 +21,8 @@ const (
 
 // start loads a driver, or brings back the files of one whose modules are still loaded.
 func (t *turn) start(wanted *v1alpha1.DriverBuild) error {
-	if t.state.Load == nil && (t.spec.Driver.Mode == v1alpha1.DriverModeHost || !t.hasFreeCard()) {
+	// Hidden cards are no reason to load a driver, but a maintenance that has begun has to end.
+	if t.state.Load == nil && (t.spec.Driver.Mode == v1alpha1.DriverModeHost || !t.hasFreeCard() && !t.maintenance.Working(t.spec.Driver.Change)) {
 		return nil
 	}
 	if wanted != nil && t.cached(&wanted.DriverChoice) {

@@ -79,9 +79,12 @@ func (t *Tracker) approach(wish *Wish, grant *v1alpha1.MaintenanceGrant, now tim
 		next.Phase, next.Problem = v1alpha1.MaintenancePreparing, wish.Obstacle
 	case !grant.Allows(wish.ID):
 		next.Phase = v1alpha1.MaintenanceRequested
-	case !grant.Drained || !withheld:
-		next.Phase = v1alpha1.MaintenanceDraining
+	case !withheld:
+		next.Phase, next.Round = v1alpha1.MaintenanceDraining, now.UnixMilli()
+	case grant.DrainedRound != t.record.Round:
+		next.Phase, next.Round = v1alpha1.MaintenanceDraining, t.record.Round
 	default:
+		next.Round = t.record.Round
 		if next.Phase, next.Problem = v1alpha1.MaintenanceDraining, wish.Busy(); next.Problem == nil {
 			next.Phase, next.WorkingGPUs = v1alpha1.MaintenanceWorking, wish.WorkingGPUs
 			next.BootID, next.Boots, next.Since = t.root.BootID(), 1, now

@@ -31,15 +31,20 @@ func (f *fixture) want(phase v1alpha1.MaintenancePhase, wish string, grant *v1al
 	return tracker
 }
 
-var drained = &v1alpha1.MaintenanceGrant{ID: "a", Drained: true}
+var drained = &v1alpha1.MaintenanceGrant{ID: "a", DrainedRound: 1e12 + 1000}
 
 func atWork(t *testing.T) *fixture {
 	f := &fixture{Host: hosttest.New(t), t: t, now: time.Unix(1e9, 0), busy: &v1alpha1.Finding{}}
-	f.want(v1alpha1.MaintenanceRequested, "a", &v1alpha1.MaintenanceGrant{ID: "other", Drained: true})
-	// A grant says nothing of pods that came while the GPUs were offered.
-	f.want(v1alpha1.MaintenanceDraining, "a", drained)
+	f.want(v1alpha1.MaintenanceRequested, "a", &v1alpha1.MaintenanceGrant{ID: "other"})
+	f.want(v1alpha1.MaintenanceDraining, "a", &v1alpha1.MaintenanceGrant{ID: "a"})
 	f.want(v1alpha1.MaintenanceRequested, "a", nil)
-	f.want(v1alpha1.MaintenanceDraining, "a", drained)
+	f.now = f.now.Add(time.Second)
+	// A drain of the round before says nothing of pods that came while the GPUs were offered.
+	for range 2 {
+		if tracker := f.want(v1alpha1.MaintenanceDraining, "a", &v1alpha1.MaintenanceGrant{ID: "a", DrainedRound: 1e12}); tracker.record.Problem != nil {
+			t.Fatal("the node counts as drained")
+		}
+	}
 	f.want(v1alpha1.MaintenanceDraining, "a", drained)
 	f.busy = nil
 	f.want(v1alpha1.MaintenanceWorking, "a", drained)

@@ -67,18 +67,33 @@ func (p *Pods) Plan(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNod
 			plan.Spec.Change = resolved.DriverChange
 		}
 	}
-	// The node gives only an ID. The image that goes with it comes from what we have written ourselves.
-	for _, earlier := range []*v1alpha1.DriverBuild{row.Spec.Driver.Target, row.Spec.Driver.Fallback} {
-		if earlier == nil || earlier.ID() != report.ManagedDriver.ID || plan.Spec.Target != nil && plan.Spec.Target.ID() == earlier.ID() {
-			continue
-		}
-		plan.Spec.Fallback = &v1alpha1.DriverBuild{DriverChoice: earlier.DriverChoice}
-		if image, err := nvdriver.Choose(earlier.DriverChoice, report); err == nil {
+	if current := currentChoice(row, wanted); current != nil && (plan.Spec.Target == nil || plan.Spec.Target.ID() != current.ID()) {
+		plan.Spec.Fallback = &v1alpha1.DriverBuild{DriverChoice: *current}
+		if image, err := nvdriver.Choose(*current, report); err == nil {
 			built, _ := build(image)
 			plan.Spec.Fallback = cmp.Or(built, plan.Spec.Fallback)
 		}
 	}
 	return plan, nil
+}
+
+// currentChoice finds the driver that a node has. The node gives only an ID and a version: the image comes from
+// what we have written ourselves, or from the policy if the row has been deleted since.
+func currentChoice(row *v1alpha1.GPUNode, wanted *v1alpha1.DriverPolicy) *v1alpha1.DriverChoice {
+	have := row.Status.ManagedDriver
+	candidates := []v1alpha1.DriverChoice{wanted.DriverChoice, {Version: have.Version}}
+	candidates[0].Version = have.Version
+	for _, earlier := range []*v1alpha1.DriverBuild{row.Spec.Driver.Target, row.Spec.Driver.Fallback} {
+		if earlier != nil {
+			candidates = append(candidates, earlier.DriverChoice)
+		}
+	}
+	for i := range candidates {
+		if candidates[i].ID() == have.ID {
+			return &candidates[i]
+		}
+	}
+	return nil
 }
 
 func needsToolkit(node *corev1.Node, report *v1alpha1.Report) bool {

@@ -56,7 +56,8 @@ func SetTaint(node *corev1.Node, wanted bool) {
 // Drain takes the next step on a node whose turn it is. It says what the node waits for, if that is known here.
 func (d *Drainer) Drain(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, mode v1alpha1.DrainMode) (drained bool, waiting *v1alpha1.Finding, err error) {
 	// Before the kubelet has withdrawn the GPUs, an evicted pod's successor would come straight back.
-	if !granted(row, v1alpha1.MaintenanceDraining) || row.Spec.Maintenance.Drained || !readiness.ReportIsCurrent(node, row) || offersGPUs(node) {
+	if !granted(row, v1alpha1.MaintenanceDraining) || row.Spec.Maintenance.DrainedRound == row.Status.Maintenance.Round ||
+		!readiness.ReportIsCurrent(node, row) || offersGPUs(node) {
 		return false, nil, nil
 	}
 	pods, err := workload.GPUPods(ctx, d.Live, node.Name)

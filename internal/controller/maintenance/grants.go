@@ -21,6 +21,8 @@ type Node struct {
 	Up bool
 	// Settling is true while the node is on its way back to service.
 	Settling bool
+	// Halted is true if the policy has a failure of the wish on record.
+	Halted bool
 	// Budget names the policy whose Limit the node counts against. Nodes with no such policy share one.
 	Budget string
 	Limit  *intstr.IntOrString
@@ -48,7 +50,7 @@ func Grants(nodes []Node, clusterLimit int) map[string]string {
 		}
 	}
 	mayStart := func(node *Node) bool {
-		return !halted[node.Wish.ID] && clusterLimit > 0 && node.limit(size[node.Budget]) > 0
+		return !node.Halted && !halted[node.Wish.ID] && !Paused(node.Limit, clusterLimit)
 	}
 
 	changes := map[string]string{}
@@ -85,6 +87,11 @@ func Grants(nodes []Node, clusterLimit int) map[string]string {
 		}
 	}
 	return changes
+}
+
+// Paused reports whether these limits let no maintenance start.
+func Paused(limit *intstr.IntOrString, clusterLimit int) bool {
+	return clusterLimit == 0 || (&Node{Limit: limit}).limit(1) == 0
 }
 
 // limit rounds a percentage down, but not to nothing.

@@ -34,7 +34,7 @@ type Reconciler struct {
 func (r *Reconciler) Register(manager ctrl.Manager) error {
 	all := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []ctrl.Request { return []ctrl.Request{{}} })
 	return ctrl.NewControllerManagedBy(manager).Named("maintenance").
-		Watches(&v1alpha1.GPUPolicy{}, all, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&v1alpha1.GPUPolicy{}, all).
 		Watches(&v1alpha1.GPUNode{}, all).
 		Watches(&corev1.Node{}, all, builder.WithPredicates(predicate.LabelChangedPredicate{})).
 		Complete(r)
@@ -96,7 +96,7 @@ func concerned(row v1alpha1.GPUNode) bool {
 func describe(node *corev1.Node, row *v1alpha1.GPUNode, resolved policy.Resolved) Node {
 	ready := meta.FindStatusCondition(row.Status.Conditions, v1alpha1.ConditionReady)
 	described := Node{
-		Name: row.Name, Wish: RequestOf(row), Budget: resolved.MaintenanceFrom, Limit: resolved.Maintenance.MaxUnavailable,
+		Name: row.Name, Wish: RequestOf(row), Halted: resolved.Halt != nil, Budget: resolved.MaintenanceFrom, Limit: resolved.Maintenance.MaxUnavailable,
 		Settling: ready == nil || ready.Status == metav1.ConditionUnknown || ready.ObservedGeneration != row.Generation,
 	}
 	// A spec that is behind the policies may ask for a change that has been taken back.

@@ -11,6 +11,7 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/controller/drivers"
 	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
+	"github.com/gpuwright/gpuwright/internal/controller/policy"
 	"github.com/gpuwright/gpuwright/internal/controller/progress"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 )
@@ -28,7 +29,7 @@ type assessment struct {
 }
 
 // syncDriver keeps the node's driver pods, and puts what we know of them in the place of the agent's bare "waiting".
-func (r *Reconciler) syncDriver(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, plan *drivers.Plan, pods []corev1.Pod, found *assessment) error {
+func (r *Reconciler) syncDriver(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, resolved *policy.Resolved, plan *drivers.Plan, pods []corev1.Pod, found *assessment) error {
 	refusal, err := r.Drivers.Sync(ctx, node, row, plan)
 	managed := row.Status.ManagedDriver
 	if err != nil || managed == nil {
@@ -68,11 +69,15 @@ func (r *Reconciler) syncDriver(ctx context.Context, node *corev1.Node, row *v1a
 	case !progress.Pending(row) || wish == nil:
 	case wish.In(v1alpha1.MaintenanceFailed):
 		found.due = diagnose.New(v1alpha1.ReasonMaintenanceFailed, "The node has undone %s, which failed: %s", wish.Purpose, cmp.Or(wish.Problem, &v1alpha1.Finding{}).Evidence)
+	case resolved.Halt != nil && !wish.In(v1alpha1.MaintenanceWorking):
+		found.due = progress.Halted(resolved.Halt)
 	case wish.In(v1alpha1.MaintenancePreparing) && wish.Problem != nil:
 		found.due = diagnose.FromAgent(wish.Problem)
 	case wish.In(v1alpha1.MaintenancePreparing):
 		found.due, err = whyNot(plan.Spec.Target)
 		found.due = cmp.Or(found.due, diagnose.New(v1alpha1.ReasonMaintenanceQueued, "The node is fetching the image for %s", wish.Purpose))
+	case wish.In(v1alpha1.MaintenanceRequested) && maintenance.Paused(resolved.Maintenance.MaxUnavailable, r.ClusterLimit):
+		found.due = diagnose.New(v1alpha1.ReasonMaintenanceQueued, "The node is ready for %s, which is paused: maxUnavailable is 0", wish.Purpose)
 	case wish.In(v1alpha1.MaintenanceRequested):
 		found.due = diagnose.New(v1alpha1.ReasonMaintenanceQueued, "The node waits for its turn to make %s", wish.Purpose)
 	}
@@ -86,6 +91,6 @@ func (r *Reconciler) drain(ctx context.Context, node *corev1.Node, row *v1alpha1
 		return row, waiting, err
 	}
 	wanted := row.DeepCopy()
-	wanted.Spec.Maintenance.Drained = true
+	wanted.Spec.Maintenance.DrainedRound = row.Status.Maintenance.Round
 	return wanted, nil, r.Client.Patch(ctx, wanted, lockedMergeFrom(row))
 }

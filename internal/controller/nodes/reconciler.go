@@ -33,6 +33,8 @@ type Reconciler struct {
 	Drivers  *drivers.Pods
 	Drainer  *maintenance.Drainer
 	Recorder events.EventRecorder
+	// ClusterLimit is the cap on the nodes in maintenance.
+	ClusterLimit int
 	// Selector matches the nodes that the agent's DaemonSet covers.
 	Selector labels.Selector
 	Now      func() time.Time
@@ -101,7 +103,7 @@ func (r *Reconciler) serve(ctx context.Context, node *corev1.Node, row *v1alpha1
 	if err != nil {
 		return 0, err
 	}
-	found, err := r.assess(ctx, node, row, plan)
+	found, err := r.assess(ctx, node, row, &resolved, plan)
 	if err != nil {
 		return 0, err
 	}
@@ -117,7 +119,7 @@ func (r *Reconciler) serve(ctx context.Context, node *corev1.Node, row *v1alpha1
 	return found.again, r.writeVerdict(ctx, node, row, found)
 }
 
-func (r *Reconciler) assess(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, plan *drivers.Plan) (found *assessment, err error) {
+func (r *Reconciler) assess(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, resolved *policy.Resolved, plan *drivers.Plan) (found *assessment, err error) {
 	var pods corev1.PodList
 	if err := r.Client.List(ctx, &pods, client.MatchingFields{podNodeIndex: node.Name}); err != nil {
 		return nil, err
@@ -130,7 +132,7 @@ func (r *Reconciler) assess(ctx context.Context, node *corev1.Node, row *v1alpha
 		}
 	}
 	found.ready = cmp.Or(found.ready, readiness.Assess(node, agents, row))
-	return found, r.syncDriver(ctx, node, row, plan, pods.Items, found)
+	return found, r.syncDriver(ctx, node, row, resolved, plan, pods.Items, found)
 }
 
 // foundNoGPU is true only for a clean, current scan of a node that never had a GPU.

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
@@ -37,12 +38,18 @@ func (r *Reconciler) Register(ctx context.Context, manager ctrl.Manager) error {
 			return requests(podNode(pod))
 		})).
 		Watches(&v1alpha1.GPUPolicy{}, handler.EnqueueRequestsFromMapFunc(r.everyRow),
-			builder.WithPredicates(predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}))).
+			builder.WithPredicates(predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}, haltChanged))).
 		Watches(&appsv1.DaemonSet{}, handler.EnqueueRequestsFromMapFunc(r.servedBy), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&corev1.Event{}, handler.EnqueueRequestsFromMapFunc(r.everyRow)).
 		Watches(&nodev1.RuntimeClass{}, handler.EnqueueRequestsFromMapFunc(r.everyRow)).
 		Complete(r)
 }
+
+var haltChanged = predicate.Funcs{UpdateFunc: func(change event.UpdateEvent) bool {
+	before, _ := change.ObjectOld.(*v1alpha1.GPUPolicy)
+	after, _ := change.ObjectNew.(*v1alpha1.GPUPolicy)
+	return (before.Status.Halt == nil) != (after.Status.Halt == nil)
+}}
 
 func podNode(object client.Object) []string {
 	if pod, ok := object.(*corev1.Pod); ok && pod.Spec.NodeName != "" {

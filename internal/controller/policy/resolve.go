@@ -56,6 +56,8 @@ type Resolved struct {
 	Driver v1alpha1.DriverPolicy
 	// DriverChange is the ID of the maintenance that takes a node to that driver.
 	DriverChange string
+	// Halt is set if that change has failed somewhere.
+	Halt *v1alpha1.Halt
 	// MaintenanceFrom names the policy whose budget the node counts against.
 	Maintenance     v1alpha1.MaintenancePolicy
 	MaintenanceFrom string
@@ -77,12 +79,22 @@ var gpusSection = section{
 var driverSection = section{
 	"driver",
 	func(spec *v1alpha1.GPUPolicySpec) bool { return spec.Driver != nil },
-	func(p *v1alpha1.GPUPolicy, r *Resolved) { r.Driver, r.DriverChange = *p.Spec.Driver, driverChange(p) },
+	func(p *v1alpha1.GPUPolicy, r *Resolved) {
+		r.Driver, r.DriverChange, r.Halt = *p.Spec.Driver, driverChange(p), standingHalt(p)
+	},
 }
 
-// driverChange is new after any edit of the section, so that a halted rollout is tried again once its proxy is corrected.
+// driverChange leaves out the fields that reload nothing, so that an edit of one does not call off a change that is under way.
 func driverChange(p *v1alpha1.GPUPolicy) string {
-	return v1alpha1.Fingerprint(p.Name, p.Spec.Driver, p.Annotations[v1alpha1.AnnotationRetry])
+	return v1alpha1.Fingerprint(p.Name, p.Spec.Driver.ID(), p.Annotations[v1alpha1.AnnotationRetry])
+}
+
+// standingHalt returns the policy's halt, unless that is of a change that it no longer asks for.
+func standingHalt(p *v1alpha1.GPUPolicy) *v1alpha1.Halt {
+	if halt := p.Status.Halt; halt != nil && p.Spec.Driver != nil && halt.Change == driverChange(p) {
+		return halt
+	}
+	return nil
 }
 
 // defaultDriver is the change that takes a node to no policy at all.

@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -18,7 +17,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/controller/progress"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 	"github.com/gpuwright/gpuwright/internal/text"
 )
@@ -62,6 +60,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result
 		}
 		wanted := policy.DeepCopy()
 		wanted.Status.ObservedGeneration, wanted.Status.MatchedNodes = policy.Generation, int32(matched)
+		wanted.Status.Halt = cmp.Or(standingHalt(policy.GPUPolicy), newHalt(policy.GPUPolicy, nodes))
 		diagnose.SetConditions(&wanted.Status.Conditions, diagnose.Word(finding), policy.Generation)
 		if !equality.Semantic.DeepEqual(wanted.Status, policy.Status) {
 			failures = append(failures, client.IgnoreNotFound(r.Client.Status().Patch(ctx, wanted, client.MergeFrom(policy.GPUPolicy))))
@@ -120,28 +119,6 @@ func (s Set) assess(policy compiled, nodes []gpuNode) (matched int, finding *v1a
 		finding = diagnose.New(v1alpha1.ReasonPolicyAccepted, "Matches %s", text.Count(matched, "GPU node"))
 	}
 	return matched, finding
-}
-
-// driverProgress says how far a policy's driver has come, or is nil once all its nodes have it.
-func (s Set) driverProgress(policy *v1alpha1.GPUPolicy, nodes []gpuNode) *v1alpha1.Finding {
-	var rows []*v1alpha1.GPUNode
-	for _, node := range nodes {
-		if s.source(driverSection, node.labels) != policy {
-			continue
-		}
-		due := meta.FindStatusCondition(node.row.Status.Conditions, v1alpha1.ConditionMaintenanceDue)
-		if due != nil && due.Reason == string(v1alpha1.ReasonDriverUnavailable) {
-			return diagnose.New(v1alpha1.ReasonDriverUnavailable, "On %s: %s", node.name, diagnose.FromCondition(due).Evidence)
-		}
-		if change := node.row.Spec.Driver.Change; change != "" && change != driverChange(policy) {
-			return diagnose.New(v1alpha1.ReasonRollingOut, "The nodes are being told of it")
-		}
-		rows = append(rows, node.row)
-	}
-	if rollouts := progress.Rollouts(rows); len(rollouts) > 0 {
-		return diagnose.New(rollouts[0].Reason, "%s", rollouts[0].Evidence)
-	}
-	return nil
 }
 
 func (s Set) lostTie(policy *v1alpha1.GPUPolicy, node gpuNode) *v1alpha1.Finding {

@@ -48,6 +48,20 @@ func Pending(row *v1alpha1.GPUNode) bool {
 	return have != nil && have.ID != "" && target != nil && target.ID() != have.ID
 }
 
+// HaltOf returns a node's failure at the change that its spec asks for, or nil.
+func HaltOf(row *v1alpha1.GPUNode) *v1alpha1.Halt {
+	wish := row.Status.Maintenance
+	if !wish.In(v1alpha1.MaintenanceFailed) || wish.ID != row.Spec.Driver.Change {
+		return nil
+	}
+	return &v1alpha1.Halt{Change: wish.ID, Node: row.Name, Evidence: cmp.Or(wish.Problem, &v1alpha1.Finding{}).Evidence}
+}
+
+// Halted words a halt.
+func Halted(halt *v1alpha1.Halt) *v1alpha1.Finding {
+	return diagnose.New(v1alpha1.ReasonRolloutHalted, "The rollout has halted, since it failed on %s: %s", halt.Node, halt.Evidence)
+}
+
 func follow(id string, rows []*v1alpha1.GPUNode) Rollout {
 	rollout := Rollout{ID: id, Nodes: len(rows), Active: []string{}}
 	purpose := "the change of driver"
@@ -62,23 +76,26 @@ func follow(id string, rows []*v1alpha1.GPUNode) Rollout {
 			rollout.Active = append(rollout.Active, row.Name)
 		}
 		if wish := row.Status.Maintenance; wish != nil && wish.ID == id {
-			if purpose = wish.Purpose; wish.In(v1alpha1.MaintenanceFailed) && halted == nil {
-				halted = diagnose.New(v1alpha1.ReasonRolloutHalted, "it has halted, since it failed on %s: %s", row.Name, cmp.Or(wish.Problem, &v1alpha1.Finding{}).Evidence)
-			}
+			purpose = wish.Purpose
+		}
+		if halt := HaltOf(row); halt != nil && halted == nil {
+			halted = Halted(halt)
 		}
 		due := meta.FindStatusCondition(row.Status.Conditions, v1alpha1.ConditionMaintenanceDue)
 		if due != nil && due.ObservedGeneration == row.Generation && stuck == nil {
-			if outcome := diagnose.FromCondition(due); outcome.State == diagnose.Failed {
+			if outcome := diagnose.FromCondition(due); outcome.Reason == v1alpha1.ReasonRolloutHalted {
+				halted = cmp.Or(halted, diagnose.New(outcome.Reason, "%s", outcome.Evidence))
+			} else if outcome.State == diagnose.Failed {
 				stuck = diagnose.New(outcome.Reason, "%s cannot make it: %s", row.Name, outcome.Evidence)
 			}
 		}
 	}
-	next := diagnose.New(v1alpha1.ReasonRollingOut, "none is making it now")
+	next := diagnose.New(v1alpha1.ReasonRollingOut, "None is making it now")
 	if len(rollout.Active) > 0 {
-		next, stuck = diagnose.New(v1alpha1.ReasonRollingOut, "now on %s", text.Some(rollout.Active)), nil
+		next, stuck = diagnose.New(v1alpha1.ReasonRollingOut, "Now on %s", text.Some(rollout.Active)), nil
 	}
 	next = cmp.Or(halted, stuck, next)
 	made := fmt.Sprintf("%d of %s", rollout.Done, text.Count(rollout.Nodes, "node"))
-	rollout.Outcome = diagnose.Word(diagnose.New(next.Reason, "%s have made %s; %s", made, purpose, next.Evidence))
+	rollout.Outcome = diagnose.Word(diagnose.New(next.Reason, "%s have made %s. %s", made, purpose, next.Evidence))
 	return rollout
 }

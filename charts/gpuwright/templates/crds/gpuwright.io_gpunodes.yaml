@@ -382,8 +382,11 @@ spec:
                 description: MaintenanceGrant is the controller's answer. The agent
                   withholds the GPUs, and acts once the node is drained.
                 properties:
-                  drained:
-                    type: boolean
+                  drainedRound:
+                    description: DrainedRound is the round in which the node was found
+                      to have no GPU pod.
+                    format: int64
+                    type: integer
                   id:
                     type: string
                 required:
@@ -689,6 +692,12 @@ spec:
                     description: Purpose is such as "the change to driver 595.91.07".
                     maxLength: 128
                     type: string
+                  round:
+                    description: Round is new each time that the GPUs are withheld.
+                      A drain counts only for its own round, as pods may have come
+                      since.
+                    format: int64
+                    type: integer
                 required:
                 - id
                 - phase

@@ -509,6 +509,21 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              halt:
+                description: Halt is set while the rollout of the policy's driver
+                  is halted.
+                properties:
+                  change:
+                    description: Change is the maintenance's ID.
+                    type: string
+                  evidence:
+                    type: string
+                  node:
+                    type: string
+                required:
+                - change
+                - node
+                type: object
               matchedNodes:
                 description: MatchedNodes counts the GPU nodes that the selector matches.
                 format: int32
