@@ -26,6 +26,7 @@ var nodeTests = map[string]func(t *testing.T, node string){
 	"kernels":  followsTheKernel,
 	"builds":   saysWhyABuildFails,
 	"mirrored": usesThePolicysWayToTheNetwork,
+	"rhel":     needsRHELsSubscription,
 	"signed":   heedsSecureBoot,
 	"hosted":   prefersTheHostsDriver,
 	"fabric":   waitsForTheFabric,
@@ -182,6 +183,18 @@ func usesThePolicysWayToTheNetwork(t *testing.T, node string) {
 	if requests, flavor := mirrorRequests(t, node), hardware(t, node).Inserted.Flavor; requests != 0 || flavor != "proprietary" {
 		t.Errorf("%d requests went past the proxy, and the module is %s", requests, flavor)
 	}
+}
+
+func needsRHELsSubscription(t *testing.T, node string) {
+	release := addHeldBack(t, node, "os=rhel9,gpus=1xT4")
+	onNode(t, node, "mv /etc/pki/entitlement /etc/pki/away")
+	run(t, "lab", "mirror", node, "off")
+	apply(t, "{apiVersion: v1, kind: Secret, metadata: {name: proxy, namespace: gpuwright}, stringData: {HTTP_PROXY: '"+labProxy+"'}}")
+	policyFor(t, node, "driver: {proxy: {secret: {name: proxy}}}")
+	release()
+	awaitReason(t, node, v1alpha1.ReasonSubscriptionMissing, "/etc/pki/entitlement", "subscription-manager")
+	onNode(t, node, "mv /etc/pki/away /etc/pki/entitlement")
+	awaitDriver(t, node, firstDriver, v1alpha1.DriverFromPod)
 }
 
 func heedsSecureBoot(t *testing.T, node string) {
