@@ -119,7 +119,8 @@ func TestDoctorStopsAnInstallWherePrivilegedPodsAreDisallowed(t *testing.T) {
 
 	allow()
 	run(t, append(install, "--set", `controller.nodeSelector.kubernetes\.io/hostname=juju`)...)
-	// That node has no route to the package mirror, and only its runtime knows of the proxy.
+	onlyGPU(t, start(t, workload("juju", "latest", 1, idle)))
+	// The other node has no route to the package mirror, and only its runtime knows of the proxy.
 	awaitDriver(t, "proxied", firstDriver, v1alpha1.DriverFromPod)
 	onlyGPU(t, start(t, workload("proxied", "latest", 1, idle)))
 }

@@ -133,6 +133,13 @@ func followsTheKernel(t *testing.T, node string) {
 	boot("5.14.0-604.el9.x86_64")
 	awaitDriver(t, node, firstDriver, v1alpha1.DriverFromPod)
 	wantText(t, onNode(t, node, "ls "+driverCache), stock, "5.14.0-604")
+
+	boot("5.14.0-570.12.1.el9_6.x86_64")
+	awaitDriver(t, node, firstDriver, v1alpha1.DriverFromPod)
+	entries := onNode(t, node, "ls "+driverCache)
+	if wantText(t, entries, "5.14.0-604", "5.14.0-570.12.1"); strings.Contains(entries, stock) {
+		t.Errorf("the oldest entry is still among %q", entries)
+	}
 }
 
 func saysWhyABuildFails(t *testing.T, node string) {
