@@ -1,6 +1,10 @@
 package v1alpha1
 
-import "k8s.io/apimachinery/pkg/util/intstr"
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
 
 // DrainMode says what becomes of a node's GPU pods before a maintenance. Other pods are never touched.
 //
@@ -62,13 +66,11 @@ type Maintenance struct {
 
 // In reports whether there is a maintenance, in one of these phases.
 func (m *Maintenance) In(phases ...MaintenancePhase) bool {
-	for _, phase := range phases {
-		if m != nil && m.Phase == phase {
-			return true
-		}
-	}
-	return false
+	return m != nil && slices.Contains(phases, m.Phase)
 }
+
+// Withholds reports whether there is a maintenance that keeps the GPUs from new pods.
+func (m *Maintenance) Withholds() bool { return m.In(MaintenanceDraining, MaintenanceWorking) }
 
 // MaintenanceGrant is the controller's answer. The agent withholds the GPUs, and acts once the node is drained.
 type MaintenanceGrant struct {

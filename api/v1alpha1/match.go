@@ -41,3 +41,9 @@ func CanonicalPCIAddress(address string) string {
 	}
 	return domain + ":" + rest
 }
+
+// HiddenBy reports whether the rules hide this GPU.
+func (g *GPU) HiddenBy(rules []GPURule) bool {
+	at := RuleFor(rules, g)
+	return at >= 0 && rules[at].Hidden
+}

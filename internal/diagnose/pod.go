@@ -2,7 +2,6 @@ package diagnose
 
 import (
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -36,16 +35,6 @@ func OfPod(pod *corev1.Pod) *v1alpha1.Finding {
 		}
 	}
 	return nil
-}
-
-// OfDriverMount explains the kubelet's message about a driver pod's volume.
-func OfDriverMount(pod, message string) *v1alpha1.Finding {
-	for _, path := range []string{"/etc/pki/entitlement", "/etc/yum.repos.d/redhat.repo", "/etc/rhsm"} {
-		if strings.Contains(message, path) {
-			return New(v1alpha1.ReasonSubscriptionMissing, "Pod %s cannot start, since the host has no %s", pod, path)
-		}
-	}
-	return New(v1alpha1.ReasonPodFailing, "Pod %s cannot start: %s", pod, message)
 }
 
 // CannotPull reports whether a container waits for an image that does not come.

@@ -83,7 +83,7 @@ var noHandler = []string{"no runtime for", "failed to find runtime handler", "fa
 // onNode explains a pod that has a node.
 func onNode(pod *corev1.Pod, warning string) *v1alpha1.Finding {
 	node := pod.Spec.NodeName
-	if reason := pod.Status.Reason; reason == "UnexpectedAdmissionError" || reason == "OutOf"+v1alpha1.ResourceGPU {
+	if workload.WasRejected(pod) {
 		return diagnose.New(v1alpha1.ReasonRejectedByKubelet, "The kubelet of %s rejected the pod: %s", node, pod.Status.Message)
 	}
 	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {

@@ -52,8 +52,8 @@ func (r Root) IsRootOf(hostPath string, pid int) bool {
 	return dirErr == nil && rootErr == nil && os.SameFile(dir, root)
 }
 
-// IsMountPoint reports whether another file system is mounted on a directory.
-func (r Root) IsMountPoint(hostPath string) bool {
+// isMountPoint reports whether another file system is mounted on a directory.
+func (r Root) isMountPoint(hostPath string) bool {
 	device := func(hostPath string) uint64 {
 		var stat unix.Stat_t
 		path, _ := r.Path(hostPath)
@@ -65,7 +65,7 @@ func (r Root) IsMountPoint(hostPath string) bool {
 
 // Unmount detaches a mount in the host's own namespace, which ours only follows.
 func (r Root) Unmount(hostPath string) error {
-	if !r.IsMountPoint(hostPath) {
+	if !r.isMountPoint(hostPath) {
 		return nil
 	}
 	namespace, err := os.Open(r.proc(1, "ns", "mnt"))
@@ -103,7 +103,7 @@ func (r Root) Environment(pid int, names ...string) (variables []string) {
 
 // Locked reports whether a process holds an exclusive flock on a file.
 func (r Root) Locked(hostPath string) bool {
-	file, err := inRoot(r, hostPath, os.Open)
+	file, err := r.Open(hostPath)
 	if err != nil {
 		return false
 	}

@@ -46,6 +46,9 @@ func inRoot[T any](r Root, hostPath string, operation func(string) (T, error)) (
 // ReadFile reads a host file.
 func (r Root) ReadFile(hostPath string) ([]byte, error) { return inRoot(r, hostPath, os.ReadFile) }
 
+// Open opens a host file for reading.
+func (r Root) Open(hostPath string) (*os.File, error) { return inRoot(r, hostPath, os.Open) }
+
 // ReadDir lists a host directory by name.
 func (r Root) ReadDir(hostPath string) ([]os.DirEntry, error) { return inRoot(r, hostPath, os.ReadDir) }
 

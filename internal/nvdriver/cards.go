@@ -56,14 +56,19 @@ func cardsOf(gpus []v1alpha1.GPU) (cards []card) {
 	return cards
 }
 
-// LastBranchNote says which driver the oldest card needs, if current ones have dropped it.
-func LastBranchNote(gpus []v1alpha1.GPU) string {
-	var oldest card
+// oldestDropped returns the card whose support ends first. It is blank if current drivers have dropped none.
+func oldestDropped(gpus []v1alpha1.GPU) (oldest card) {
 	for _, card := range cardsOf(gpus) {
 		if card.last != 0 && (oldest.last == 0 || card.last < oldest.last) {
 			oldest = card
 		}
 	}
+	return oldest
+}
+
+// LastBranchNote says which driver the oldest card needs, if current ones have dropped it.
+func LastBranchNote(gpus []v1alpha1.GPU) string {
+	oldest := oldestDropped(gpus)
 	if oldest.last == 0 {
 		return ""
 	}

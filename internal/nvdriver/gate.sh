@@ -1,8 +1,8 @@
 # Holds NVIDIA's script back until the agent says go: the script starts by unloading whatever driver there is.
 # Pods outlive gpuwright's upgrades, so the files in $gate have to keep their meaning in every release.
 set -eu
-gate=${GPUWRIGHT_GATE:-/run/gpuwright-gate}
-input=${GPUWRIGHT_INPUT:-/etc/gpuwright}
+gate=/run/gpuwright-gate
+input=/etc/gpuwright
 
 for dir in "$input"/*/; do
     if [ -d "$dir" ] && ! compgen -G "$dir*" > /dev/null; then

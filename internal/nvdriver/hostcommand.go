@@ -9,17 +9,12 @@ import (
 
 // HostAdvice says how the node's own package manager installs a driver, or nothing where that is not known.
 func HostAdvice(report *v1alpha1.Report) string {
-	last, module := 0, v1alpha1.KernelModuleOpen
-	for _, card := range cardsOf(report.GPUs) {
-		if card.last != 0 {
-			last, module = min(cmp.Or(last, card.last), card.last), card.only
-		}
-	}
+	oldest := oldestDropped(report.GPUs)
 	pick := func(current, old, kepler string) string {
 		switch {
-		case last == 470:
+		case oldest.last == 470:
 			return kepler
-		case module == v1alpha1.KernelModuleProprietary:
+		case oldest.only == v1alpha1.KernelModuleProprietary:
 			return old
 		}
 		return current

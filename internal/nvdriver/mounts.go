@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
 )
 
 type mount struct {
@@ -28,6 +29,23 @@ func (m mount) shared() mount   { m.inToolkit = true; return m }
 func (m mount) propagating(mode corev1.MountPropagationMode) mount {
 	m.MountPropagation = &mode
 	return m
+}
+
+// subscription lends a RHEL host's to the build.
+var subscription = []mount{
+	hostMount("entitlement", "/etc/pki/entitlement", "/run/secrets/etc-pki-entitlement", corev1.HostPathDirectory).readOnly(),
+	hostMount("redhat-repo", "/etc/yum.repos.d/redhat.repo", "/run/secrets/redhat.repo", corev1.HostPathFile).readOnly(),
+	hostMount("rhsm", "/etc/rhsm", "/run/secrets/rhsm", corev1.HostPathDirectory).readOnly(),
+}
+
+// MountFailure explains the kubelet's message about a driver pod's volume.
+func MountFailure(pod, message string) *v1alpha1.Finding {
+	for _, mount := range subscription {
+		if missing := mount.source.HostPath.Path; strings.Contains(message, missing) {
+			return diagnose.New(v1alpha1.ReasonSubscriptionMissing, "Pod %s cannot start, since the host has no %s", pod, missing)
+		}
+	}
+	return diagnose.New(v1alpha1.ReasonPodFailing, "Pod %s cannot start: %s", pod, message)
 }
 
 // mounts are those that NVIDIA's own operator gives the image, and then ours.
@@ -56,10 +74,7 @@ func (p *Pod) mounts(gateDir string) []mount {
 	}
 	// RHEL's own mirror serves only a subscribed host.
 	if p.Platform.OSID == "rhel" && p.Toolkit == "" && p.Policy.PackageMirror == nil && !p.Image.Choice.Precompiled {
-		mounts = append(mounts,
-			hostMount("entitlement", "/etc/pki/entitlement", "/run/secrets/etc-pki-entitlement", corev1.HostPathDirectory).readOnly(),
-			hostMount("redhat-repo", "/etc/yum.repos.d/redhat.repo", "/run/secrets/redhat.repo", corev1.HostPathFile).readOnly(),
-			hostMount("rhsm", "/etc/rhsm", "/run/secrets/rhsm", corev1.HostPathDirectory).readOnly())
+		mounts = append(mounts, subscription...)
 	}
 	if p.ClusterCA && p.Policy.CACertificates == nil {
 		mounts = append(mounts, same("trust-store", trustStore, corev1.HostPathDirectory).readOnly())

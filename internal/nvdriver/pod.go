@@ -36,9 +36,9 @@ const (
 )
 
 var (
-	// GateScript is run by bash, with NVIDIA's command as its arguments.
+	// gateScript is run by bash, with NVIDIA's command as its arguments.
 	//go:embed gate.sh
-	GateScript string
+	gateScript string
 	//go:embed toolkit.sh
 	toolkitScript string
 )
@@ -87,7 +87,7 @@ func (p *Pod) spec(gateDir string) corev1.PodSpec {
 		spec.ImagePullSecrets = append(spec.ImagePullSecrets, corev1.LocalObjectReference(secret))
 	}
 	image := cmp.Or(p.Image.Choice.Image, p.Repository) + ":" + p.Image.Tag
-	driver := container(v1alpha1.ComponentDriver, image, GateScript, "nvidia-driver", "init")
+	driver := container(v1alpha1.ComponentDriver, image, gateScript, "nvidia-driver", "init")
 	driver.Env, driver.EnvFrom = p.environment()
 	mounts := p.mounts(gateDir)
 	if p.usesToolkit() {

@@ -116,8 +116,7 @@ func effectOn(node *corev1.Node, report *v1alpha1.Report, resolved policy.Resolv
 	effect := &Node{Name: node.Name}
 	for i := range report.GPUs {
 		gpu := &report.GPUs[i]
-		at := v1alpha1.RuleFor(resolved.Spec.GPUs, gpu)
-		if hidden, was := at >= 0 && resolved.Spec.GPUs[at].Hidden, gpu.State == v1alpha1.GPUHidden; hidden && !was {
+		if hidden, was := gpu.HiddenBy(resolved.Spec.GPUs), gpu.State == v1alpha1.GPUHidden; hidden && !was {
 			effect.Hide = append(effect.Hide, gpu.Index)
 		} else if was && !hidden {
 			effect.Offer = append(effect.Offer, gpu.Index)
@@ -129,7 +128,7 @@ func effectOn(node *corev1.Node, report *v1alpha1.Report, resolved policy.Resolv
 			From: report.ManagedDriver.Version, To: intent.Image.Choice.Version,
 			Drain: cmp.Or(resolved.Maintenance.Drain, v1alpha1.DrainEvict), Pods: append([]Pod{}, pods...),
 		}
-	case intent.Obstacle != nil && intent.Obstacle.Reason == v1alpha1.ReasonDriverUnavailable && intent.Mode != v1alpha1.DriverModeHost:
+	case intent.Obstacle != nil && intent.Obstacle.Reason == v1alpha1.ReasonDriverUnavailable:
 		effect.Problem = new(diagnose.Word(intent.Obstacle))
 	case len(effect.Hide)+len(effect.Offer) == 0:
 		return nil

@@ -9,12 +9,6 @@ import (
 // maxHandlers is the API's limit.
 const maxHandlers = 64
 
-// HiddenBy reports whether the rules hide this card.
-func (c *Card) HiddenBy(rules []v1alpha1.GPURule) bool {
-	at := v1alpha1.RuleFor(rules, &c.GPU)
-	return at >= 0 && rules[at].Hidden
-}
-
 // Report words the survey for the API, with each GPU's state under these rules.
 func (s *Survey) Report(rules []v1alpha1.GPURule, injection *v1alpha1.Injection) v1alpha1.Report {
 	report := v1alpha1.Report{Platform: &s.Platform, Kubelet: &s.Kubelet.Kubelet, Injection: injection, Blocker: s.Blocker}

@@ -22,6 +22,7 @@ import (
 	"github.com/gpuwright/gpuwright/internal/controller/labels"
 	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
 	"github.com/gpuwright/gpuwright/internal/controller/nodecondition"
+	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
 	"github.com/gpuwright/gpuwright/internal/controller/runtimeclass"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 )
@@ -187,7 +188,7 @@ func (t *Teardown) cleanNode(ctx context.Context, node *corev1.Node) error {
 		return nil
 	}
 	if !t.DryRun {
-		if err := t.Client.Patch(ctx, wanted, client.MergeFromWithOptions(node, client.MergeFromWithOptimisticLock{})); err != nil {
+		if err := t.Client.Patch(ctx, wanted, reconciling.LockedMergeFrom(node)); err != nil {
 			key := client.ObjectKeyFromObject(node)
 			*node = corev1.Node{}
 			return errors.Join(err, t.Client.Get(ctx, key, node))

@@ -29,9 +29,12 @@ func GPUPods(ctx context.Context, reader client.Reader, node string) ([]corev1.P
 // Rejected lists the GPU pods that a kubelet has failed for want of a GPU, on one node or on all.
 func Rejected(ctx context.Context, reader client.Reader, node string) ([]corev1.Pod, error) {
 	pods, err := list(ctx, reader, node, "status.phase=Failed")
-	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
-		return pod.DeletionTimestamp != nil || pod.Status.Reason != "UnexpectedAdmissionError" && pod.Status.Reason != "OutOf"+v1alpha1.ResourceGPU
-	}), err
+	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil || !WasRejected(&pod) }), err
+}
+
+// WasRejected reports whether a kubelet has failed a pod for want of a GPU.
+func WasRejected(pod *corev1.Pod) bool {
+	return pod.Status.Reason == "UnexpectedAdmissionError" || pod.Status.Reason == "OutOf"+v1alpha1.ResourceGPU
 }
 
 func list(ctx context.Context, reader client.Reader, node, phases string) (pods []corev1.Pod, err error) {

@@ -1,5 +1,5 @@
 // Package vm runs a program on a real kernel, under qemu's software emulation, beside stand-ins for NVIDIA's kernel modules.
-// docs/lab-vm.md is its manual.
+// docs/lab.md is its manual.
 package vm
 
 import (

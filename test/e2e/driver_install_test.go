@@ -28,10 +28,7 @@ var fleet = map[string]string{"f1": "ubuntu22.04", "f2": "ubuntu22.04", "f3": "r
 // requireFleet is requireInstalled with the controller out of the way of the reboots.
 func requireFleet(t testing.TB) {
 	t.Helper()
-	if try(t, "", "gpuwright", "status").code == 2 {
-		run(t, "gpuwright", "install", "--registry", registry, "--set", `controller.nodeSelector.kubernetes\.io/hostname=cpu`)
-	}
-	run(t, "gpuwright", "status", "--wait")
+	requireInstalled(t, "--set", `controller.nodeSelector.kubernetes\.io/hostname=cpu`)
 }
 
 func getRow(t testing.TB, name string) *v1alpha1.GPUNode {

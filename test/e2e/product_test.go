@@ -17,11 +17,11 @@ import (
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 )
 
-// requireInstalled leaves gpuwright installed with no settings, and every node ready.
-func requireInstalled(t testing.TB) {
+// requireInstalled leaves gpuwright installed with no settings but these flags, and every node ready.
+func requireInstalled(t testing.TB, flags ...string) {
 	t.Helper()
 	if try(t, "", "gpuwright", "status").code == 2 {
-		run(t, "gpuwright", "install", "--registry", registry)
+		run(t, append([]string{"gpuwright", "install", "--registry", registry}, flags...)...)
 	}
 	run(t, "gpuwright", "status", "--wait")
 }

@@ -38,8 +38,7 @@ func (t *turn) applyCachePolicy() {
 // save keeps a pod's driver for later boots.
 func (t *turn) save(ctx context.Context) {
 	load, driver := t.state.Load, t.survey.Driver
-	if load.Pod == "" || driver == nil || t.spec.Driver.NoCache || t.needsDaemons() || t.now.Before(t.saveAfter) ||
-		load.Saved && t.cached(&load.Choice) {
+	if load.Pod == "" || driver == nil || t.spec.Driver.NoCache || t.needsDaemons() || t.now.Before(t.saveAfter) || t.cached(&load.Choice) {
 		return
 	}
 	source := drivercache.Source{Choice: &load.Choice, Version: driver.Version, Root: nvdriver.Root}
@@ -48,7 +47,7 @@ func (t *turn) save(ctx context.Context) {
 	}
 	if t.notSaved = t.cache.Save(ctx, source); t.notSaved == nil {
 		t.notSaved = t.update(func(s *state) {
-			if s.Load.Saved = true; s.Spoiled != nil {
+			if s.Spoiled != nil {
 				s.Spoiled = &spoiled{Why: s.Spoiled.Why}
 			}
 		})

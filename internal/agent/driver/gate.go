@@ -77,8 +77,7 @@ func (g gate) signal(signal os.Signal) {
 }
 
 func (g gate) log() string {
-	name, _ := g.root.Path(g.file("log"))
-	file, err := os.Open(name)
+	file, err := g.root.Open(g.file("log"))
 	if err != nil {
 		return ""
 	}

@@ -126,7 +126,7 @@ func (t *turn) step(ctx context.Context) error {
 	case load.Stage == stageBare:
 		return t.start(wanted)
 	case load.Stage == stageStarting && load.Entry != "":
-		return t.loadEntry(ctx, load.Entry) // the agent was killed in the middle of it
+		return t.loadEntry(ctx, load.Entry)
 	case load.Stage == stageStarting:
 		return t.watchBuild(ctx)
 	case !t.intact(load) || t.survey.DriverPlace.Root == "":

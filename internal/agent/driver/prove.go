@@ -43,7 +43,7 @@ func (t *turn) judge(ctx context.Context) error {
 }
 
 func (t *turn) prove(ctx context.Context) error {
-	load, changing := t.state.Load, t.changing()
+	load := t.state.Load
 	err := t.update(func(s *state) { s.Load.Proven, s.Current, s.Failure = true, &load.Choice, nil })
 	if err != nil {
 		return err
@@ -53,9 +53,6 @@ func (t *turn) prove(ctx context.Context) error {
 		_ = t.cache.MarkUsed(load.Entry) // it would only be pruned sooner
 	}
 	t.pods = nil
-	if changing {
-		return t.maintenance.End(nil)
-	}
 	return t.advanceMaintenance()
 }
 

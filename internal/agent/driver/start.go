@@ -63,7 +63,7 @@ func (t *turn) start(wanted *v1alpha1.DriverBuild) error {
 func (t *turn) begin(next load) error {
 	slog.Info("loading a driver", "version", next.Choice.Version, "pod", next.Pod, "cacheEntry", next.Entry)
 	if earlier := t.state.Load; earlier != nil {
-		next.Proven, next.Saved = earlier.Proven, earlier.Saved
+		next.Proven = earlier.Proven
 	}
 	next.Stage, next.Since, t.Again = stageStarting, t.now, true
 	return t.update(func(s *state) { s.Load = &next })

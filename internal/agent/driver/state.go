@@ -47,8 +47,6 @@ type load struct {
 	Since time.Time `json:"since"`
 	// Proven is true once the GPUs have been offered. From then on only a maintenance replaces it.
 	Proven bool `json:"proven,omitempty"`
-	// Saved is true once a pod's driver is in the cache.
-	Saved bool `json:"saved,omitempty"`
 	// LackedModules is true if the fabric's modules were missing when the pod started its daemons.
 	LackedModules bool `json:"lackedModules,omitempty"`
 }

@@ -40,7 +40,7 @@ func (c Cache) EntryFor(choice *v1alpha1.DriverChoice) Entry {
 	return Entry(url.PathEscape(choice.Version+"-"+kernel) + "-" + v1alpha1.Fingerprint(choice.ID(), kernel, build))
 }
 
-// Has reports whether an entry was written to its end. Verify says whether it is still whole.
+// Has reports whether an entry was written to its end. Load finds out whether it is still whole.
 func (c Cache) Has(entry Entry) bool { return c.Host.Exists(entry.manifest()) }
 
 // MarkUsed makes an entry the last to be pruned.

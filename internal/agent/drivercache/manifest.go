@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
-	"os"
 	"path"
 	"runtime"
 
@@ -79,11 +78,7 @@ func (c Cache) verify(entry Entry) (*manifest, error) {
 }
 
 func (c Cache) verifyFile(entry Entry, wanted file) error {
-	name, err := c.Host.Path(path.Join(entry.Root(), wanted.Path))
-	if err != nil {
-		return err
-	}
-	source, err := os.Open(name)
+	source, err := c.Host.Open(path.Join(entry.Root(), wanted.Path))
 	if err != nil {
 		return fmt.Errorf("%s is missing or unreadable", wanted.Path)
 	}

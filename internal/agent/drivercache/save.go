@@ -156,11 +156,7 @@ func (c Cache) write(ctx context.Context, from host.Root, entry Entry, m *manife
 }
 
 func (c Cache) copyFile(from host.Root, root, name string) (copied file, err error) {
-	sourcePath, err := from.Path(name)
-	if err != nil {
-		return copied, err
-	}
-	source, err := os.Open(sourcePath)
+	source, err := from.Open(name)
 	if err != nil {
 		return copied, err
 	}

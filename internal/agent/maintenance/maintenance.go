@@ -137,7 +137,7 @@ func (t *Tracker) WorkingGPUs() int { return t.record.WorkingGPUs }
 
 // Withholds reports whether the GPUs are to be kept from new pods.
 func (t *Tracker) Withholds() bool {
-	return t.record.In(v1alpha1.MaintenanceDraining, v1alpha1.MaintenanceWorking)
+	return t.record.Withholds()
 }
 
 // Report returns the latest maintenance, or nil.

@@ -9,6 +9,8 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/nvdriver"
+	"github.com/gpuwright/gpuwright/internal/workload"
 )
 
 // WhyNotStarted says what keeps the pod of this DaemonSet from starting, or nil. Pods are the node's.
@@ -41,7 +43,7 @@ func (p *Pods) WhyNotStarted(ctx context.Context, name string, pods []corev1.Pod
 	if pulling, err := p.lastEvent(ctx, pod.Name, "Pulling"); pulling != "" || err != nil {
 		return nil, err // so it has got past its volumes
 	}
-	return diagnose.OfDriverMount(pod.Namespace+"/"+pod.Name, message), nil
+	return nvdriver.MountFailure(workload.Name(pod), message), nil
 }
 
 func (p *Pods) lastEvent(ctx context.Context, about, reason string) (message string, err error) {

@@ -36,7 +36,8 @@ func Intend(policy *v1alpha1.DriverPolicy, node *corev1.Node, report *v1alpha1.R
 			intent.Mode, whyHost = v1alpha1.DriverModeHost, on+" has its own installer"+unless
 		}
 	}
-	if report.ManagedDriver == nil {
+	// Mode Host asks for nothing, so a node that still runs a driver of ours lacks nothing.
+	if report.ManagedDriver == nil || intent.Mode == v1alpha1.DriverModeHost && report.Driver != nil {
 		return intent
 	}
 	var err error

@@ -13,12 +13,12 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/controller/policy"
 	"github.com/gpuwright/gpuwright/internal/controller/readiness"
+	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 )
 
@@ -32,7 +32,7 @@ type Reconciler struct {
 
 // Register adds the reconciler to a manager.
 func (r *Reconciler) Register(manager ctrl.Manager) error {
-	all := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []ctrl.Request { return []ctrl.Request{{}} })
+	all := reconciling.AsOne()
 	return ctrl.NewControllerManagedBy(manager).Named("maintenance").
 		Watches(&v1alpha1.GPUPolicy{}, all).
 		Watches(&v1alpha1.GPUNode{}, all).
@@ -59,7 +59,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result
 			wanted.Spec.Maintenance = &v1alpha1.MaintenanceGrant{ID: id}
 		}
 		ctrl.LoggerFrom(ctx).Info("changing a grant", "node", row.Name, "grant", id)
-		err = errors.Join(err, client.IgnoreNotFound(r.Client.Patch(ctx, wanted, client.MergeFromWithOptions(row, client.MergeFromWithOptimisticLock{}))))
+		err = errors.Join(err, client.IgnoreNotFound(r.Client.Patch(ctx, wanted, reconciling.LockedMergeFrom(row))))
 	}
 	if apierrors.IsConflict(err) {
 		return ctrl.Result{RequeueAfter: time.Second}, nil

@@ -13,6 +13,7 @@ import (
 	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
 	"github.com/gpuwright/gpuwright/internal/controller/policy"
 	"github.com/gpuwright/gpuwright/internal/controller/progress"
+	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 )
 
@@ -64,7 +65,7 @@ func (r *Reconciler) syncDriver(ctx context.Context, node *corev1.Node, row *v1a
 	}
 
 	switch wish := maintenance.RequestOf(row); {
-	case plan.Obstacle != nil && plan.Obstacle.Reason == v1alpha1.ReasonDriverUnavailable && plan.Spec.Mode != v1alpha1.DriverModeHost:
+	case plan.Obstacle != nil && plan.Obstacle.Reason == v1alpha1.ReasonDriverUnavailable:
 		found.due = plan.Obstacle
 	case !progress.Pending(row) || wish == nil:
 	case wish.In(v1alpha1.MaintenanceFailed):
@@ -92,5 +93,5 @@ func (r *Reconciler) drain(ctx context.Context, node *corev1.Node, row *v1alpha1
 	}
 	wanted := row.DeepCopy()
 	wanted.Spec.Maintenance.DrainedRound = row.Status.Maintenance.Round
-	return wanted, nil, r.Client.Patch(ctx, wanted, lockedMergeFrom(row))
+	return wanted, nil, r.Client.Patch(ctx, wanted, reconciling.LockedMergeFrom(row))
 }

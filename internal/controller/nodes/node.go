@@ -10,6 +10,7 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/controller/labels"
 	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
+	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
 )
 
 func (r *Reconciler) unlabel(ctx context.Context, node *corev1.Node) error {
@@ -29,7 +30,7 @@ func (r *Reconciler) editNode(ctx context.Context, node *corev1.Node, edit func(
 	if equality.Semantic.DeepEqual(wanted, node) {
 		return nil
 	}
-	return r.Client.Patch(ctx, wanted, lockedMergeFrom(node))
+	return r.Client.Patch(ctx, wanted, reconciling.LockedMergeFrom(node))
 }
 
 func (r *Reconciler) publishToNode(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, finding *v1alpha1.Finding, startupTaint string) error {

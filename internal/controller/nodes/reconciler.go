@@ -22,6 +22,7 @@ import (
 	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
 	"github.com/gpuwright/gpuwright/internal/controller/policy"
 	"github.com/gpuwright/gpuwright/internal/controller/readiness"
+	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
 	"github.com/gpuwright/gpuwright/internal/controller/rollout"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 )
@@ -153,10 +154,5 @@ func (r *Reconciler) ensureRow(ctx context.Context, node *corev1.Node, row *v1al
 	}
 	wanted := row.DeepCopy()
 	wanted.Spec = spec
-	return wanted, r.Client.Patch(ctx, wanted, lockedMergeFrom(row))
-}
-
-// lockedMergeFrom fails on an object that has changed since it was read. A merge patch replaces lists whole.
-func lockedMergeFrom(original client.Object) client.Patch {
-	return client.MergeFromWithOptions(original, client.MergeFromWithOptimisticLock{})
+	return wanted, r.Client.Patch(ctx, wanted, reconciling.LockedMergeFrom(row))
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/controller/nodecondition"
+	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 )
 
@@ -21,7 +22,7 @@ func (r *Reconciler) exclude(ctx context.Context, node *corev1.Node, row *v1alph
 	}
 	wanted := row.DeepCopy()
 	if wanted.Spec.Maintenance, wanted.Spec.Driver.Change = nil, ""; !equality.Semantic.DeepEqual(wanted.Spec, row.Spec) {
-		return r.Client.Patch(ctx, wanted, lockedMergeFrom(row))
+		return r.Client.Patch(ctx, wanted, reconciling.LockedMergeFrom(row))
 	}
 	finding := diagnose.New(v1alpha1.ReasonNodeExcluded, "The node no longer matches agent.nodeSelector, and has gpuwright's files")
 	wanted.Status.Maintenance, wanted.Status.ObservedGeneration, wanted.Status.Summary = nil, row.Generation, summarize(&row.Status.Report, finding)
@@ -29,7 +30,7 @@ func (r *Reconciler) exclude(ctx context.Context, node *corev1.Node, row *v1alph
 	if diagnose.SetConditions(&wanted.Status.Conditions, diagnose.Word(finding), row.Generation); equality.Semantic.DeepEqual(wanted.Status, row.Status) {
 		return nil
 	}
-	return r.Client.Status().Patch(ctx, wanted, lockedMergeFrom(row))
+	return r.Client.Status().Patch(ctx, wanted, reconciling.LockedMergeFrom(row))
 }
 
 // release lets go of a node that is not ours.

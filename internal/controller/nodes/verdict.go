@@ -14,6 +14,7 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/controller/labels"
 	"github.com/gpuwright/gpuwright/internal/controller/nodecondition"
+	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
 	"github.com/gpuwright/gpuwright/internal/controller/runtimeclass"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 	"github.com/gpuwright/gpuwright/internal/platform/distribution"
@@ -51,7 +52,7 @@ func (r *Reconciler) writeVerdict(ctx context.Context, node *corev1.Node, row *v
 	if equality.Semantic.DeepEqual(wanted.Status.Verdict, row.Status.Verdict) {
 		return nil
 	}
-	if err := r.Client.Status().Patch(ctx, wanted, lockedMergeFrom(row)); err != nil {
+	if err := r.Client.Status().Patch(ctx, wanted, reconciling.LockedMergeFrom(row)); err != nil {
 		return err
 	}
 

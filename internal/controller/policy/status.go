@@ -13,10 +13,10 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 	"github.com/gpuwright/gpuwright/internal/text"
 )
@@ -26,7 +26,7 @@ type Reconciler struct{ Client client.Client }
 
 // Register adds the reconciler to a manager.
 func (r *Reconciler) Register(manager ctrl.Manager) error {
-	all := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []ctrl.Request { return []ctrl.Request{{}} })
+	all := reconciling.AsOne()
 	return ctrl.NewControllerManagedBy(manager).Named("policies").
 		Watches(&v1alpha1.GPUPolicy{}, all).
 		Watches(&v1alpha1.GPUNode{}, all).

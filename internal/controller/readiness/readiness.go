@@ -71,7 +71,7 @@ func assessReport(report *v1alpha1.Report, allocatable int) *v1alpha1.Finding {
 		return diagnose.FromAgent(report.Blocker)
 	case len(report.GPUs) == 0:
 		return diagnose.New(v1alpha1.ReasonGPUsMissing, "The node had GPUs, and its PCI bus now shows none")
-	case report.Maintenance.In(v1alpha1.MaintenanceDraining, v1alpha1.MaintenanceWorking):
+	case report.Maintenance.Withholds():
 		if problem := report.Maintenance.Problem; problem != nil {
 			return diagnose.New(v1alpha1.ReasonDriverBusy, "The GPUs are withheld for %s, which cannot begin. %s", report.Maintenance.Purpose, problem.Evidence)
 		}

@@ -11,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 )
 
@@ -62,7 +62,7 @@ func (a *Agents) WhyAbsent(ctx context.Context, node *corev1.Node) (*v1alpha1.Fi
 
 // Register adds the reconciler to a manager.
 func (a *Agents) Register(manager ctrl.Manager) error {
-	one := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []ctrl.Request { return []ctrl.Request{{}} })
+	one := reconciling.AsOne()
 	return ctrl.NewControllerManagedBy(manager).Named("rollout").Watches(&appsv1.DaemonSet{}, one).Watches(&corev1.Event{}, one).Complete(a)
 }
 

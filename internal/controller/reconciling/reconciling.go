@@ -1,0 +1,20 @@
+// Package reconciling has what the reconcilers share of controller-runtime's plumbing.
+package reconciling
+
+import (
+	"context"
+
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+)
+
+// AsOne makes the same request of every event, for a reconciler that looks at everything at once.
+func AsOne() handler.EventHandler {
+	return handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []ctrl.Request { return []ctrl.Request{{}} })
+}
+
+// LockedMergeFrom fails on an object that has changed since it was read. A merge patch replaces lists whole.
+func LockedMergeFrom(original client.Object) client.Patch {
+	return client.MergeFromWithOptions(original, client.MergeFromWithOptimisticLock{})
+}
