@@ -13,6 +13,8 @@ GENERATED := docs/troubleshooting.md api/v1alpha1/zz_generated.deepcopy.go chart
 VERSION := $(shell sed -n 's/^version: //p' charts/gpuwright/Chart.yaml)
 LINK := -s -w -X github.com/gpuwright/gpuwright/internal/version.Version=$(VERSION)
 NATIVE := $(shell go env GOHOSTARCH)
+# The commit of 0.1.0, which the tests upgrade from.
+PREVIOUS_RELEASE := 8d3ac0c3b20f09eb9140831626adc8cac33dd595
 
 # What `make dist` builds, and where. REGISTRY is the one that the plain manifests name.
 PLATFORMS := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64 windows-arm64
@@ -80,10 +82,19 @@ fuzz: ## Fuzz each parser for FUZZTIME
 	@grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' api cmd internal | while IFS=': ' read -r file _ target; do \
 		echo "$$file $$target"; go test -run='^$$' -fuzz="^$$target$$" -fuzztime=$(or $(FUZZTIME),30s) ./$$(dirname $$file) || exit; done
 
-# The release that the tests upgrade to, which costs only a second link, and the CLI as `go install` makes it.
-e2e-builds:
-	$(MAKE) --no-print-directory dist VERSION=99.0.0 PLATFORMS=linux-$(NATIVE) IMAGE_ARCHS=$(NATIVE) DIST=bin/next
+# The release that the tests upgrade from, this source as a release, and the CLI as `go install` makes it.
+e2e-builds: bin/previous/$(PREVIOUS_RELEASE)
+	$(MAKE) --no-print-directory dist PLATFORMS=linux-$(NATIVE) IMAGE_ARCHS=$(NATIVE) DIST=bin/dist
 	GOBIN=$(CURDIR)/bin/go-install go install -ldflags '-s -w' ./cmd/gpuwright
+
+# The previous release is built once, by its own Makefile. Its CLI and chart are kept, beside an empty file that names the commit.
+bin/previous/$(PREVIOUS_RELEASE):
+	@git cat-file -e $(@F) 2>/dev/null || { echo 'The upgrade tests build the previous release from commit $(@F), which this checkout lacks.' \
+		'Use a full clone, or run `git fetch --unshallow` in a shallow one.' >&2; exit 1; }
+	rm -rf $(@D) && mkdir -p $(@D)/source
+	git archive --output=$(@D)/source.tar $(@F) && tar -xf $(@D)/source.tar -C $(@D)/source
+	MAKEFLAGS= $(MAKE) --no-print-directory -C $(@D)/source bin/gpuwright
+	cd $(@D) && mv source/bin/gpuwright gpuwright && mv source/charts/gpuwright chart && rm -rf source source.tar && touch $(@F)
 
 test-e2e: build e2e-builds bin/e2e.test bin/tools/prometheus ## Run the end-to-end tests in a lab of their own; RUN=regexp picks some
 	cd test/e2e && $(AS_ROOT) ../../bin/e2e.test -test.v -test.parallel=3 -test.timeout=60m -test.run='$(RUN)'

@@ -2,7 +2,7 @@
 package version
 
 // Version is that of Chart.yaml, as a test checks, unless `make VERSION=...` has had the linker set another.
-var Version = "0.1.0"
+var Version = "0.2.0"
 
 // ExitMismatch is the exit code of a job whose chart is of another release. The first images gave it in every pod.
 const ExitMismatch = 78
