@@ -1,7 +1,6 @@
 package host
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -9,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -30,10 +28,18 @@ func (r Root) LoadedDriver() string {
 	return ""
 }
 
-// DeviceMinor returns the N of a GPU's /dev/nvidiaN. The driver answers this read, so it can block.
-func (r Root) DeviceMinor(pciAddress string) (int, error) {
+// DeviceMinor returns the N of a GPU's /dev/nvidiaN. The driver answers this read, so it can block forever.
+// It is for the probe, which can be killed.
+func (r Root) DeviceMinor(pciAddress string) (int, error) { return readMinor(r.ReadFile, pciAddress) }
+
+// DeviceMinorWithin is DeviceMinor, but returns ErrHung rather than wait for a card that hangs.
+func (r Root) DeviceMinorWithin(pciAddress string) (int, error) {
+	return readMinor(r.readFileWithin, pciAddress)
+}
+
+func readMinor(readFile func(string) ([]byte, error), pciAddress string) (int, error) {
 	file := path.Join("/proc/driver/nvidia/gpus", pciAddress, "information")
-	content, err := r.ReadFile(file)
+	content, err := readFile(file)
 	if err != nil {
 		return 0, err
 	}
@@ -44,27 +50,6 @@ func (r Root) DeviceMinor(pciAddress string) (int, error) {
 	}
 	return 0, fmt.Errorf("%s names no device minor", file)
 }
-
-// DeviceMinorWithin is DeviceMinor, but returns ErrHung rather than wait for a card that hangs.
-func (r Root) DeviceMinorWithin(pciAddress string) (int, error) {
-	const timeout = 2 * time.Second
-	var minor int
-	read := make(chan error, 1)
-	go func() {
-		var err error
-		minor, err = r.DeviceMinor(pciAddress)
-		read <- err
-	}()
-	select {
-	case err := <-read:
-		return minor, err
-	case <-time.After(timeout):
-		return 0, ErrHung
-	}
-}
-
-// ErrHung means that the driver did not answer.
-var ErrHung = errors.New("the driver did not answer")
 
 // DeviceNumber identifies a character device.
 type DeviceNumber struct{ Major, Minor uint32 }
