@@ -10,12 +10,31 @@ import (
 	"strings"
 
 	"github.com/google/uuid"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
 )
 
 const (
 	checkBytes   = 4096
 	checkPattern = 0xA5
 )
+
+var errCorruptCopy = errors.New("memory copied back from the GPU differs from what was written")
+
+// checkHostGPUAlone masks the other cards if it has a PCI address, since cuInit opens even those that it is told to leave out.
+func (f finder) checkHostGPUAlone(wanted, pciAddress string, mounts *privateMounts) error {
+	if pciAddress != "" {
+		mounts.maskOtherGPUs(machine, pciAddress)
+	}
+	err := f.checkHostGPU(wanted)
+	// No mask corrupts memory, and a card that does so only at times must not get a second chance.
+	if err == nil || !mounts.masksAny() || errors.Is(err, errCorruptCopy) {
+		return err
+	}
+	failure := failureOf(err, v1alpha1.ReasonCUDACheckFailed)
+	failure.Masked = true
+	return failure
+}
 
 // checkHostGPU does the round trip on one of the host's GPUs, and gives CUDA no other.
 func (f finder) checkHostGPU(wanted string) error {
@@ -87,7 +106,7 @@ func roundTrip(cuda *libcuda, device uintptr) error {
 		return err
 	}
 	if bytes.Count(copied.value[:], []byte{checkPattern}) != checkBytes {
-		return errors.New("memory copied back from the GPU differs from what was written")
+		return errCorruptCopy
 	}
 	return nil
 }

@@ -22,10 +22,13 @@ func (f finder) describeGPUAlone(pciAddress string, mounts *privateMounts) (*pro
 		return gpu, err
 	}
 	// The masks must never be what condemns a card.
-	if mounts.unmask() {
-		return f.describeGPU(pciAddress)
+	if !mounts.unmask() {
+		return nil, err
 	}
-	return nil, err
+	if gpu, err = f.describeGPU(pciAddress); err == nil {
+		gpu.MaskRejected = true
+	}
+	return gpu, err
 }
 
 // withCard has a card open for as long as use runs.

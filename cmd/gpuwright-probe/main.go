@@ -55,8 +55,7 @@ func run(root string, find finder, command string, arguments []string) error {
 		gpu, err := find.describeGPUAlone(argument, mounts)
 		return answer(gpu, err, v1alpha1.ReasonGPUQueryFailed)
 	case probe.CommandCUDA:
-		mounts.maskOtherGPUs(machine, flag.Arg(2)) // cuInit opens even the cards that it is told to leave out
-		return answer(&struct{}{}, find.checkHostGPU(argument), v1alpha1.ReasonCUDACheckFailed)
+		return answer(&struct{}{}, find.checkHostGPUAlone(argument, flag.Arg(2), mounts), v1alpha1.ReasonCUDACheckFailed)
 	case probe.CommandReset:
 		defer mounts.reachDaemon(find.Root)()
 		return answer(&struct{}{}, find.reset(argument, flag.Arg(2), mounts), v1alpha1.ReasonRepairFailed)
@@ -72,7 +71,7 @@ func run(root string, find finder, command string, arguments []string) error {
 	case probe.CommandSelfTest:
 		return selfTest(argument)
 	}
-	return errors.New("usage: gpuwright-probe [-root DIR] [-driver-dir DIR | -driver-root DIR [-persist]] driver | gpu PCI-ADDRESS | cuda UUID PCI-ADDRESS | reset PCI-ADDRESS NVIDIA-SMI | mig PCI-ADDRESS JSON | power PCI-ADDRESS MILLIWATTS | watch PCI-ADDRESS... | selftest FILE")
+	return errors.New("usage: gpuwright-probe [-root DIR] [-driver-dir DIR | -driver-root DIR [-persist]] driver | gpu PCI-ADDRESS | cuda UUID [PCI-ADDRESS] | reset PCI-ADDRESS NVIDIA-SMI | mig PCI-ADDRESS JSON | power PCI-ADDRESS MILLIWATTS | watch PCI-ADDRESS... | selftest FILE")
 }
 
 // enterHost makes the host's root our own. NVIDIA's code opens /dev, /proc and /sys by fixed paths and

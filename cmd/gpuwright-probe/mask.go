@@ -5,8 +5,10 @@ package main
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -42,7 +44,8 @@ func (m *privateMounts) maskOtherGPUs(root host.Root, pciAddresses ...string) {
 	for _, node := range nodes {
 		if !slices.Contains(kept, filepath.Base(node)) && unix.Mount(node, node, "", unix.MS_BIND, "") == nil {
 			m.masked = append(m.masked, node)
-			_ = unix.Mount("", node, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_NODEV, "")
+			// In a user namespace, a remount is refused if it drops the nosuid or noexec that /dev has.
+			_ = unix.Mount("", node, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_NODEV|unix.MS_NOSUID|unix.MS_NOEXEC, "")
 		}
 	}
 }
@@ -53,23 +56,31 @@ func restartMasked(root string, pciAddresses []string) error {
 	if slices.Contains(os.Environ(), mark) {
 		return nil
 	}
-	self, err := os.Executable()
+	// Outside its image the probe is started through its own loader, which os.Args leaves out.
+	commandLine, err := os.ReadFile("/proc/self/cmdline")
+	if err != nil {
+		return err
+	}
+	args := strings.Split(strings.TrimSuffix(string(commandLine), "\x00"), "\x00")
+	self, err := exec.LookPath(args[0])
 	if err != nil {
 		return err
 	}
 	defer giveUpAfterPatience().Stop()
 	newPrivateMounts().maskOtherGPUs(host.Root(root), pciAddresses...)
 	// The threads mostly wait in the driver. Go and glibc would otherwise keep memory for each core.
-	return unix.Exec(self, os.Args, []string{mark, "GOMAXPROCS=1", "GOGC=25", "MALLOC_ARENA_MAX=1"})
+	return unix.Exec(self, args, []string{mark, "GOMAXPROCS=1", "GOGC=25", "MALLOC_ARENA_MAX=1"})
 }
+
+func (m *privateMounts) masksAny() bool { return m != nil && len(m.masked) > 0 }
 
 // unmask reports whether there was a mask to remove.
 func (m *privateMounts) unmask() bool {
-	if m == nil {
+	if !m.masksAny() {
 		return false
 	}
 	for _, node := range m.masked {
 		_ = unix.Unmount(node, unix.MNT_DETACH)
 	}
-	return len(m.masked) > 0
+	return true
 }

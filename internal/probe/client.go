@@ -3,6 +3,7 @@ package probe
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -83,7 +84,29 @@ func (c *Client) GPU(ctx context.Context, pciAddress string) (*GPU, error) {
 }
 
 // CheckCUDA makes a context on one card, allocates memory, sets it and copies it back.
+// The other cards are masked, so that none of them can hang the check. But the mask must never be what condemns a card,
+// so a failure under it is tried again without. That takes a new process, since a failed cuInit stays failed.
 func (c *Client) CheckCUDA(ctx context.Context, uuid, pciAddress string) error {
+	masked := c.CheckCUDAMasked(ctx, uuid, pciAddress)
+	if failure, known := errors.AsType[*Failure](masked); !known || !failure.Masked {
+		return masked
+	}
+	unmasked := c.CheckCUDAUnmasked(ctx, uuid)
+	// Any card can hang the second try, so that is no reason to take this one for hung, and reset it.
+	if failure, known := errors.AsType[*Failure](unmasked); known && failure.Reason == v1alpha1.ReasonGPUUnresponsive {
+		return Fail(v1alpha1.ReasonCUDACheckFailed, "With the other GPUs masked, %v. Without the mask, the driver did not answer within %s", masked, c.Timeout)
+	}
+	return unmasked
+}
+
+// CheckCUDAUnmasked is the second try of CheckCUDA.
+func (c *Client) CheckCUDAUnmasked(ctx context.Context, uuid string) error {
+	_, err := ask[struct{}](ctx, c, v1alpha1.ReasonGPUUnresponsive, CommandCUDA, uuid)
+	return err
+}
+
+// CheckCUDAMasked is the first try of CheckCUDA. It masks every card but the one at pciAddress.
+func (c *Client) CheckCUDAMasked(ctx context.Context, uuid, pciAddress string) error {
 	_, err := ask[struct{}](ctx, c, v1alpha1.ReasonGPUUnresponsive, CommandCUDA, uuid, pciAddress)
 	return err
 }

@@ -43,6 +43,37 @@ func TestAnswers(t *testing.T) {
 	}
 }
 
+func TestACUDAFailureUnderTheMaskIsTriedWithout(t *testing.T) {
+	const (
+		pass       = `echo '{"result": {}}'`
+		fail       = `echo '{"failure": {"reason": "CUDACheckFailed"}}'`
+		failMasked = `echo '{"failure": {"reason": "CUDACheckFailed", "masked": true}}'`
+		noFabric   = `echo '{"failure": {"reason": "FabricNotReady"}}'`
+		hang       = `exec sleep 600`
+	)
+	for name, test := range map[string]struct {
+		masked, unmasked string
+		want             v1alpha1.Reason
+	}{
+		"CUDA rejects the mask":            {failMasked, pass, ""},
+		"the second try gives the cause":   {failMasked, noFabric, v1alpha1.ReasonFabricNotReady},
+		"the mask is not to blame":         {fail, pass, v1alpha1.ReasonCUDACheckFailed},
+		"the card hangs":                   {hang, pass, v1alpha1.ReasonGPUUnresponsive},
+		"another card may be what is hung": {failMasked, hang, v1alpha1.ReasonCUDACheckFailed},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			client := scripted(t, `if [ -n "$5" ]; then `+test.masked+`; else `+test.unmasked+`; fi`)
+			if test.masked == hang || test.unmasked == hang {
+				client.Timeout = 2 * time.Second
+			}
+			if err := client.CheckCUDA(t.Context(), "uuid", "address"); reasonOf(err) != test.want || (err == nil) != (test.want == "") {
+				t.Errorf("got %q (%v), want %q", reasonOf(err), err, test.want)
+			}
+		})
+	}
+}
+
 func TestOnlyAKilledProbeIsRunAgainAndOnlyOnce(t *testing.T) {
 	for _, test := range []struct {
 		signal, times string

@@ -18,7 +18,7 @@ const (
 	CommandDriver = "driver"
 	// CommandGPU takes a PCI address and answers with a GPU.
 	CommandGPU = "gpu"
-	// CommandCUDA takes a UUID and its PCI address, and answers with nothing if a CUDA round trip works.
+	// CommandCUDA takes a UUID, and answers with nothing if a CUDA round trip works. Given the card's PCI address too, it masks the other cards.
 	CommandCUDA = "cuda"
 	// CommandReset takes a PCI address and the path of nvidia-smi, and answers with nothing once the card has been reset.
 	CommandReset = "reset"
@@ -45,6 +45,8 @@ type Answer[T any] struct {
 type Failure struct {
 	Reason   v1alpha1.Reason `json:"reason"`
 	Evidence string          `json:"evidence"`
+	// Masked is true if other cards were masked, and that may be the cause.
+	Masked bool `json:"masked,omitempty"`
 }
 
 func (f *Failure) Error() string { return f.Evidence }
@@ -70,6 +72,8 @@ type GPU struct {
 	v1alpha1.GPUIdentity
 	Minor int `json:"minor"`
 	Reading
+	// MaskRejected is true if NVML answered only once the other cards were no longer masked.
+	MaskRejected bool `json:"maskRejected,omitempty"`
 	// InUse is true when a process has a CUDA context.
 	InUse bool `json:"inUse,omitempty"`
 	// NVLinks counts the active links to each GPU, by PCI address.

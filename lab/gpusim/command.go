@@ -31,6 +31,7 @@ const ControlUsage = `  status                             print the driver's st
   INDEX bind DRIVER                  hand the GPU to nouveau, vfio-pci or nvidia
   renumber                           rotate the GPUs' device minors
   driver VERSION [--libraries-only]  install or replace the driver, or all but its loaded module
+  cuda-mask reject|accept            whether cuInit fails when a GPU's device node refuses to open
   kernel RELEASE                     later boots claim to run this kernel
   quirk VERSION QUIRK                that driver, from an image, fails to compile, to load or to do cuda;
                                      or its build or its loading waits (stall, freeze); or full-size, or none
@@ -51,6 +52,7 @@ type (
 		quirk   driver.Quirk
 	}
 	kernelCommand struct{ release string }
+	maskCommand   struct{ reject bool }
 	gpuCommand    struct {
 		index  int
 		action gpuAction
@@ -62,6 +64,7 @@ func (renumberCommand) isCommand() {}
 func (driverCommand) isCommand()   {}
 func (quirkCommand) isCommand()    {}
 func (kernelCommand) isCommand()   {}
+func (maskCommand) isCommand()     {}
 func (gpuCommand) isCommand()      {}
 
 var errUnknownCommand = errors.New("unknown GPU command")
@@ -84,6 +87,8 @@ func parseWords(words []string) (command, error) {
 		return nil, errUnknownCommand
 	case words[0] == "kernel" && len(words) == 2:
 		return kernelCommand{words[1]}, nil
+	case words[0] == "cuda-mask" && len(words) == 2 && (words[1] == "reject" || words[1] == "accept"):
+		return maskCommand{words[1] == "reject"}, nil
 	case words[0] == "quirk" && len(words) == 3:
 		version, err := userspace.ParseVersion(words[1])
 		return quirkCommand{version, driver.Quirk(words[2])}, err

@@ -134,6 +134,8 @@ func (s *server) run(ctx context.Context, request controlRequest) error {
 		return s.driver.SetQuirk(string(cmd.version), cmd.quirk)
 	case kernelCommand:
 		return s.driver.SetNextKernel(cmd.release)
+	case maskCommand:
+		return s.driver.SetCUDARejectsMask(cmd.reject)
 	case renumberCommand:
 		return s.driver.Renumber()
 	case driverCommand:

@@ -112,6 +112,11 @@ func (d *Driver) Renumber() error {
 	return d.setState(d.state.withMinorsFrom(d.state.Minors[0] + 1))
 }
 
+// SetCUDARejectsMask chooses how cuInit treats a GPU whose device node refuses to open.
+func (d *Driver) SetCUDARejectsMask(rejects bool) error {
+	return d.change(func(next *State) { next.CUDARejectsMask = rejects })
+}
+
 // SetVersion records that another version of the driver is installed. Without
 // reload, the old module stays until the next boot and refuses the new libraries.
 func (d *Driver) SetVersion(version string, reload bool) error {

@@ -30,6 +30,8 @@ type State struct {
 	Kernel     string `json:"kernel"`
 	NextKernel string `json:"nextKernel,omitempty"`
 	SecureBoot bool   `json:"secureBoot,omitempty"`
+	// CUDARejectsMask has cuInit fail while a GPU's device node exists and refuses to open.
+	CUDARejectsMask bool `json:"cudaRejectsMask,omitempty"`
 	// Quirks is keyed by version.
 	Quirks map[string]Quirk `json:"quirks,omitempty"`
 

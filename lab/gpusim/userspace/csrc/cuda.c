@@ -30,6 +30,8 @@ static void run_nvidia_modprobe(void)
 
 static CUresult attach_visible(unsigned gpu_count)
 {
+	if (session_mask_rejected())
+		return CUDA_ERROR_UNKNOWN;
 	TRY(select_visible(gpu_count, visible, &visible_count));
 	if (!uvm_open()) {
 		run_nvidia_modprobe();

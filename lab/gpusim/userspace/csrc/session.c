@@ -20,7 +20,7 @@
 // The driver releases the session when this socket closes.
 static int session_socket = -1;
 static _Atomic uint64_t session_id;
-static bool fabric_down;
+static bool fabric_down, mask_rejected;
 static unsigned caps_major;
 // The real libraries keep /dev/nvidiactl open, which is how their process is found. No driver is behind ours to open.
 static int control_node = -1;
@@ -75,16 +75,20 @@ static enum outcome start_session(int socket, unsigned *gpu_count)
 	}
 
 	unsigned minors = 0;
+	bool masked = false;
 	for (unsigned minor = 0; minor < MAX_GPUS; minor++) {
 		char path[32];
 		snprintf(path, sizeof path, "/dev/nvidia%u", minor);
-		if (try_device(path, major, minor, O_RDWR) == 0)
+		int error = try_device(path, major, minor, O_RDWR);
+		if (error == 0)
 			minors |= 1u << minor;
+		masked |= error == EACCES;
 	}
 	outcome = driver_request(socket, &reply, "open %s %d %" PRIu64 " %u", DRIVER_VERSION, getpid(), pid_namespace(), minors);
 	session_id = reply_number(&reply, "session");
 	*gpu_count = reply_number(&reply, "gpus");
 	fabric_down = reply_flag(&reply, "fabricDown");
+	mask_rejected = masked && reply_flag(&reply, "rejectsMask");
 	control_node = open("/dev/nvidiactl", O_PATH | O_CLOEXEC);
 	return outcome;
 }
@@ -133,6 +137,11 @@ void session_close(void)
 bool session_fabric_down(void)
 {
 	return fabric_down;
+}
+
+bool session_mask_rejected(void)
+{
+	return mask_rejected;
 }
 
 bool session_manage_fabric(void)

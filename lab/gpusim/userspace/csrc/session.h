@@ -14,6 +14,8 @@ void session_close(void);
 
 // Reports whether the GPUs were waiting for a fabric manager when the session was opened.
 bool session_fabric_down(void);
+// Reports whether a GPU's node refused to open, on a machine whose CUDA is set to fail for that.
+bool session_mask_rejected(void);
 // Brings the fabric up until the session ends.
 bool session_manage_fabric(void);
 // Turns persistence mode on, and holds the GPUs that have it until the session ends.
