@@ -56,7 +56,7 @@ demo: build ## Start a local cluster, install gpuwright and run a GPU pod
 demo-down: bin/lab ## Stop the demo's cluster
 	$(AS_ROOT) bin/lab down
 
-test: test-quick test-kernel test-e2e ## Run all tests
+test: test-quick test-kernel test-gpu-simulated test-e2e ## Run all tests
 
 test-quick: ## Run the unit tests, which need neither root nor the lab
 	go test ./...
@@ -74,6 +74,20 @@ bench: build bin/e2e.test ## Run the benchmarks and print one table; BENCH=regex
 
 campaign: build bin/e2e.test ## Run a long campaign of faults; FAULTS and SEED choose it
 	cd test/e2e && $(AS_ROOT) ../../bin/e2e.test -test.v -test.timeout=0 -test.run=TestCampaignOfFaults -faults=$(or $(FAULTS),300) -seed=$(or $(SEED),1)
+
+.PHONY: test-gpu test-gpu-simulated record-gpu
+test-gpu: bin/gpuwright-test-gpu ## Check this machine's real GPUs against the simulation; the program can be copied to another
+	bin/gpuwright-test-gpu
+
+test-gpu-simulated: bin/gpuwright-test-gpu ## Test that program on simulated GPUs
+	go test -c -tags e2e -o bin/gputest.test ./lab/gputest
+	cd lab/gputest && $(AS_ROOT) ../../bin/gputest.test -test.v -test.parallel=8 -test.run='OnTheSimulation' $(GPUTEST_FLAGS)
+
+record-gpu: ## Record the simulation's answers, which test-gpu compares with
+	$(MAKE) --no-print-directory test-gpu-simulated GPUTEST_FLAGS='-record -test.run=TestEachModel'
+
+bin/gpuwright-test-gpu: $(OWN_WORK)/image.tar FORCE
+	go build -tags withimage -overlay $(OWN_WORK)/overlay.json -ldflags '$(LINK)' -o $@ ./lab/cmd/gputest
 
 test-race: ## Run the unit tests with the race detector
 	CGO_ENABLED=1 go test -race ./...

@@ -18,7 +18,11 @@
 static void *libnvml;
 #define NVML(function) ((__typeof__(&function))dlsym(libnvml, #function))
 
-enum field { INDEX, UUID, NAME, SERIAL, BUS_ID, DRIVER, COMPUTE_CAP, COMPUTE_MODE, MIG_MODE, MIG_PENDING, TOTAL, USED, FREE, POWER_LIMIT, FIELDS };
+enum field {
+	INDEX, UUID, NAME, SERIAL, BUS_ID, DRIVER, COMPUTE_CAP, COMPUTE_MODE, MIG_MODE, MIG_PENDING, TOTAL, USED, FREE, POWER_LIMIT,
+	RESERVED, POWER, TEMPERATURE, MEMORY_TEMPERATURE, SM_CLOCK, MEMORY_CLOCK, UTILIZATION, MEMORY_UTILIZATION, ENCODER, DECODER,
+	CORRECTED, UNCORRECTED, FIELDS
+};
 
 static const struct {
 	const char *name, *alias, *unit;
@@ -37,6 +41,18 @@ static const struct {
 	[USED] = {.name = "memory.used", .unit = "MiB"},
 	[FREE] = {.name = "memory.free", .unit = "MiB"},
 	[POWER_LIMIT] = {.name = "power.limit", .unit = "W"},
+	[RESERVED] = {.name = "memory.reserved", .unit = "MiB"},
+	[POWER] = {.name = "power.draw", .unit = "W"},
+	[TEMPERATURE] = {.name = "temperature.gpu"},
+	[MEMORY_TEMPERATURE] = {.name = "temperature.memory"},
+	[SM_CLOCK] = {.name = "clocks.current.sm", .alias = "clocks.sm", .unit = "MHz"},
+	[MEMORY_CLOCK] = {.name = "clocks.current.memory", .alias = "clocks.mem", .unit = "MHz"},
+	[UTILIZATION] = {.name = "utilization.gpu", .unit = "%"},
+	[MEMORY_UTILIZATION] = {.name = "utilization.memory", .unit = "%"},
+	[ENCODER] = {.name = "utilization.encoder", .unit = "%"},
+	[DECODER] = {.name = "utilization.decoder", .unit = "%"},
+	[CORRECTED] = {.name = "ecc.errors.corrected.volatile.total"},
+	[UNCORRECTED] = {.name = "ecc.errors.uncorrected.volatile.total"},
 };
 
 struct gpu {
@@ -83,7 +99,75 @@ static void read_mig_devices(nvmlDevice_t parent, struct gpu *gpu)
 	gpu->mig_count = i;
 }
 
-static nvmlReturn_t read_gpu(unsigned index, struct gpu *gpu)
+// Makes the NVML call that gives one of the fields from RESERVED on.
+static nvmlReturn_t read_number(nvmlDevice_t device, enum field field, unsigned long long *number)
+{
+	unsigned value = 0, period;
+	nvmlUtilization_t rates = {0};
+	nvmlMemory_v2_t memory = {.version = nvmlMemory_v2};
+	nvmlFieldValue_t sensor = {.fieldId = NVML_FI_DEV_MEMORY_TEMP};
+	nvmlReturn_t result = NVML_ERROR_NOT_SUPPORTED;
+	switch (field) {
+	case RESERVED:
+		if (NVML(nvmlDeviceGetMemoryInfo_v2))
+			result = NVML(nvmlDeviceGetMemoryInfo_v2)(device, &memory);
+		value = memory.reserved >> 20;
+		break;
+	case POWER:
+		result = NVML(nvmlDeviceGetPowerUsage)(device, &value);
+		break;
+	case TEMPERATURE:
+		result = NVML(nvmlDeviceGetTemperature)(device, NVML_TEMPERATURE_GPU, &value);
+		break;
+	case MEMORY_TEMPERATURE:
+		result = NVML(nvmlDeviceGetFieldValues)(device, 1, &sensor) ?: sensor.nvmlReturn;
+		value = sensor.value.uiVal;
+		break;
+	case SM_CLOCK:
+	case MEMORY_CLOCK:
+		result = NVML(nvmlDeviceGetClockInfo)(device, field == SM_CLOCK ? NVML_CLOCK_SM : NVML_CLOCK_MEM, &value);
+		break;
+	case UTILIZATION:
+	case MEMORY_UTILIZATION:
+		result = NVML(nvmlDeviceGetUtilizationRates)(device, &rates);
+		value = field == UTILIZATION ? rates.gpu : rates.memory;
+		break;
+	case ENCODER:
+		result = NVML(nvmlDeviceGetEncoderUtilization)(device, &value, &period);
+		break;
+	case DECODER:
+		result = NVML(nvmlDeviceGetDecoderUtilization)(device, &value, &period);
+		break;
+	case CORRECTED:
+	case UNCORRECTED:
+		return NVML(nvmlDeviceGetTotalEccErrors)(
+			device, field == CORRECTED ? NVML_MEMORY_ERROR_TYPE_CORRECTED : NVML_MEMORY_ERROR_TYPE_UNCORRECTED, NVML_VOLATILE_ECC, number);
+	default:
+		break;
+	}
+	*number = value;
+	return result;
+}
+
+// Reads only the columns that are asked for, since each call to a slow GPU takes its time.
+static void read_telemetry(nvmlDevice_t device, const struct request *request, struct gpu *gpu)
+{
+	const unsigned size = sizeof *gpu->value;
+	for (int i = 0; i < request->column_count; i++) {
+		enum field field = request->columns[i];
+		unsigned long long number;
+		if (field < RESERVED)
+			continue;
+		if (read_number(device, field, &number) != NVML_SUCCESS)
+			snprintf(gpu->value[field], size, "[N/A]");
+		else if (field == POWER)
+			snprintf(gpu->value[field], size, "%.2f", number / 1000.0);
+		else
+			snprintf(gpu->value[field], size, "%llu", number);
+	}
+}
+
+static nvmlReturn_t read_gpu(unsigned index, const struct request *request, struct gpu *gpu)
 {
 	const unsigned size = sizeof *gpu->value;
 	nvmlDevice_t device;
@@ -119,6 +203,7 @@ static nvmlReturn_t read_gpu(unsigned index, struct gpu *gpu)
 	snprintf(gpu->value[TOTAL], size, format, memory.total >> 20);
 	snprintf(gpu->value[USED], size, format, memory.used >> 20);
 	snprintf(gpu->value[FREE], size, format, memory.free >> 20);
+	read_telemetry(device, request, gpu);
 	read_mig_devices(device, gpu);
 	return NVML_SUCCESS;
 }
@@ -178,7 +263,7 @@ static int report(const struct request *request)
 		if (!(selected & 1u << index))
 			continue;
 		struct gpu gpu;
-		nvmlReturn_t result = read_gpu(index, &gpu);
+		nvmlReturn_t result = read_gpu(index, request, &gpu);
 		if (result != NVML_SUCCESS) {
 			printf("Unable to determine the device handle for GPU%u: %s\n", index, NVML(nvmlErrorString)(result));
 			status = exit_code(result);
