@@ -32,6 +32,9 @@ const (
 	ReasonWaitingForAgent   Reason = "WaitingForAgent"
 	ReasonWaitingForKubelet Reason = "WaitingForKubelet"
 
+	ReasonControllerRefused  Reason = "ControllerRefused"
+	ReasonControllerRetrying Reason = "ControllerRetrying"
+
 	ReasonRuntimeClassHandlerMissing Reason = "RuntimeClassHandlerMissing"
 )
 

@@ -52,6 +52,11 @@ type GPUNodeSpec struct {
 	// +optional
 	Handover NodeHandover `json:"handover,omitzero"`
 
+	// Provisional is true while a policy selects on a fact about the GPUs that is not known yet.
+	// The agent then keeps the gpus, allocation and runtime that it had, and with none it offers no GPU.
+	// +optional
+	Provisional bool `json:"provisional,omitempty"`
+
 	// Orders are an admin's, and the controller leaves them as they are.
 	// +optional
 	// +listType=map
@@ -71,6 +76,10 @@ type GPUNodeSpec struct {
 type GPUNodeStatus struct {
 	Report  `json:",inline"`
 	Verdict `json:",inline"`
+
+	// PauseRequest is present while an agent needs the node to get no new pods.
+	// +optional
+	PauseRequest *PauseRequest `json:"pauseRequest,omitempty"`
 }
 
 // Verdict is the part of the status that only the controller may write.
@@ -89,6 +98,9 @@ type Verdict struct {
 	// AnnouncedIncident is the latest incident that has had its events.
 	// +optional
 	AnnouncedIncident int64 `json:"announcedIncident,omitempty"`
+	// PauseGranted is the ID of the pauseRequest, once the node gets no new pods and the kubelet has admitted those that it got.
+	// +optional
+	PauseGranted string `json:"pauseGranted,omitempty"`
 
 	// Summary is present once the node has been seen with a GPU.
 	// +optional

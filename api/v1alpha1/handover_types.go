@@ -36,6 +36,12 @@ type NodeHandover struct {
 	// DriverPod is true while NVIDIA's operator has a driver pod for the node. The agent then loads no driver.
 	// +optional
 	DriverPod bool `json:"driverPod,omitempty"`
+	// PlatformPlugin is true where the platform brings a device plugin. An agent that has not served the node waits for that one.
+	// +optional
+	PlatformPlugin bool `json:"platformPlugin,omitempty"`
+	// TakingOver is true during `gpuwright takeover`. The agent then does not wait for another plugin to come back.
+	// +optional
+	TakingOver bool `json:"takingOver,omitempty"`
 }
 
 // StandsAside reports whether the node's GPUs are left to another plugin.

@@ -36,7 +36,7 @@ const (
 	// AnnotationRetry on a GPUPolicy has a halted rollout tried again whenever its value changes.
 	AnnotationRetry = "gpuwright.io/retry"
 
-	// TaintMaintenance keeps pods off a node for the seconds until its kubelet has withdrawn the GPUs.
+	// TaintMaintenance keeps new pods off a node during a pause, and during a maintenance that would disturb them.
 	TaintMaintenance = "gpuwright.io/maintenance"
 
 	// AnnotationNode names the node that a driver's DaemonSet is for.

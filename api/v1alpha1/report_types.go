@@ -40,6 +40,17 @@ type Report struct {
 	Refusal *Finding `json:"refusal,omitempty"`
 	// +optional
 	DRA *DRAStatus `json:"dra,omitempty"`
+	// Registered is absent while the agent does not serve the kubelet's device plugin API.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=256
+	Registered []RegisteredResource `json:"registered,omitempty"`
+	// OtherPlugin is present until that plugin has gone for good.
+	// +optional
+	OtherPlugin *OtherPlugin `json:"otherPlugin,omitempty"`
+	// StalePods have a container that cannot start, because the driver or the device numbers have changed since the pod got its GPUs.
+	// +optional
+	StalePods PodNames `json:"stalePods,omitempty"`
 	// HeldResources are names that a policy no longer gives, and under which pods still have GPUs.
 	// +optional
 	// +listType=atomic

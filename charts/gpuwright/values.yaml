@@ -50,9 +50,9 @@ agent:
   tolerations:
     - operator: Exists
   priorityClassName: system-node-critical
+  # There is no request, because the scheduler would preempt a job on a full node to make room for a new agent.
   # There is no memory limit, because the CUDA check briefly needs hundreds of MiB for each GPU.
-  resources:
-    requests: {cpu: 10m, memory: 48Mi}
+  resources: {}
 
 controller:
   nodeSelector: {}

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -25,17 +26,7 @@ func runAgent(ctx context.Context, config *rest.Config) error {
 	// The agent mostly waits, on nodes with hundreds of cores, for each of which Go would keep memory.
 	runtime.GOMAXPROCS(2)
 	debug.SetGCPercent(50)
-	link, err := agent.NewLink(config, os.Getenv("NODE_NAME"))
-	if err != nil {
-		return err
-	}
-	nodeAgent, err := agent.New(agent.Config{
-		Root:        host.Root(hostRoot),
-		Prober:      &probe.Client{Command: []string{layout.Probe}, Root: hostRoot, Timeout: probe.DefaultTimeout, Lead: probe.DefaultLead},
-		HookSource:  layout.Hook,
-		GuardSource: layout.Daemon,
-		PodUID:      os.Getenv("POD_UID"),
-	}, link)
+	link, err := agent.NewLink(config, os.Getenv(agent.NodeNameVariable))
 	if err != nil {
 		return err
 	}
@@ -48,16 +39,41 @@ func runAgent(ctx context.Context, config *rest.Config) error {
 		server := &http.Server{Addr: address, Handler: routes, ReadTimeout: 5 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
 		fail(server.ListenAndServe())
 	}
+	var running atomic.Pointer[agent.Agent]
+	standby := &agent.Standby{Root: hostRoot, Link: link}
 	started := sync.OnceFunc(shedProgram)
-	go serve(fmt.Sprint(":", v1alpha1.MetricsPort), "/metrics", metrics.Handler(nodeAgent.Snapshot))
 	go serve(healthAddress, "/readyz", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		if !nodeAgent.Ready() {
+		if nodeAgent := running.Load(); nodeAgent != nil && nodeAgent.Ready() {
+			go started()
+		} else if !standby.Ready() {
 			http.Error(w, "the agent has not reported yet", http.StatusServiceUnavailable)
-			return
 		}
-		go started()
 	}))
+	if standby.Wait(ctx); ctx.Err() != nil {
+		return failureOf(ctx)
+	}
+
+	nodeAgent, err := agent.New(agent.Config{
+		Root:        host.Root(hostRoot),
+		Prober:      &probe.Client{Command: []string{layout.Probe}, Root: hostRoot, Timeout: probe.DefaultTimeout, Lead: probe.DefaultLead},
+		HookSource:  layout.Hook,
+		GuardSource: layout.Daemon,
+		PodUID:      os.Getenv("POD_UID"),
+	}, link)
+	if err != nil {
+		return err
+	}
+	running.Store(nodeAgent)
+	if err := startWatchdog(watchdogTimeout, nodeAgent.Stuck); err != nil {
+		return err
+	}
+	go serve(fmt.Sprint(":", v1alpha1.MetricsPort), "/metrics", metrics.Handler(nodeAgent.Snapshot))
 	nodeAgent.Run(ctx)
+	return failureOf(ctx)
+}
+
+// failureOf is nil for a context that a signal has ended.
+func failureOf(ctx context.Context) error {
 	if cause := context.Cause(ctx); !errors.Is(cause, context.Canceled) {
 		return cause
 	}

@@ -30,6 +30,7 @@ import (
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 	"github.com/gpuwright/gpuwright/internal/host"
 	"github.com/gpuwright/gpuwright/internal/inject"
+	"github.com/gpuwright/gpuwright/internal/platform"
 	"github.com/gpuwright/gpuwright/internal/survey"
 )
 
@@ -40,6 +41,8 @@ const (
 	firstRetry = time.Second
 	// podPoll is for a withheld card. The kubelet does not tell when a pod has let go.
 	podPoll = 3 * time.Second
+	// longestPass allows for every probe's timeout, and for a driver that is copied on a slow disk.
+	longestPass = 15 * time.Minute
 )
 
 // Prober asks the driver, and tries it.
@@ -87,6 +90,7 @@ type Agent struct {
 	probedAll time.Time
 	// fabricSince is when cards were first found outside their fabric.
 	fabricSince time.Time
+	other       otherPluginWatch
 
 	// wake asks for a pass; a channel sent on refresh also does, and is closed after it.
 	wake    chan struct{}
@@ -95,6 +99,15 @@ type Agent struct {
 	// usageDue asks for a new look at who uses the GPUs.
 	usageDue chan struct{}
 	usage    atomic.Pointer[usage.Usage]
+
+	// occupied has the devices that are out of service and still count as allocatable. shownChanged asks for a new look at them.
+	occupied     atomic.Pointer[holding.Holdings]
+	shownChanged chan struct{}
+
+	// passBegan is nil between two passes.
+	passBegan atomic.Pointer[time.Time]
+	// exiting keeps the loop from ending the pause in which the agent exits.
+	exiting atomic.Bool
 
 	latest atomic.Pointer[outcome]
 	// showing keeps an older report from overtaking a newer, and shown is the newest.
@@ -119,6 +132,12 @@ type outcome struct {
 	heldAt time.Time
 	// leaving is true during an uninstall.
 	leaving bool
+	// provisional is true while the node's policy is not known. Nothing is offered then.
+	provisional bool
+	// other is the other plugin, while it runs.
+	other *platform.OtherPlugin
+	// endsPause is the ID of the pause request that this pass has made use of, if any.
+	endsPause string
 	// again is true if a step has changed the host, and the survey is out of date.
 	again bool
 }
@@ -127,16 +146,18 @@ type outcome struct {
 func New(config Config, link *Link) (*Agent, error) {
 	a := &Agent{Config: config, link: link, wake: make(chan struct{}, 1), refresh: make(chan chan struct{}), usageDue: make(chan struct{}, 1)}
 	a.usage.Store(&usage.Usage{})
-	a.probedAll = time.Now()
+	a.occupied.Store(&holding.Holdings{})
+	a.probedAll, a.shownChanged = time.Now(), make(chan struct{}, 1)
 	a.monitor = &monitor.Monitor{Watcher: a.Prober, Heard: a.hear, Changed: a.requestPass}
 	a.repair = &repair.Manager{Root: a.Root, Resetter: a.Prober, Watched: a.monitor.Holds, AwaitReport: link.AwaitRepair, Finished: a.requestPass, Now: time.Now}
 	a.settings = &settings.Manager{Root: a.Root, Changer: a.Prober, Watch: a.monitor, Finished: a.requestPass, Now: time.Now}
 	a.gate = &holding.Gate{Now: time.Now}
-	a.plugins = deviceplugin.NewPlugins(deviceplugin.Config{Root: a.Root, Describe: a.describe, Grant: a.gate.Grant, Listed: a.listed})
+	a.plugins = deviceplugin.NewPlugins(deviceplugin.Config{Root: a.Root, Describe: a.describe, Grant: a.gate.Grant, Listed: a.listed, Changed: a.show, StaleChanged: a.requestPass})
 
 	var journalErr, stateErr, maintenanceErr, driverErr, healthErr, repairErr, migErr, draErr, runtimeErr, handoverErr error
 	a.journal, journalErr = host.OpenJournal(a.Root)
 	a.state, stateErr = loadState(a.Root)
+	a.other.mayBeDropped = a.state.examined() && a.state.OtherPlugin == nil
 	a.maintenance, maintenanceErr = maintenance.Open(a.Root, maintenance.Driver)
 	a.driver, driverErr = driver.Open(a.Root, a.journal, a.maintenance)
 	a.health, healthErr = health.Open(a.Root)
@@ -156,10 +177,17 @@ func New(config Config, link *Link) (*Agent, error) {
 	return a, nil
 }
 
-// Run works until ctx ends. It leaves the host as it is, so that running pods do not notice.
-func (a *Agent) Run(ctx context.Context) {
+// Run works until stop ends and the node's scheduling is paused. It leaves the host as it is, so that running pods do not notice.
+func (a *Agent) Run(stop context.Context) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
 	var group sync.WaitGroup
 	defer group.Wait()
+	group.Go(func() {
+		defer cancel()
+		<-stop.Done()
+		a.pauseForExit(ctx)
+	})
+	group.Go(func() { a.followOccupied(ctx) })
 	group.Go(func() { a.link.Run(ctx, a.requestPass) })
 	watcher := newHostWatcher(a.Root)
 	group.Go(func() { watcher.run(ctx, a.requestPass) })
@@ -173,8 +201,11 @@ func (a *Agent) Run(ctx context.Context) {
 	var waiting chan struct{}
 	for {
 		next := resync
+		a.passBegan.Store(new(time.Now()))
 		if result := a.pass(ctx); result != nil {
+			result.endsPause = a.finishedPause()
 			a.publish(result)
+			a.yieldToOtherPlugin(ctx, result)
 			a.monitor.Follow(ctx, result.watchPlan())
 			signal(a.usageDue)
 			watcher.follow(result)
@@ -183,7 +214,7 @@ func (a *Agent) Run(ctx context.Context) {
 			} else {
 				retry = firstRetry
 			}
-			if shown := a.shown.Load(); shown.Rearranging() && shown.Count(v1alpha1.GPUWithheld) > 0 {
+			if awaitsPods(a.shown.Load()) || !a.other.goneSince.IsZero() {
 				next = min(next, podPoll)
 			}
 			if next = min(next, result.soon()); a.monitor.Problem() != nil {
@@ -194,7 +225,7 @@ func (a *Agent) Run(ctx context.Context) {
 			case <-ctx.Done():
 			}
 		}
-		if waiting != nil {
+		if a.passBegan.Store(nil); waiting != nil {
 			close(waiting)
 			waiting = nil
 		}
@@ -206,6 +237,11 @@ func (a *Agent) Run(ctx context.Context) {
 		case <-time.After(next):
 		}
 	}
+}
+
+// awaitsPods reports whether the report would change if a pod ended.
+func awaitsPods(report *v1alpha1.Report) bool {
+	return report.Rearranging() && report.Count(v1alpha1.GPUWithheld) > 0 || len(report.StalePods) > 0
 }
 
 func (o *outcome) troubled() bool {
@@ -252,6 +288,12 @@ func (a *Agent) noteRegistration(err error) {
 func (a *Agent) Ready() bool {
 	latest := a.latest.Load()
 	return latest != nil && a.link.Published() && (latest.offer.Stance != deviceplugin.Offering || a.registration.Load() != nil)
+}
+
+// Stuck reports whether the loop has been in one pass for longer than any should take.
+func (a *Agent) Stuck() bool {
+	began := a.passBegan.Load()
+	return began != nil && time.Since(*began) > longestPass
 }
 
 // describe returns a description that has just been checked against the host, after a new pass if it needs one.

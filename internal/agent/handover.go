@@ -69,7 +69,7 @@ func (a *Agent) stepHandover(result *outcome, examined bool) {
 		result.driver.Soon = podPoll // no event tells of a process that lets go
 	}
 	// With an old spec, an agent that starts before the API server would take the node again. A node that we never served has none.
-	if spec.Step != "" && !examined && a.state.BootID != "" {
+	if spec.Step != "" && !examined && a.state.examined() {
 		err = errors.Join(err, a.state.save(a.Root))
 	}
 	if err != nil {

@@ -3,7 +3,9 @@ package agent
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,6 +42,8 @@ type Link struct {
 type addressedReport struct {
 	nodeUID types.UID
 	report  v1alpha1.Report
+	// endsPause is the ID of the pause request that is withdrawn in the same write.
+	endsPause string
 }
 
 // NewLink returns a link to the GPUNode of this name.
@@ -54,31 +58,44 @@ func NewLink(config *rest.Config, name string) (*Link, error) {
 // Node returns the GPUNode as last seen, or nil.
 func (l *Link) Node() *v1alpha1.GPUNode { return l.node.Load() }
 
-// Publish has the report written, if it differs from the one that is there.
-func (l *Link) Publish(nodeUID types.UID, report v1alpha1.Report) {
-	l.pending.Store(&addressedReport{nodeUID, report})
+// Publish has the report written, if it differs from the one that is there, and withdraws the pause request that has this ID.
+func (l *Link) Publish(nodeUID types.UID, report v1alpha1.Report, endsPause string) {
+	l.pending.Store(&addressedReport{nodeUID, report, endsPause})
 	signal(l.dirty)
 }
 
 // Published reports whether the GPUNode has held a report of this process.
 func (l *Link) Published() bool { return l.published.Load() }
 
+// status is empty while there is no GPUNode.
+func (l *Link) status() *v1alpha1.GPUNodeStatus { return &cmp.Or(l.Node(), &v1alpha1.GPUNode{}).Status }
+
+// requestPause takes the place of any earlier request.
+func (l *Link) requestPause(ctx context.Context, request v1alpha1.PauseRequest) error {
+	return l.patchStatus(ctx, fmt.Appendf(nil, `{"status": {"pauseRequest": {"id": %q, "replacement": %t}}}`, request.ID, request.Replacement))
+}
+
+func (l *Link) patchStatus(ctx context.Context, patch []byte) error {
+	return l.client.Patch(types.MergePatchType).Resource(apiclient.GPUNodes).Name(l.name).SubResource("status").Timeout(patchTimeout).Body(patch).Do(ctx).Error()
+}
+
 // AwaitRepair gives the GPUNode a moment to show a repair at work, and the controller one to tell of it.
 func (l *Link) AwaitRepair(ctx context.Context, id string) {
 	_ = wait.PollUntilContextTimeout(ctx, time.Second/10, patchTimeout, true, func(context.Context) (bool, error) {
-		status := &cmp.Or(l.Node(), &v1alpha1.GPUNode{}).Status
+		status := l.status()
 		last := len(status.Incidents) - 1
 		return status.Repair.In(v1alpha1.MaintenanceWorking) && status.Repair.ID == id && last >= 0 &&
 			status.Incidents[last].Reason == v1alpha1.ReasonRepairStarted && status.Incidents[last].ID == status.AnnouncedIncident, nil
 	})
 }
 
-// Run watches and writes until ctx ends. It calls specChanged when there is a new spec.
-func (l *Link) Run(ctx context.Context, specChanged func()) {
+// Run watches and writes until ctx ends. It calls changed when there is a new spec or a new pause request.
+func (l *Link) Run(ctx context.Context, changed func()) {
 	seen := func(object any) {
 		node, _ := object.(*v1alpha1.GPUNode)
-		if old := l.node.Swap(node); old == nil || old.UID != node.UID || old.Generation != node.Generation {
-			specChanged()
+		if old := l.node.Swap(node); old == nil || old.UID != node.UID || old.Generation != node.Generation ||
+			node.Status.PauseRequest != nil && !reflect.DeepEqual(old.Status.PauseRequest, node.Status.PauseRequest) {
+			changed()
 		}
 		signal(l.dirty)
 	}
@@ -118,16 +135,16 @@ func (l *Link) write(ctx context.Context) error {
 	if node == nil || pending == nil || pending.nodeUID != node.UID {
 		return nil
 	}
-	if !equality.Semantic.DeepEqual(node.Status.Report, pending.report) {
-		wanted := node.DeepCopy()
-		wanted.Status.Report = pending.report
+	wanted := new(*node)
+	if wanted.Status.Report = pending.report; node.Status.PauseRequest != nil && node.Status.PauseRequest.ID == pending.endsPause {
+		wanted.Status.PauseRequest = nil
+	}
+	if !equality.Semantic.DeepEqual(node.Status, wanted.Status) {
 		patch, err := client.MergeFrom(node).Data(wanted)
 		if err != nil {
 			return err
 		}
-		err = l.client.Patch(types.MergePatchType).Resource(apiclient.GPUNodes).Name(l.name).SubResource("status").
-			Timeout(patchTimeout).Body(patch).Do(ctx).Error()
-		if err != nil {
+		if err := l.patchStatus(ctx, patch); err != nil {
 			return err
 		}
 		slog.Info("reported", "healthy", pending.report.Count(v1alpha1.GPUHealthy), "gpus", len(pending.report.GPUs), "blocker", pending.report.Blocker)

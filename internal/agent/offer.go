@@ -2,7 +2,7 @@ package agent
 
 import (
 	"context"
-	"path"
+	"errors"
 	"slices"
 	"time"
 
@@ -13,20 +13,34 @@ import (
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 	"github.com/gpuwright/gpuwright/internal/platform"
 	"github.com/gpuwright/gpuwright/internal/survey"
+	"github.com/gpuwright/gpuwright/internal/text"
 	"github.com/gpuwright/gpuwright/internal/topology"
 )
 
 func (a *Agent) findHoldings(ctx context.Context, result *outcome) {
 	result.heldAt, result.held = time.Now(), a.dra.Holdings()
-	assignments, _ := result.survey.Kubelet.Assignments(ctx, result.survey.Runtime)
+	assignments, err := result.survey.Kubelet.Assignments(ctx, result.survey.Runtime)
+	if errors.Is(err, platform.ErrAssignmentsUnknown) {
+		result.held = append(result.held, holding.Unknown)
+	}
+	gpus := result.survey.Report(nil, nil).GPUs
 	for _, one := range assignments {
-		result.held = append(result.held, holding.Holding{Resource: one.Resource, ID: one.ID, Pod: path.Join(one.Namespace, one.Pod)})
+		result.held = append(result.held, holding.Holding{Resource: one.Resource, ID: one.ID, Pod: one.PodName()}.Locate(gpus))
 	}
 	for _, name := range result.held.Resources() {
 		// While a name is on offer the controller knows it, and no pod's coming or going has to be reported.
 		if !v1alpha1.IsNVIDIAResource(name) && !slices.ContainsFunc(a.state.Spec.GPUs, func(rule v1alpha1.GPURule) bool { return string(rule.ResourceName) == name }) {
 			result.report.HeldResources = append(result.report.HeldResources, v1alpha1.ResourceName(name))
 		}
+	}
+}
+
+// reportStalePods names the pods whose containers can never start again, so that the controller can have them replaced.
+func (a *Agent) reportStalePods(result *outcome) {
+	report := &result.report
+	if report.StalePods = a.plugins.Stale(result.held).Pods(); len(report.StalePods) > 0 {
+		report.Warnings = append(report.Warnings, *diagnose.New(v1alpha1.ReasonAllocationOutOfDate,
+			"These pods keep their GPUs, and have a container that cannot start: %s", text.Some(report.StalePods)))
 	}
 }
 
@@ -45,6 +59,7 @@ func (a *Agent) offer(result, earlier *outcome) deviceplugin.Offer {
 	case result.report.BlockedBy(v1alpha1.ReasonRivalPlugin):
 		offer.Stance = deviceplugin.StandingAside
 	case result.report.BlockedBy(v1alpha1.ReasonLeftToNVIDIA): // withdrawn, before their plugin registers
+	case result.provisional:
 	// The kubelet fails waiting pods against an empty list, so we register only once there is a real one.
 	case earlier.offer.Stance == deviceplugin.Offering, len(result.held.Resources()) > 0,
 		slices.ContainsFunc(result.report.GPUs, func(gpu v1alpha1.GPU) bool { return len(gpu.Units(false)) > 0 }):
@@ -81,7 +96,7 @@ func devices(s *survey.Survey, report *v1alpha1.Report) (devices []deviceplugin.
 }
 
 func (o *outcome) draOffer(report *v1alpha1.Report) dra.Offer {
-	if o.leaving || report.StandsAside() || len(report.GPUs) == 0 {
+	if o.leaving || o.provisional || report.StandsAside() || len(report.GPUs) == 0 {
 		return dra.Offer{}
 	}
 	offer := dra.Offer{Active: report.DRA != nil, KubeletDir: o.survey.Kubelet.RootDir, NodeUID: o.ownerUID}
@@ -101,9 +116,11 @@ func (a *Agent) show() {
 	report, offer := result.report.DeepCopy(), result.offer
 	a.health.Describe(report)
 	if a.gate.Open(report, result.held, result.heldAt); offer.Stance == deviceplugin.Offering {
-		offer.Devices = devices(result.survey, report)
+		offer.Devices, offer.Occupied = devices(result.survey, report), *a.occupied.Load()
 	}
 	a.plugins.Set(offer)
+	registered, complete := a.plugins.Registered()
+	report.Registered = registered
 	if a.dra.Set(result.draOffer(report)); report.DRA != nil {
 		report.DRA.Published = int32(a.dra.Published())
 	}
@@ -114,5 +131,11 @@ func (a *Agent) show() {
 		report.Warnings = append(report.Warnings, *problem)
 	}
 	a.shown.Store(report)
-	a.link.Publish(result.nodeUID, *report)
+	// A pause ends once the kubelet and the ResourceSlices have what was decided during it.
+	endsPause := ""
+	if complete && a.dra.Settled() {
+		endsPause = result.endsPause
+	}
+	a.link.Publish(result.nodeUID, *report, endsPause)
+	signal(a.shownChanged)
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/agent/deviceplugin"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 	"github.com/gpuwright/gpuwright/internal/survey"
 	"github.com/gpuwright/gpuwright/internal/version"
@@ -32,6 +31,10 @@ func (a *Agent) pass(ctx context.Context) (result *outcome) {
 // look surveys the host, and takes one step.
 func (a *Agent) look(ctx context.Context) *outcome {
 	if node := a.link.Node(); node != nil {
+		if mayTakeDevices(&a.state.Spec, new(a.state.specFrom(node))) {
+			a.pauseIfOffering(ctx)
+			node = cmp.Or(a.link.Node(), node) // the pause covers what has changed meanwhile
+		}
 		a.state.follow(node)
 	}
 	if a.state.NodeUID == "" {
@@ -53,7 +56,7 @@ func (a *Agent) look(ctx context.Context) *outcome {
 	case len(s.Cards) == 0: // such a node is only read: no probe runs and nothing is written there
 	default:
 		s.AskRuntime(ctx, a.PodUID)
-		if a.standAside(ctx, s, earlier); s.Blocker == nil {
+		if a.standAside(ctx, result, earlier); s.Blocker == nil {
 			result.driver = a.giveWay(ctx, s)
 		}
 		if s.Blocker == nil {
@@ -74,12 +77,16 @@ func (a *Agent) look(ctx context.Context) *outcome {
 	}
 	result.report = s.Report(a.rules(), injection)
 	result.report.Agent = &v1alpha1.Agent{Version: version.Version, BootID: bootID, ObservedGeneration: a.state.Generation}
+	result.report.OtherPlugin = a.state.OtherPlugin
 	a.health.Mark(result.report.GPUs)
 	if result.again = result.driver.Again; injection != nil && !result.again {
 		a.stepRepair(ctx, result)
 	}
 	if injection != nil && !result.again {
 		a.findHoldings(ctx, result)
+		a.reportStalePods(result)
+	}
+	if injection != nil && !result.again && !a.state.Spec.Provisional {
 		a.stepSettings(ctx, result)
 		result.again = a.runtime.Step(ctx, s, &a.state.Spec)
 	}
@@ -93,7 +100,7 @@ func (a *Agent) look(ctx context.Context) *outcome {
 	if result.report.Withholding() != nil {
 		withhold(result.report.GPUs)
 	}
-	if !result.leaving {
+	if result.provisional = a.state.Spec.Provisional; !result.leaving && !result.provisional {
 		a.runtime.Serve(&a.state.Spec.Runtime.RuntimePolicy, result.description, result.report.GPUs)
 	}
 	a.runtime.Describe(&result.report)
@@ -147,17 +154,6 @@ func withhold(gpus []v1alpha1.GPU) {
 		if gpus[i].State == v1alpha1.GPUHealthy {
 			gpus[i].State = v1alpha1.GPUWithheld
 		}
-	}
-}
-
-// standAside blocks the node while another plugin offers its GPUs. We then neither probe them nor change the host.
-func (a *Agent) standAside(ctx context.Context, s *survey.Survey, earlier *outcome) {
-	var ours []v1alpha1.GPU
-	if earlier.offer.Stance == deviceplugin.Offering {
-		ours = earlier.report.GPUs
-	}
-	if rival := s.Kubelet.Rival(ctx, ours); rival != "" {
-		s.Blocker = diagnose.New(v1alpha1.ReasonRivalPlugin, "Another plugin offers this node's GPUs, through %s, so gpuwright stands aside", rival)
 	}
 }
 

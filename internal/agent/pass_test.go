@@ -9,6 +9,7 @@ import (
 	"sync"
 	"testing"
 
+	"google.golang.org/grpc"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -235,15 +236,21 @@ func TestStateFormat1(t *testing.T) {
 	}
 }
 
-func TestARivalIsLeftAloneAndThenReplaced(t *testing.T) {
+func TestOtherPluginIsLeftAloneUntilGone(t *testing.T) {
 	f := newFixture(t, 1)
-	rival := f.Listen(platform.DevicePluginDir + "/nvidia-gpu.sock")
+	kubelet := grpc.NewServer()
+	defer kubelet.Stop()
+	listener := f.Listen(platform.DevicePluginDir + "/kubelet.sock")
+	go func() { _ = kubelet.Serve(listener) }()
+	other := f.Listen(platform.DevicePluginDir + "/nvidia-gpu.sock")
 	if report := f.want("", ""); !report.BlockedBy(v1alpha1.ReasonRivalPlugin) || f.Exists(host.StateDir) {
 		t.Errorf("the report is %+v; the host was written to: %t", report, f.Exists(host.StateDir))
 	}
 	// A plugin that is killed leaves its socket behind.
-	rival.SetUnlinkOnClose(false)
-	_ = rival.Close()
+	other.SetUnlinkOnClose(false)
+	_ = other.Close()
+	f.want("", "")
+	f.agent.other.goneSince = f.agent.other.goneSince.Add(-goneForGood)
 	f.want("GPU-1", "cuda GPU-1, open GPU-1")
 }
 

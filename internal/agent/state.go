@@ -28,6 +28,8 @@ type state struct {
 	Driver string         `json:"driver"`
 	// Injection is the method that this boot's pods have been given.
 	Injection survey.Injection `json:"injection,omitzero"`
+	// OtherPlugin is saved only on a node that the agent has examined. Any other is not written to, and has it in its GPUNode.
+	OtherPlugin *v1alpha1.OtherPlugin `json:"otherPlugin,omitempty"`
 }
 
 func loadState(root host.Root) (state, error) {
@@ -47,5 +49,21 @@ func (s *state) follow(node *v1alpha1.GPUNode) {
 	if len(node.OwnerReferences) > 0 {
 		s.OwnerUID = node.OwnerReferences[0].UID
 	}
-	s.NodeUID, s.Generation, s.Spec = node.UID, node.Generation, node.Spec
+	if s.NodeUID == "" {
+		s.OtherPlugin = node.Status.OtherPlugin
+	}
+	s.NodeUID, s.Generation, s.Spec = node.UID, node.Generation, s.specFrom(node)
 }
+
+// specFrom keeps, through a provisional spec, the sections whose loss would cost a job or give out a hidden GPU.
+func (s *state) specFrom(node *v1alpha1.GPUNode) v1alpha1.GPUNodeSpec {
+	spec := node.Spec
+	if spec.Provisional && s.NodeUID != "" && !s.Spec.Provisional {
+		spec.Provisional, spec.GPUs, spec.Runtime = false, s.Spec.GPUs, s.Spec.Runtime
+		spec.Allocation, spec.KubeletVersion = s.Spec.Allocation, s.Spec.KubeletVersion
+	}
+	return spec
+}
+
+// examined reports whether an agent has ever probed this node's GPUs, and so may have offered them.
+func (s *state) examined() bool { return s.BootID != "" }

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"path"
 	"strings"
+	"time"
 
 	"github.com/fsnotify/fsnotify"
 
@@ -12,6 +13,9 @@ import (
 	"github.com/gpuwright/gpuwright/internal/inject"
 	"github.com/gpuwright/gpuwright/internal/platform"
 )
+
+// registrationLag is more than a device plugin takes from making its socket to listing its devices.
+const registrationLag = 2 * time.Second
 
 // hostWatcher notices a driver or a runtime that comes, goes or changes.
 // It only makes the agent prompt: the resync and the check before each container start do not depend on it.
@@ -42,7 +46,7 @@ func (w *hostWatcher) follow(result *outcome) {
 	if runtime := result.survey.Runtime; runtime != nil {
 		w.add(path.Dir(runtime.Socket))
 	}
-	if len(result.survey.Cards) > 0 { // a rival plugin
+	if len(result.survey.Cards) > 0 { // for another plugin
 		w.add(result.survey.Kubelet.DevicePluginDir)
 	}
 	if spec := result.injection.SpecPath; spec != "" {
@@ -65,6 +69,10 @@ func (w *hostWatcher) run(ctx context.Context, changed func()) {
 		case event := <-w.watcher.Events:
 			if matters(event) {
 				changed()
+			}
+			// A plugin whose socket's name tells nothing is known only once the kubelet has its devices.
+			if matters(event) && event.Has(fsnotify.Create) && path.Ext(event.Name) == ".sock" {
+				time.AfterFunc(registrationLag, changed)
 			}
 		}
 	}

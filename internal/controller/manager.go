@@ -115,7 +115,11 @@ func Run(ctx context.Context, restConfig *rest.Config, config Config) error {
 	policyReconciler := &policy.Reconciler{Client: manager.GetClient()}
 	classReconciler := &runtimeclass.Reconciler{Client: manager.GetClient(), Live: manager.GetAPIReader()}
 	deviceClasses := &deviceclass.Reconciler{Client: manager.GetClient(), Live: manager.GetAPIReader()}
-	err = errors.Join(nodeReconciler.Register(ctx, manager), policyReconciler.Register(manager), agents.Register(manager),
+	watcher, err := client.NewWithWatch(restConfig, client.Options{Scheme: scheme, Mapper: manager.GetRESTMapper(), HTTPClient: manager.GetHTTPClient()})
+	if err != nil {
+		return err
+	}
+	err = errors.Join(nodeReconciler.Register(ctx, manager, watcher), policyReconciler.Register(manager), agents.Register(manager),
 		grants.Register(manager), classReconciler.Register(manager), deviceClasses.Register(manager), manager.AddReadyzCheck("ping", healthz.Ping))
 	if err != nil {
 		return err

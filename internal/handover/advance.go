@@ -8,6 +8,7 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/controller/readiness"
+	"github.com/gpuwright/gpuwright/internal/platform/distribution"
 )
 
 // MayHaveOperands spares most nodes a listing of their pods. NVIDIA's labels alone prove nothing, as they outlast the operator.
@@ -86,8 +87,10 @@ func (r *Record) change() string { return v1alpha1.Fingerprint(r.Goal, r.Attempt
 func (r *Record) Spec(node *corev1.Node, row *v1alpha1.GPUNode, operands *Operands) v1alpha1.NodeHandover {
 	// Their pod is away for a moment whenever it is replaced.
 	spec := v1alpha1.NodeHandover{DriverPod: operands.Driver != nil || r.DriverPod && node.Labels[labelDriver] == on}
+	spec.TakingOver = r.Stage == TakingOver
 	switch {
 	case r.Settled():
+		spec.PlatformPlugin = distribution.BringsPlugin(node.Labels)
 		if operands.Plugin != nil || paused(node.Labels[labelPlugin]) && len(operands.Serving)+len(operands.Base) > 0 {
 			spec.Step = v1alpha1.HandoverStandAside
 		}

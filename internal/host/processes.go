@@ -1,6 +1,7 @@
 package host
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -120,4 +121,17 @@ func (r Root) Locked(hostPath string) bool {
 	}
 	defer func() { _ = file.Close() }()
 	return unix.Flock(int(file.Fd()), unix.LOCK_SH|unix.LOCK_NB) != nil
+}
+
+// Started returns when a process began, in clock ticks since the boot. It is 0 for one that has exited.
+func (r Root) Started(pid int) uint64 {
+	// The program's name comes first, in parentheses, and may hold anything.
+	stat, _ := os.ReadFile(r.proc(pid, "stat"))
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	const state, startTime = 0, 19
+	if len(fields) <= startTime || fields[state] == "Z" {
+		return 0
+	}
+	ticks, _ := strconv.ParseUint(fields[startTime], 10, 64)
+	return ticks
 }

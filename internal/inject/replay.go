@@ -11,6 +11,9 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 )
 
+// ErrOutOfDate means that a pod's containers can never start again.
+var ErrOutOfDate = errors.New(v1alpha1.AllocationOutOfDate)
+
 // isOurs tells gpuwright's answers from those of NVIDIA's plugin, which never turns its own runtime off.
 func isOurs(answer *deviceplugin.ContainerAllocateResponse) bool {
 	return answer.GetEnvs()[visibleDevices] == noInjection
@@ -23,7 +26,7 @@ func (d *Description) CheckReplay(earlier *deviceplugin.ContainerAllocateRespons
 		return err
 	}
 	if err := d.checkReplay(earlier, uuids, exists); err != nil {
-		return fmt.Errorf("this pod's GPU allocation is out of date: %w. Delete the pod so that it is allocated again", err)
+		return fmt.Errorf("%w: %w. Delete the pod so that it is allocated again", ErrOutOfDate, err)
 	}
 	return nil
 }

@@ -112,6 +112,12 @@ func (n *Node) Operated() bool {
 	return n.operands.Plugin != nil || n.row.Spec.Handover.Step != "" || n.row.Spec.Handover.DriverPod
 }
 
+// awaitsOtherPlugin reports whether the agent stands aside for a plugin that does not run.
+func (n *Node) awaitsOtherPlugin() bool {
+	other := n.row.Status.OtherPlugin
+	return n.row.Status.BlockedBy(v1alpha1.ReasonRivalPlugin) && (other != nil && other.Absent || other == nil && n.row.Spec.Handover.PlatformPlugin)
+}
+
 func (n *Node) hasDRADriver() bool { return n.node.Labels[labelDRADriver] == "true" }
 
 // Theirs reports whether the node would lose its GPUs without NVIDIA's operator.

@@ -113,8 +113,11 @@ func (n *Node) planTakeover(plan *Plan) {
 	switch {
 	case n.hasDRADriver():
 		plan.forbid("NVIDIA's DRA driver has the node, and its claims cannot be taken over. Drain the node and remove that driver.")
-	case !n.Operated():
-		plan.forbid("NVIDIA's operator has no device plugin there. gpuwright serves the node as soon as any other plugin is removed from it.")
+	case n.Operated(), n.awaitsOtherPlugin():
+	case n.row.Status.StandsAside():
+		plan.forbid("A plugin that is not that of NVIDIA's operator runs there. Remove it from the node first.")
+	default:
+		plan.forbid("NVIDIA's operator has no device plugin there, and gpuwright waits for no other.")
 	}
 	if labels[labelMPS] == "true" || labels[labelSharing] == "mps" {
 		plan.warn("The node uses MPS, which gpuwright lacks. Its daemon stops with NVIDIA's plugin, and so would the jobs that use it.")

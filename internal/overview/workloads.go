@@ -104,17 +104,27 @@ func agentProblem(ctx context.Context, reader client.Reader, agent *appsv1.Daemo
 	if status.ObservedGeneration == agent.Generation && done >= status.DesiredNumberScheduled {
 		return nil, nil
 	}
-	if status.CurrentNumberScheduled < status.DesiredNumberScheduled {
-		var events corev1.EventList
-		var pods corev1.PodList
-		if err := errors.Join(
-			reader.List(ctx, &events, client.InNamespace(agent.Namespace), client.MatchingFields{"involvedObject.uid": string(agent.UID)}),
-			reader.List(ctx, &pods, client.InNamespace(agent.Namespace), client.MatchingLabels(agent.Spec.Selector.MatchLabels)),
-		); err != nil {
-			return nil, err
-		}
+	var events corev1.EventList
+	var pods corev1.PodList
+	if err := errors.Join(
+		reader.List(ctx, &events, client.InNamespace(agent.Namespace), client.MatchingFields{"involvedObject.uid": string(agent.UID)}),
+		reader.List(ctx, &pods, client.InNamespace(agent.Namespace), client.MatchingLabels(agent.Spec.Selector.MatchLabels)),
+	); err != nil {
+		return nil, err
+	}
+	if min(status.CurrentNumberScheduled, status.UpdatedNumberScheduled) < status.DesiredNumberScheduled {
 		if refusal := diagnose.OfAgents(agent, events.Items, pods.Items); refusal != nil {
 			return refusal, nil
+		}
+	}
+	// A node stays Ready with its old agent, so its GPUNode does not tell of a new one that fails.
+	served := map[string]bool{}
+	for i := range pods.Items {
+		served[pods.Items[i].Spec.NodeName] = served[pods.Items[i].Spec.NodeName] || diagnose.PodReady(&pods.Items[i])
+	}
+	for i := range pods.Items {
+		if failure := diagnose.OfPod(&pods.Items[i]); failure != nil && served[pods.Items[i].Spec.NodeName] {
+			return failure, nil
 		}
 	}
 	return diagnose.New(v1alpha1.ReasonWaitingForRollout, "Waiting for the agent's pods: %d of %d are current and ready",

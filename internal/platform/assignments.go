@@ -3,6 +3,7 @@ package platform
 import (
 	"context"
 	"errors"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -20,6 +21,9 @@ type Assignment struct {
 	// Resource is DRADriver for a claim's device.
 	Resource, ID string
 }
+
+// ErrAssignmentsUnknown means that any GPU may be assigned.
+var ErrAssignmentsUnknown = errors.New("neither the kubelet nor its checkpoint says who has the GPUs")
 
 // isGPU reports whether a device is a GPU or a part of one, whatever a policy has named its resource.
 func isGPU(resource, id string) bool {
@@ -46,7 +50,7 @@ func (k *Kubelet) GPUsAssigned(ctx context.Context, runtime *Runtime) bool {
 
 // Assignments asks who has the GPUs. The kubelet's own answer lacks init containers, and is empty while it starts.
 // Its checkpoint has both, and also the pods that have ended, which the runtime, if there is one, tells from the rest.
-// The error is the kubelet's, and comes with all that could be learned without it.
+// The error is the kubelet's, and comes with all that could be learned without it. It is ErrAssignmentsUnknown if that is nothing.
 func (k *Kubelet) Assignments(ctx context.Context, runtime *Runtime) ([]Assignment, error) {
 	assignments, err := k.Listed(ctx)
 	running := sync.OnceValues(func() (map[string]Container, error) {
@@ -55,7 +59,10 @@ func (k *Kubelet) Assignments(ctx context.Context, runtime *Runtime) ([]Assignme
 		}
 		return runtime.RunningPods(ctx, k.root)
 	})
-	recorded, _ := ReadCheckpoint(k.root, k.DevicePluginDir)
+	recorded, checkpointErr := ReadCheckpoint(k.root, k.DevicePluginDir)
+	if err != nil && checkpointErr != nil {
+		return nil, fmt.Errorf("%w: %w", ErrAssignmentsUnknown, errors.Join(err, checkpointErr))
+	}
 	for _, allocation := range recorded {
 		for _, id := range allocation.IDs {
 			if !isGPU(allocation.Resource, id) || slices.ContainsFunc(assignments, func(a Assignment) bool { return a.ID == id }) {

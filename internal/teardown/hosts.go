@@ -2,15 +2,18 @@ package teardown
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/controller/nodecondition"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 )
 
@@ -80,6 +83,9 @@ func (t *Teardown) ask(ctx context.Context, running map[string]bool, latest map[
 	for i := range rows.Items {
 		row := &rows.Items[i]
 		if !row.Spec.Uninstall {
+			if err := t.markNotReady(ctx, row); client.IgnoreNotFound(err) != nil {
+				return false, err
+			}
 			if err := t.Client.Patch(ctx, row, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"uninstall": true}}`))); client.IgnoreNotFound(err) != nil {
 				return false, err
 			}
@@ -88,6 +94,22 @@ func (t *Teardown) ask(ctx context.Context, running map[string]bool, latest map[
 		done = done && (answered(row) || !running[row.Name])
 	}
 	return done, nil
+}
+
+// markNotReady does the controller's last duty, so that an uninstall that is interrupted leaves no node Ready that offers nothing.
+func (t *Teardown) markNotReady(ctx context.Context, row *v1alpha1.GPUNode) error {
+	before := row.DeepCopy()
+	diagnose.SetConditions(&row.Status.Conditions, diagnose.Word(diagnose.New(v1alpha1.ReasonUninstalling, "An uninstall has stopped the controller, and withdraws the GPUs")), row.Generation+1)
+	if row.Status.Summary != nil {
+		row.Status.Summary.GPUs = fmt.Sprint("0/", len(row.Status.GPUs))
+	}
+	node := &corev1.Node{}
+	if err := errors.Join(t.Client.Status().Patch(ctx, row, client.MergeFrom(before)), t.Client.Get(ctx, client.ObjectKeyFromObject(row), node)); err != nil {
+		return err
+	}
+	// A Node that cannot be written is reported when its labels are to go, and must not keep its host from being cleaned.
+	_ = nodecondition.Remove(ctx, t.Client, node)
+	return nil
 }
 
 // predict accounts for what an agent would leave.
@@ -124,14 +146,8 @@ func (t *Teardown) account(row *v1alpha1.GPUNode, left []v1alpha1.HostChange, ca
 	if passing := pick(left, func(c v1alpha1.HostChange) bool { return c.UntilReboot }); passing != "" {
 		t.Remaining = append(t.Remaining, Item{Node: row.Name, What: passing, Why: "running programs may need this, and the next reboot removes it"})
 	}
-	switch {
-	case !row.Status.StandsAside() && row.Status.Count(v1alpha1.GPUHealthy) > 0:
+	if !row.Status.StandsAside() && row.Status.Count(v1alpha1.GPUHealthy) > 0 {
 		t.Remaining = append(t.Remaining, Item{Node: row.Name, What: v1alpha1.ResourceGPU + " in the Node's status", Why: "the kubelet never drops a resource, and sets it to 0"})
-	case row.Status.BlockedBy(v1alpha1.ReasonRivalPlugin) && len(row.Status.HostChanges) > 0:
-		t.Remaining = append(t.Remaining, Item{
-			Node: row.Name, What: "the other device plugin",
-			Why: "restart it if the node's GPUs go to 0: a kubelet can drop a plugin when the one that it replaced leaves",
-		})
 	}
 }
 

@@ -45,6 +45,7 @@ type suite struct {
 var suites = []suite{
 	{"distro", "TestDistro", distroNodes()},
 	{"sharing", "TestSharing", sharingNodes},
+	{"queue", "TestQueue", queueNodes},
 	{"driver", "TestDriver", []string{
 		"f1:driver=none,gpus=1xT4,os=ubuntu22.04",
 		"f2:driver=none,gpus=1xT4,os=ubuntu22.04,containerd=1.7",
@@ -90,8 +91,6 @@ var (
 func TestMain(m *testing.M) {
 	flag.Parse()
 	switch {
-	case *rivalSocket != "":
-		log.Fatal(serveRival(*rivalSocket))
 	case *nvidiaProgram != "":
 		if err := runNVIDIAProgram(*nvidiaProgram); err != nil {
 			log.Fatal(err)

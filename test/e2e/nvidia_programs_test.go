@@ -3,31 +3,21 @@
 package e2e
 
 import (
-	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
-	"net"
 	"os"
-	"os/signal"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
-	api "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 	cdi "tags.cncf.io/container-device-interface/specs-go"
-
-	"github.com/gpuwright/gpuwright/api/v1alpha1"
 )
 
-var nvidiaProgram = flag.String("nvidia", "", "run no tests, and stand in for a program of NVIDIA's: cdi-plugin, envvar-plugin, or runtime BUNDLE")
+var nvidiaProgram = flag.String("nvidia", "", "run no tests, and stand in for a program of NVIDIA's: cdi-plugin, envvar-plugin, host-plugin SOCKET, idle-plugin, or runtime BUNDLE")
 
 const (
 	nvidiaKind     = "k8s.device-plugin.nvidia.com/gpu"
@@ -36,17 +26,33 @@ const (
 	nvidiaGPUs = "/run/nvidia/gpus.json"
 )
 
+// idleGPUs is how many devices the idle plugin makes up.
+const idleGPUs = 7
+
 func runNVIDIAProgram(name string) error {
-	if name == "runtime" {
+	plugin := &nvidiaPlugin{kind: name, socket: nvidiaSocket, spec: &cdi.Spec{}}
+	var err error
+	switch name {
+	case "runtime":
 		return injectByVariable(path.Join(flag.Arg(0), "config.json"))
-	}
-	spec, err := discoverGPUs()
-	if err != nil {
-		return err
-	}
-	plugin := &nvidiaPlugin{spec: spec, useCDI: name == "cdi-plugin"}
-	if err = writeJSON(nvidiaGPUs, spec); err == nil && plugin.useCDI {
-		err = writeJSON("/var/run/cdi/k8s.device-plugin.nvidia.com-gpu.json", spec) // it is never removed
+	case "idle-plugin":
+		for i := range idleGPUs {
+			plugin.spec.Devices = append(plugin.spec.Devices, cdi.Device{Name: fmt.Sprint("GPU-", i)})
+		}
+	case "host-plugin":
+		plugin.socket = flag.Arg(0)
+		plugin.spec, err = discoverGPUs("/")
+	default:
+		var root []byte
+		if root, err = os.ReadFile("/run/nvidia/validations/driver-ready"); err != nil {
+			return err
+		}
+		if plugin.spec, err = discoverGPUs(strings.TrimSpace(string(root))); err == nil {
+			err = writeJSON(nvidiaGPUs, plugin.spec)
+		}
+		if err == nil && name == "cdi-plugin" {
+			err = writeJSON("/var/run/cdi/k8s.device-plugin.nvidia.com-gpu.json", plugin.spec) // it is never removed
+		}
 	}
 	if err != nil {
 		return err
@@ -60,18 +66,13 @@ func writeJSON(file string, value any) error {
 }
 
 // discoverGPUs takes libraries and device nodes from the driver's root, which is the host's or the driver pod's.
-func discoverGPUs() (*cdi.Spec, error) {
-	ready, err := os.ReadFile("/run/nvidia/validations/driver-ready")
-	if err != nil {
-		return nil, err
-	}
-	root := strings.TrimSpace(string(ready))
+func discoverGPUs(root string) (spec *cdi.Spec, err error) {
 	node := func(name string) *cdi.DeviceNode {
 		var stat unix.Stat_t
 		err = errors.Join(err, unix.Stat(path.Join(root, name), &stat))
 		return &cdi.DeviceNode{Path: name, HostPath: path.Join(root, name), Type: "c", Major: int64(unix.Major(stat.Rdev)), Minor: int64(unix.Minor(stat.Rdev))}
 	}
-	spec := &cdi.Spec{Version: "0.5.0", Kind: nvidiaKind}
+	spec = &cdi.Spec{Version: "0.5.0", Kind: nvidiaKind}
 	spec.ContainerEdits.DeviceNodes = []*cdi.DeviceNode{node("/dev/nvidiactl"), node("/dev/nvidia-uvm")}
 	for _, file := range []string{"/usr/bin/nvidia-smi", "/usr/lib/x86_64-linux-gnu/libcuda.so.1", "/usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1"} {
 		spec.ContainerEdits.Mounts = append(spec.ContainerEdits.Mounts, &cdi.Mount{HostPath: path.Join(root, file), ContainerPath: file, Options: []string{"ro", "bind"}})
@@ -86,58 +87,6 @@ func discoverGPUs() (*cdi.Spec, error) {
 	return spec, err
 }
 
-// nvidiaPlugin has the operator's default since CDI became that, with whole GPUs, or its earlier one, with two time slices of each.
-type nvidiaPlugin struct {
-	api.UnimplementedDevicePluginServer
-	spec   *cdi.Spec
-	useCDI bool
-}
-
-func (*nvidiaPlugin) GetDevicePluginOptions(context.Context, *api.Empty) (*api.DevicePluginOptions, error) {
-	return &api.DevicePluginOptions{}, nil
-}
-
-func (p *nvidiaPlugin) ListAndWatch(_ *api.Empty, stream grpc.ServerStreamingServer[api.ListAndWatchResponse]) error {
-	list := &api.ListAndWatchResponse{}
-	for _, gpu := range p.spec.Devices {
-		ids := []string{gpu.Name + "::0", gpu.Name + "::1"}
-		if p.useCDI {
-			ids = []string{gpu.Name}
-		}
-		for _, id := range ids {
-			list.Devices = append(list.Devices, &api.Device{ID: id, Health: api.Healthy})
-		}
-	}
-	err := stream.Send(list)
-	<-stream.Context().Done()
-	return err
-}
-
-func (p *nvidiaPlugin) Allocate(_ context.Context, request *api.AllocateRequest) (*api.AllocateResponse, error) {
-	response := &api.AllocateResponse{}
-	for _, container := range request.GetContainerRequests() {
-		answer := &api.ContainerAllocateResponse{}
-		var uuids, names []string
-		for _, id := range container.GetDevicesIds() {
-			uuid, _, _ := strings.Cut(id, "::")
-			uuids, names = append(uuids, uuid), append(names, nvidiaKind+"="+uuid)
-		}
-		if p.useCDI {
-			answer.Annotations = map[string]string{"cdi.k8s.io/nvidia-device-plugin_" + strings.ToLower(rand.Text()): strings.Join(names, ",")}
-			for _, name := range names {
-				answer.CdiDevices = append(answer.CdiDevices, &api.CDIDevice{Name: name})
-			}
-		} else {
-			answer.Envs = map[string]string{visibleDevices: strings.Join(uuids, ",")}
-			for _, node := range nodesOf(p.spec, uuids) {
-				answer.Devices = append(answer.Devices, &api.DeviceSpec{ContainerPath: node.Path, HostPath: node.HostPath, Permissions: "rw"})
-			}
-		}
-		response.ContainerResponses = append(response.ContainerResponses, answer)
-	}
-	return response, nil
-}
-
 func nodesOf(spec *cdi.Spec, uuids []string) []*cdi.DeviceNode {
 	nodes := slices.Clone(spec.ContainerEdits.DeviceNodes)
 	for _, gpu := range spec.Devices {
@@ -146,29 +95,6 @@ func nodesOf(spec *cdi.Spec, uuids []string) []*cdi.DeviceNode {
 		}
 	}
 	return nodes
-}
-
-// serve registers once, and removes its socket when it is stopped.
-func (p *nvidiaPlugin) serve() error {
-	const name = "nvidia-gpu.sock"
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
-	defer stop()
-	socket := path.Join(api.DevicePluginPath, name)
-	_ = os.Remove(socket)
-	listener, err := new(net.ListenConfig).Listen(ctx, "unix", socket)
-	kubelet, dialErr := grpc.NewClient("unix://"+api.KubeletSocket, grpc.WithTransportCredentials(insecure.NewCredentials()))
-	if err := errors.Join(err, dialErr); err != nil {
-		return err
-	}
-	server := grpc.NewServer()
-	defer server.Stop()
-	api.RegisterDevicePluginServer(server, p)
-	go func() { _ = server.Serve(listener) }()
-	if _, err := api.NewRegistrationClient(kubelet).Register(ctx, &api.RegisterRequest{Version: api.Version, Endpoint: name, ResourceName: v1alpha1.ResourceGPU}); err != nil {
-		return err
-	}
-	<-ctx.Done()
-	return nil
 }
 
 // injectByVariable gives a container the GPUs that its NVIDIA_VISIBLE_DEVICES names, whoever has set that.

@@ -151,7 +151,7 @@ func addIdlePlugin(b *testing.B, spec string) {
 	apply(b, fmt.Sprintf(`{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: idle-plugin, namespace: %s}, spec: {selector: {matchLabels: {app: idle}}, template: {
   metadata: {labels: {app: idle}}, spec: {nodeSelector: {kubernetes.io/hostname: %s}, priorityClassName: system-node-critical, terminationGracePeriodSeconds: 1,
     volumes: [{name: plugins, hostPath: {path: /var/lib/kubelet/device-plugins}}, {name: programs, hostPath: {path: /opt/lab/bin}}],
-    containers: [{name: plugin, image: "%s/workload:latest", imagePullPolicy: IfNotPresent, command: [/programs/e2e.test, -rival, idle.sock], securityContext: {runAsUser: 0},
+    containers: [{name: plugin, image: "%s/workload:latest", imagePullPolicy: IfNotPresent, command: [/programs/e2e.test, -nvidia, idle-plugin], securityContext: {runAsUser: 0},
       volumeMounts: [{name: plugins, mountPath: /var/lib/kubelet/device-plugins}, {name: programs, mountPath: /programs}]}]}}}}`, namespace, node, registry))
-	awaitAllocatable(b, node, rivalGPUs)
+	awaitAllocatable(b, node, idleGPUs)
 }

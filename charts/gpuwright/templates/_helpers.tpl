@@ -24,9 +24,8 @@ app.kubernetes.io/component: {{ . }}
 {{- $own := get $values (last .) -}}
 enableServiceLinks: false
 nodeSelector: {{ include "gpuwright.nodeSelector" $own }}
-{{- with $own.tolerations }}
-tolerations: {{ toJson . }}
-{{- end }}
+{{- /* These pods are what ends a maintenance or a pause. */}}
+tolerations: {{ append ($own.tolerations | default list) (dict "key" "gpuwright.io/maintenance" "operator" "Exists") | toJson }}
 {{- with $own.priorityClassName }}
 priorityClassName: {{ quote . }}
 {{- end }}

@@ -24,8 +24,9 @@ spec:
         object.?status.?summary == oldObject.?status.?summary &&
         object.?status.?readyBootID == oldObject.?status.?readyBootID &&
         object.?status.?announcedIncident == oldObject.?status.?announcedIncident &&
+        object.?status.?pauseGranted == oldObject.?status.?pauseGranted &&
         object.?status.?observedGeneration == oldObject.?status.?observedGeneration
-      message: only the controller may write conditions, summary, readyBootID, announcedIncident and observedGeneration
+      message: only the controller may write conditions, summary, readyBootID, announcedIncident, pauseGranted and observedGeneration
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -11,7 +11,8 @@ spec:
     matchLabels: {{- include "gpuwright.labels" "agent" | nindent 6 }}
   updateStrategy:
     type: RollingUpdate
-    rollingUpdate: {maxUnavailable: 25%}
+    # The old agent serves until the new one has its image and has had the node's scheduling paused.
+    rollingUpdate: {maxSurge: 25%, maxUnavailable: 0}
   template:
     metadata:
       labels: {{- include "gpuwright.labels" "agent" | nindent 8 }}
@@ -26,7 +27,8 @@ spec:
                   - {key: gpuwright.io/no-gpu, operator: DoesNotExist}
       # NVML lists only the processes that its caller can see, and a GPU in use must not look free.
       hostPID: true
-      terminationGracePeriodSeconds: 10
+      # An agent that is told to stop waits up to 20 s for a pause.
+      terminationGracePeriodSeconds: 30
       containers:
         - name: agent
           {{- include "gpuwright.container" (list $ "agent") | nindent 10 }}

@@ -50,7 +50,8 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   # A maintenance evicts a node's GPU pods. It cannot delete one, so disruption budgets hold.
-  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  # It watches failed pods, to learn at once of a kubelet that has lost its device plugin.
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [gpuwright.io], resources: [gpunodes], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [gpuwright.io], resources: [gpupolicies], verbs: [list, watch]}

@@ -20,6 +20,7 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, patch]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [gpuwright.io], resources: [gpunodes], verbs: [list, patch, delete]}
+  - {apiGroups: [gpuwright.io], resources: [gpunodes/status], verbs: [patch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], resourceNames: [nvidia], verbs: [get, delete]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses], resourceNames: [gpu.nvidia.com, mig.nvidia.com], verbs: [get, delete]}
 ---

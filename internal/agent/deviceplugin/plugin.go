@@ -8,11 +8,14 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"google.golang.org/grpc"
 	api "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/agent/holding"
+	"github.com/gpuwright/gpuwright/internal/inject"
 )
 
 // Plugin implements the kubelet's device plugin API for one resource.
@@ -21,6 +24,8 @@ type Plugin struct {
 
 	resource string
 	Config
+	// streams counts the kubelet's open calls of ListAndWatch. With none, it takes all our devices for unhealthy.
+	streams atomic.Int32
 
 	mu    sync.Mutex
 	state state
@@ -30,13 +35,15 @@ type Plugin struct {
 	answers map[string]*api.ContainerAllocateResponse
 	// forgotten has the holder of each device that the kubelet, in the allocation under way, wrongly takes for free.
 	forgotten map[string]string
+	// stale has the devices of the containers that were last refused for an answer that is out of date.
+	stale map[string]bool
 }
 
 // New returns a plugin that offers nothing.
 func New(resource string, config Config) *Plugin {
 	return &Plugin{
 		resource: resource, Config: config,
-		changed: make(chan struct{}), answers: map[string]*api.ContainerAllocateResponse{},
+		changed: make(chan struct{}), answers: map[string]*api.ContainerAllocateResponse{}, stale: map[string]bool{},
 	}
 }
 
@@ -52,23 +59,14 @@ func (p *Plugin) GetDevicePluginOptions(context.Context, *api.Empty) (*api.Devic
 
 // ListAndWatch implements the API.
 func (p *Plugin) ListAndWatch(_ *api.Empty, stream grpc.ServerStreamingServer[api.ListAndWatchResponse]) error {
+	p.streams.Add(1)
+	p.Changed()
+	defer p.Changed()
+	defer p.streams.Add(-1)
 	for {
 		current, changed := p.snapshot()
-		list := &api.ListAndWatchResponse{}
-		for _, device := range current.Devices {
-			for _, id := range device.IDs() {
-				entry := &api.Device{ID: id, Health: api.Unhealthy}
-				if device.Healthy {
-					entry.Health = api.Healthy
-				}
-				if node := device.Place.NUMANode; node != nil {
-					entry.Topology = &api.TopologyInfo{Nodes: []*api.NUMANode{{ID: int64(*node)}}}
-				}
-				list.Devices = append(list.Devices, entry)
-			}
-		}
 		if current.Stance == Offering {
-			if err := stream.Send(list); err != nil {
+			if err := stream.Send(&api.ListAndWatchResponse{Devices: current.list()}); err != nil {
 				return err
 			}
 		}
@@ -85,7 +83,11 @@ func (p *Plugin) GetPreferredAllocation(ctx context.Context, request *api.Prefer
 	current, _ := p.snapshot()
 	response := &api.PreferredAllocationResponse{}
 	for _, container := range request.GetContainerRequests() {
-		picked := prefer(current.Devices, p.reallyFree(ctx, container), container.GetMustIncludeDeviceIDs(), int(container.GetAllocationSize()))
+		// The pod on an occupied device may just have ended.
+		free := slices.DeleteFunc(p.reallyFree(ctx, container), func(id string) bool {
+			return slices.ContainsFunc(current.Occupied, func(held holding.Holding) bool { return held.ID == id })
+		})
+		picked := prefer(current.Devices, free, container.GetMustIncludeDeviceIDs(), int(container.GetAllocationSize()))
 		response.ContainerResponses = append(response.ContainerResponses, &api.ContainerPreferredAllocationResponse{DeviceIDs: picked})
 	}
 	return response, nil
@@ -116,6 +118,7 @@ func (p *Plugin) Allocate(ctx context.Context, request *api.AllocateRequest) (*a
 			p.answers[id] = answer
 		}
 		p.mu.Unlock()
+		p.markStale(ids, false)
 		slog.Info("allocated", "resource", p.resource, "gpus", ids, "method", description.Method)
 		response.ContainerResponses = append(response.ContainerResponses, answer)
 	}
@@ -153,11 +156,23 @@ func (p *Plugin) PreStartContainer(ctx context.Context, request *api.PreStartCon
 	if err == nil {
 		err = description.CheckReplay(earlier, uuids, p.Root.Exists)
 	}
-	if err != nil {
+	if p.markStale(request.GetDevicesIds(), errors.Is(err, inject.ErrOutOfDate)); err != nil {
 		slog.Warn("refused a container's start", "gpus", uuids, "err", err)
 		return nil, err
 	}
 	return &api.PreStartContainerResponse{}, nil
+}
+
+func (p *Plugin) markStale(ids []string, stale bool) {
+	p.mu.Lock()
+	changed := slices.ContainsFunc(ids, func(id string) bool { return p.stale[id] != stale })
+	for _, id := range ids {
+		p.stale[id] = stale
+	}
+	p.mu.Unlock()
+	if changed {
+		p.StaleChanged()
+	}
 }
 
 // earlierAnswer returns the answer that the kubelet is about to replay for a container with these devices.

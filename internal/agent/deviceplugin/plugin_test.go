@@ -24,7 +24,7 @@ func TestAContainerStartsOnlyOnAnAnswerThatCanBeVerified(t *testing.T) {
 	h.Write("/dev/nvidia0", "")
 	node := "/dev/nvidia0"
 	newPlugin := func() *Plugin {
-		plugin := New(v1alpha1.ResourceGPU, Config{Root: h.Root, Grant: func(string, []string) error { return nil }, Describe: func(context.Context, []string) (*inject.Description, error) {
+		plugin := New(v1alpha1.ResourceGPU, Config{Root: h.Root, StaleChanged: func() {}, Grant: func(string, []string) error { return nil }, Describe: func(context.Context, []string) (*inject.Description, error) {
 			return &inject.Description{Driver: &probe.Driver{}, GPUs: map[string]cdi.ContainerEdits{"GPU-a": {DeviceNodes: []*cdi.DeviceNode{{Path: node}}}}}, nil
 		}})
 		plugin.Set(Offer{Dir: platform.DevicePluginDir})

@@ -13,16 +13,14 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 	api "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
 	"github.com/gpuwright/gpuwright/internal/platform"
 )
 
 const (
-	registerTimeout = 10 * time.Second
-	firstRetry      = 50 * time.Millisecond
-	lastRetry       = 2 * time.Second
+	firstRetry = 50 * time.Millisecond
+	lastRetry  = 2 * time.Second
 	// patience is how long the kubelet may be away, as in a restart, before that is a failure.
 	patience = 20 * time.Second
 )
@@ -72,7 +70,7 @@ func (p *Plugin) serveOneKubelet(ctx context.Context, begun state, registered fu
 	session, end := context.WithCancel(ctx)
 	defer end()
 	// The kubelet holds ListAndWatch open for as long as it counts on us.
-	server := grpc.NewServer(grpc.StreamInterceptor(func(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+	server := grpc.NewServer(grpc.UnaryInterceptor(limitAdmission), grpc.StreamInterceptor(func(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
 		defer end()
 		return handle(service, stream)
 	}))
@@ -96,7 +94,8 @@ func (p *Plugin) serveOneKubelet(ctx context.Context, begun state, registered fu
 		events = watcher.Events
 	} // else the host is out of inotify watches, and the end of the stream has to do
 
-	if err := p.register(ctx, filepath.Join(dir, platform.KubeletSocket)); err != nil {
+	request := &api.RegisterRequest{Version: api.Version, Endpoint: platform.PluginSocket(p.resource), ResourceName: p.resource, Options: p.options()}
+	if err := platform.RegisterPlugin(ctx, p.Root, begun.Dir, request); err != nil {
 		return fmt.Errorf("registering with the kubelet in %s: %w", begun.Dir, err)
 	}
 	slog.Info("registered with the kubelet", "resource", p.resource)
@@ -117,18 +116,4 @@ func (p *Plugin) serveOneKubelet(ctx context.Context, begun state, registered fu
 			}
 		}
 	}
-}
-
-func (p *Plugin) register(ctx context.Context, socket string) error {
-	conn, err := grpc.NewClient("unix://"+socket, grpc.WithTransportCredentials(insecure.NewCredentials()))
-	if err != nil {
-		return err
-	}
-	defer func() { _ = conn.Close() }()
-	ctx, cancel := context.WithTimeout(ctx, registerTimeout)
-	defer cancel()
-	_, err = api.NewRegistrationClient(conn).Register(ctx, &api.RegisterRequest{
-		Version: api.Version, Endpoint: platform.PluginSocket(p.resource), ResourceName: p.resource, Options: p.options(),
-	})
-	return err
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
@@ -49,9 +50,10 @@ type Driver struct {
 	mu    sync.Mutex
 	offer Offer
 	// changed is closed, and replaced, when the offer changes.
-	changed   chan struct{}
-	claims    claims
-	published int
+	changed chan struct{}
+	claims  claims
+	// published names the devices in the ResourceSlices.
+	published []string
 	// failure is the latest that the library has met in the background.
 	failure error
 }
@@ -90,15 +92,22 @@ func (d *Driver) snapshot() (offer Offer, needed bool, changed <-chan struct{}) 
 func (d *Driver) Published() int {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.published
+	return len(d.published)
 }
 
-func (d *Driver) setPublished(count int) {
+// Settled reports whether the ResourceSlices hold the latest offer.
+func (d *Driver) Settled() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.Equal(d.published, names(healthy(d.offer)))
+}
+
+func (d *Driver) setPublished(devices []string) {
 	d.mu.Lock()
 	before := d.published
-	d.published, d.failure = count, nil
+	d.published, d.failure = devices, nil
 	d.mu.Unlock()
-	if before != count {
+	if !slices.Equal(before, devices) {
 		d.Changed()
 	}
 }

@@ -50,7 +50,7 @@ func (d *Driver) Serve(ctx context.Context, notify func(error)) {
 		var again <-chan time.Time
 		if needed {
 			err := d.serveOneDirectory(ctx, offer, notifyIfActive)
-			if d.setPublished(0); err == nil || ctx.Err() != nil {
+			if d.setPublished(nil); err == nil || ctx.Err() != nil {
 				continue
 			}
 			notifyIfActive(fmt.Errorf("starting the DRA driver: %w", err))
@@ -129,7 +129,7 @@ func (s *session) follow(ctx context.Context, begun Offer, notify func(error)) {
 		if !confirmed {
 			err := s.confirm(ctx, wanted)
 			if confirmed = err == nil; confirmed {
-				s.setPublished(len(wanted))
+				s.setPublished(names(wanted))
 			} else {
 				again, retry = time.After(retry), min(2*retry, lastRetry)
 			}

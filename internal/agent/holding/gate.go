@@ -73,10 +73,20 @@ func (g *Gate) Open(report *v1alpha1.Report, found Holdings, at time.Time) {
 		}
 		units := gpu.Units(report.DRA != nil)
 		if uncounted := slices.DeleteFunc(held.Of(gpu), func(one Holding) bool { return one.countedBy(units) }); len(uncounted) > 0 {
-			gpu.State, gpu.Problem = v1alpha1.GPUWithheld, diagnose.New(v1alpha1.ReasonWaitingForPods,
-				"It is held as it was offered before, through %s, and is offered anew once these have gone: %s", uncounted[0].Resource, text.Some(uncounted.Names()))
+			gpu.State, gpu.Problem = v1alpha1.GPUWithheld, whyWithheld(uncounted)
 			continue
 		}
 		g.open = append(g.open, units...)
+	}
+}
+
+func whyWithheld(uncounted Holdings) *v1alpha1.Finding {
+	switch first, pods := uncounted[0], text.Some(uncounted.Names()); {
+	case first == Unknown:
+		return diagnose.New(v1alpha1.ReasonWaitingForPods, "A pod may have it: the kubelet does not answer, and its checkpoint cannot be read")
+	case first.Anywhere:
+		return diagnose.New(v1alpha1.ReasonWaitingForPods, "It may be the device %s of %s, and is offered once these have gone: %s", first.ID, first.Resource, pods)
+	default:
+		return diagnose.New(v1alpha1.ReasonWaitingForPods, "It is held as it was offered before, through %s, and is offered anew once these have gone: %s", first.Resource, pods)
 	}
 }

@@ -3,7 +3,9 @@
 package holding
 
 import (
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 )
@@ -14,16 +16,33 @@ type Holding struct {
 	Resource, ID string
 	// Pod is namespace/name, or empty where that is not known.
 	Pod string
+	// Anywhere is true if the card cannot be told from the ID. Such a holding counts against every card.
+	Anywhere bool
 }
+
+// Unknown stands for the holders of a node whose kubelet cannot be asked.
+var Unknown = Holding{Anywhere: true}
 
 // Holdings are a node's.
 type Holdings []Holding
+
+// Locate marks the holding as Anywhere if it names none of these cards, as with another plugin's nvidia0.
+// A UUID is different: a MIG device that no card lists has been destroyed, and a card that has not given its UUID is not offered.
+func (h Holding) Locate(gpus []v1alpha1.GPU) Holding {
+	uuid, _ := v1alpha1.ParseDeviceID(h.ID)
+	h.Anywhere = !migUUID.MatchString(uuid) && !slices.ContainsFunc(gpus, func(gpu v1alpha1.GPU) bool {
+		return gpu.Has(uuid) || gpu.UUID == "" && strings.HasPrefix(uuid, "GPU-")
+	})
+	return h
+}
+
+var migUUID = regexp.MustCompile(`^MIG-[0-9a-f-]{36}$`)
 
 // Of returns those on one card.
 func (h Holdings) Of(gpu *v1alpha1.GPU) Holdings {
 	return slices.DeleteFunc(slices.Clone(h), func(one Holding) bool {
 		uuid, _ := v1alpha1.ParseDeviceID(one.ID)
-		return !gpu.Has(uuid)
+		return !one.Anywhere && !gpu.Has(uuid)
 	})
 }
 
@@ -50,7 +69,7 @@ func (h Holdings) Names() []string {
 // Resources lists those that the kubelet will ask a device plugin about, when one of these containers restarts.
 func (h Holdings) Resources() (resources []string) {
 	for _, one := range h {
-		if one.Resource != v1alpha1.DRADriver {
+		if one.Resource != "" && one.Resource != v1alpha1.DRADriver {
 			resources = append(resources, one.Resource)
 		}
 	}

@@ -15,15 +15,16 @@ import (
 // What is in a cache is never changed, so equal parts can be one. These remember a fixed number of values,
 // and a value that they have forgotten only costs its memory again.
 var (
-	annotationSets = recent[map[string]string]{equal: maps.Equal[map[string]string, map[string]string]}
-	podLabelSets   = recent[map[string]string]{equal: maps.Equal[map[string]string, map[string]string]}
-	resourceLists  recent[corev1.ResourceList]
-	podConditions  recent[[]corev1.PodCondition]
-	ruleLists      recent[[]v1alpha1.GPURule]
-	platforms      recent[*v1alpha1.Platform]
-	runtimes       recent[*v1alpha1.Runtime]
-	drivers        recent[*v1alpha1.Driver]
-	numaNodes      recent[*int32]
+	annotationSets  = recent[map[string]string]{equal: maps.Equal[map[string]string, map[string]string]}
+	podLabelSets    = recent[map[string]string]{equal: maps.Equal[map[string]string, map[string]string]}
+	resourceLists   recent[corev1.ResourceList]
+	podConditions   recent[[]corev1.PodCondition]
+	ruleLists       recent[[]v1alpha1.GPURule]
+	registeredLists recent[[]v1alpha1.RegisteredResource]
+	platforms       recent[*v1alpha1.Platform]
+	runtimes        recent[*v1alpha1.Runtime]
+	drivers         recent[*v1alpha1.Driver]
+	numaNodes       recent[*int32]
 
 	texts struct {
 		sync.Mutex

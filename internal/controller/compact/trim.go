@@ -69,7 +69,7 @@ func trimPod(pod *corev1.Pod) {
 		}
 	}
 	for _, container := range whole.Status.ContainerStatuses {
-		if container.State.Waiting != nil {
+		if container.State.Running == nil {
 			pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses,
 				corev1.ContainerStatus{State: container.State, LastTerminationState: container.LastTerminationState})
 		}
@@ -78,6 +78,7 @@ func trimPod(pod *corev1.Pod) {
 
 func trimRow(row *v1alpha1.GPUNode) {
 	row.TypeMeta, row.ManagedFields, row.OwnerReferences = metav1.TypeMeta{}, nil, nil
+	row.Status.Registered = registeredLists.share(row.Status.Registered)
 	row.Spec.GPUs = ruleLists.share(row.Spec.GPUs)
 	status := &row.Status
 	status.Kubelet, status.Injection = nil, nil

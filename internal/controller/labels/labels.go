@@ -4,6 +4,7 @@ package labels
 
 import (
 	"maps"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -20,6 +21,7 @@ const (
 	// Prefix begins the key of each.
 	Prefix    = "nvidia.com/"
 	timestamp = Prefix + "gfd.timestamp"
+	product   = Prefix + "gpu.product"
 )
 
 // Apply brings a Node's labels in line with a report.
@@ -46,17 +48,41 @@ var SharingKeys = []string{migStrategy, sharingStrategy}
 
 // Unshared returns a Node's labels as they would be if its GPUs were all offered whole.
 func Unshared(present map[string]string, report *v1alpha1.Report) map[string]string {
-	if len(report.GPUs) == 0 || present[migStrategy] == "" && present[sharingStrategy] != timeSlicing {
+	if present[migStrategy] == "" && present[sharingStrategy] != timeSlicing {
 		return present
 	}
 	unshared := maps.Clone(present)
 	maps.DeleteFunc(unshared, func(key, _ string) bool { return profileKey.MatchString(key) })
+	if len(report.GPUs) == 0 {
+		unshared[product] = sharingSuffix.ReplaceAllString(present[product], "")
+		return unshared
+	}
 	for name, value := range derive(report) {
 		if unshared[Prefix+name] = clean(value); value == "" {
 			delete(unshared, Prefix+name)
 		}
 	}
 	return unshared
+}
+
+// sharingSuffix matches what sharing adds to a product's name.
+var sharingSuffix = regexp.MustCompile(`(-MIG-.*|-SHARED)$`)
+
+// WithFacts lays what a report says of the whole GPUs over a Node's labels, which may not have it yet. It also returns the keys
+// of the facts that are not known, as before a new GPUNode's first report or while there is no driver.
+func WithFacts(present map[string]string, report *v1alpha1.Report) (labels map[string]string, unknown []string) {
+	labels = map[string]string{}
+	maps.Copy(labels, present)
+	_, identified := Representative(report.GPUs)
+	for name, value := range derive(report) {
+		switch {
+		case len(report.GPUs) > 0 && value != "":
+			labels[Prefix+name] = clean(value)
+		case identified == 0 || strings.HasPrefix(name, "cuda."):
+			unknown = append(unknown, Prefix+name)
+		}
+	}
+	return labels, unknown
 }
 
 func labelsFor(report *v1alpha1.Report, present map[string]string) map[string]string {

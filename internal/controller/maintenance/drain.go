@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,46 +24,78 @@ import (
 // DrainPoll is how often a draining node's pods are listed. No cache holds the pods of others.
 const DrainPoll = 3 * time.Second
 
+// JobGrace is how long a drain waits for a pod that ends by itself, since an eviction counts against its Job's backoffLimit.
+const JobGrace = time.Minute
+
 // Drainer clears a node of the pods that a maintenance would disrupt. It never cordons: the GPUs are withheld instead, so other pods come and go as ever.
 type Drainer struct {
 	Client client.Client
 	Live   client.Reader
 	// Namespace is gpuwright's, whose pods see a reboot through.
 	Namespace string
+
+	// rounds has the seenRound of each node that has been drained.
+	rounds sync.Map
 }
 
-// NeedsTaint is true while the scheduler would still bind pods to GPUs that the kubelet refuses to give out, or to a node that is about to go down.
-func NeedsTaint(node *corev1.Node, row *v1alpha1.GPUNode) bool {
+type seenRound struct {
+	round int64
+	at    time.Time
+}
+
+// NeedsTaint is true during a maintenance that would disturb a new pod, although that pod does not get a withheld GPU from the kubelet.
+func NeedsTaint(row *v1alpha1.GPUNode) bool {
 	wish := Granted(row)
-	switch {
-	case wish == nil:
-		return false
 	// A claim stays allocated while it has a pod, so an evicted one's successor would join it on the withheld GPU.
 	// A container that starts just as its runtime restarts can stay stuck.
-	case reachOf(row, wish) == allPods, reachOf(row, wish) == noPods, row.Status.DRA != nil:
-		return wish.In(v1alpha1.MaintenanceRequested, v1alpha1.MaintenanceDraining, v1alpha1.MaintenanceWorking)
-	case wish == row.Status.Repair: // its one GPU is out already
-		return false
-	}
-	return wish.In(v1alpha1.MaintenanceRequested) && len(readiness.Advertised(node, row)) > 0 || wish.In(v1alpha1.MaintenanceDraining) && stillAdvertised(node, row, wish)
+	return wish.In(v1alpha1.MaintenanceRequested, v1alpha1.MaintenanceDraining, v1alpha1.MaintenanceWorking) && !row.Status.BlockedBy(v1alpha1.ReasonRivalPlugin) &&
+		(reachOf(row, wish) == allPods || reachOf(row, wish) == noPods || row.Status.DRA != nil)
 }
 
 func stillAdvertised(node *corev1.Node, row *v1alpha1.GPUNode, wish *v1alpha1.Maintenance) bool {
 	var staying readiness.Counts
 	if reachOf(row, wish) == namedPods {
-		staying = row.Status.Offered()
+		staying = readiness.AtMost(&row.Status.Report)
 	}
 	return readiness.Advertised(node, row).Exceeds(staying)
 }
 
+func isOurTaint(taint corev1.Taint) bool { return taint.Key == v1alpha1.TaintMaintenance }
+
+// Tainted reports whether a Node has the taint.
+func Tainted(node *corev1.Node) bool { return slices.ContainsFunc(node.Spec.Taints, isOurTaint) }
+
 // SetTaint puts the taint on a Node, or takes it off.
 func SetTaint(node *corev1.Node, wanted bool) {
-	ours := func(taint corev1.Taint) bool { return taint.Key == v1alpha1.TaintMaintenance }
 	if !wanted {
-		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, ours)
-	} else if !slices.ContainsFunc(node.Spec.Taints, ours) {
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isOurTaint)
+	} else if !Tainted(node) {
 		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: v1alpha1.TaintMaintenance, Effect: corev1.TaintEffectNoSchedule})
 	}
+}
+
+// inGrace reports whether a drain is young enough to leave alone the pods that end by themselves. It goes by our own clock.
+func (d *Drainer) inGrace(node string, round int64) bool {
+	stored, _ := d.rounds.Load(node)
+	seen, _ := stored.(seenRound)
+	if seen.round != round || seen.at.IsZero() {
+		seen = seenRound{round, time.Now()}
+		d.rounds.Store(node, seen)
+	}
+	return time.Since(seen.at) < JobGrace
+}
+
+func endsByItself(pod *corev1.Pod) bool { return pod.Spec.RestartPolicy != corev1.RestartPolicyAlways }
+
+// awaitQuiet is for a restart of the runtime, which evicts nothing. A kubelet that restarts with it fails each GPU pod
+// whose containers are not running when it returns, so pods get the same time to start or to finish.
+func (d *Drainer) awaitQuiet(ctx context.Context, row *v1alpha1.GPUNode, wish *v1alpha1.Maintenance) (quiet bool, waiting *v1alpha1.Finding, err error) {
+	pods, err := workload.GPUPods(ctx, d.Live, row.Name)
+	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !endsByItself(&pod) && pod.Status.Phase == corev1.PodRunning })
+	if err != nil || len(pods) == 0 || !d.inGrace(row.Name, wish.Round) {
+		return err == nil, nil, err
+	}
+	return false, diagnose.New(v1alpha1.ReasonDraining, "Before %s, %s get up to %.0f s to start or to finish", wish.Purpose, text.Count(len(pods), "GPU pod"), JobGrace.Seconds()), nil
 }
 
 // Drain takes the next step on a node whose turn it is. It says what the node waits for, if that is known here.
@@ -72,7 +105,7 @@ func (d *Drainer) Drain(ctx context.Context, node *corev1.Node, row *v1alpha1.GP
 		return false, nil, nil
 	}
 	if reachOf(row, wish) == noPods {
-		return true, nil, nil
+		return d.awaitQuiet(ctx, row, wish)
 	}
 	// Before the kubelet has withdrawn the GPUs, an evicted pod's successor would come straight back.
 	if stillAdvertised(node, row, wish) {
@@ -86,7 +119,11 @@ func (d *Drainer) Drain(ctx context.Context, node *corev1.Node, row *v1alpha1.GP
 	for i := range pods {
 		pod := &pods[i]
 		name := workload.Name(pod)
-		if mode != v1alpha1.DrainWait && pod.DeletionTimestamp == nil {
+		switch {
+		case mode == v1alpha1.DrainWait || pod.DeletionTimestamp != nil:
+		case endsByItself(pod) && d.inGrace(row.Name, wish.Round):
+			name += fmt.Sprintf(" (given %.0f s to finish)", JobGrace.Seconds())
+		default:
 			if err := Evict(ctx, d.Client, pod); err != nil {
 				name += fmt.Sprintf(" (not evicted: %s)", refusalOf(err))
 			}

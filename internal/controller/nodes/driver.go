@@ -27,6 +27,16 @@ type assessment struct {
 	due *v1alpha1.Finding
 	// again is when to look again, although nothing that we watch changes.
 	again time.Duration
+	// tainted is true if the node is to get no new pods, and pauseGranted is for the verdict.
+	tainted      bool
+	pauseGranted string
+}
+
+// lookAgainIn keeps the shorter wait. Zero is none.
+func (a *assessment) lookAgainIn(wait time.Duration) {
+	if wait > 0 {
+		a.again = min(cmp.Or(a.again, wait), wait)
+	}
 }
 
 // syncDriver keeps the node's driver pods, and puts what we know of them in the place of the agent's bare "waiting".

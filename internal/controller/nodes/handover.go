@@ -26,7 +26,8 @@ type sharing struct {
 }
 
 // move takes a node's next step from or to NVIDIA's operator, and leaves node up to date.
-func (r *Reconciler) move(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode) (*sharing, error) {
+// It takes none during a pause, in which the Node advertises no GPU although our plugin may not have left.
+func (r *Reconciler) move(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, paused bool) (*sharing, error) {
 	record, err := handover.Read(&node.ObjectMeta)
 	if err != nil {
 		ctrl.LoggerFrom(ctx).Error(err, "leaving the node with whoever has it")
@@ -40,7 +41,7 @@ func (r *Reconciler) move(ctx context.Context, node *corev1.Node, row *v1alpha1.
 		}
 		operands = handover.FindOperands(pods)
 	}
-	if metav1.HasAnnotation(node.ObjectMeta, v1alpha1.AnnotationHandover) { // most nodes never move, and an edit copies the labels
+	if metav1.HasAnnotation(node.ObjectMeta, v1alpha1.AnnotationHandover) && !paused { // most nodes never move, and an edit copies the labels
 		err = r.editNode(ctx, node, func(node *corev1.Node) {
 			if record.Advance(node, row, &operands, r.Now()); record.NeedsTaint() {
 				maintenance.SetTaint(node, true)
@@ -60,15 +61,6 @@ func (r *Reconciler) giveBack(ctx context.Context, node *corev1.Node) error {
 		return r.editNode(ctx, node, func(node *corev1.Node) { record.Undo(&node.ObjectMeta) })
 	}
 	return nil
-}
-
-// needsTaint is false while NVIDIA's pods have to be scheduled, as they do not tolerate it.
-func needsTaint(node *corev1.Node, row *v1alpha1.GPUNode) bool {
-	record, err := handover.Read(&node.ObjectMeta)
-	if err != nil {
-		return maintenance.NeedsTaint(node, row)
-	}
-	return record.NeedsTaint() || record.Stage != handover.HandingBack && maintenance.NeedsTaint(node, row)
 }
 
 // assessHandover says what a move waits for, and that a rival which is the operator's is no fault.

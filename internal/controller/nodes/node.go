@@ -20,19 +20,27 @@ func (r *Reconciler) unlabel(ctx context.Context, node *corev1.Node) error {
 	})
 }
 
-func (r *Reconciler) publishToNode(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, finding *v1alpha1.Finding, resolved *policy.Resolved, condition *corev1.NodeCondition) error {
-	return r.editNodeAndCondition(ctx, node, condition, func(node *corev1.Node) {
-		if row.Status.StandsAside() {
+func (r *Reconciler) publishToNode(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, found *assessment, resolved *policy.Resolved, condition *corev1.NodeCondition) error {
+	edit := func(node *corev1.Node) {
+		switch {
+		case row.Status.Agent == nil: // the GPUNode is new, and policies and pods may select on the labels of the one before it
+		case row.Status.StandsAside():
 			labels.Remove(&node.ObjectMeta) // they are for the other plugin's own labeler to keep
-		} else {
+		default:
 			labels.Apply(&node.ObjectMeta, &row.Status.Report, r.Now())
-			if state := migConfigState(resolved.MIGConfig, row, finding); len(row.Status.GPUs) > 0 {
+			if state := migConfigState(resolved.MIGConfig, row, found.ready); len(row.Status.GPUs) > 0 {
 				overlay.Lay(&node.ObjectMeta, map[string]string{v1alpha1.LabelMIGConfigState: state})
 			}
 		}
-		maintenance.SetTaint(node, needsTaint(node, row))
-		if finding.Reason == v1alpha1.ReasonGPUsReady {
-			node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == resolved.StartupTaint })
-		}
-	})
+		maintenance.SetTaint(node, found.tainted)
+	}
+	isStartupTaint := func(taint corev1.Taint) bool { return taint.Key == resolved.StartupTaint }
+	if found.ready.Reason != v1alpha1.ReasonGPUsReady || !slices.ContainsFunc(node.Spec.Taints, isStartupTaint) {
+		return r.editNodeAndCondition(ctx, node, condition, edit)
+	}
+	// The startup taint goes in a write of its own, as AKS refuses to take off a node pool's.
+	if err := r.editNode(ctx, node, edit); err != nil {
+		return err
+	}
+	return r.editNodeAndCondition(ctx, node, condition, func(node *corev1.Node) { node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isStartupTaint) })
 }

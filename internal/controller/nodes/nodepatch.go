@@ -23,7 +23,8 @@ type nodePatch struct {
 		Taints *[]corev1.Taint `json:"taints"`
 	} `json:"spec,omitzero"`
 	Status struct {
-		Conditions []corev1.NodeCondition `json:"conditions"`
+		Allocatable corev1.ResourceList    `json:"allocatable,omitempty"`
+		Conditions  []corev1.NodeCondition `json:"conditions,omitempty"`
 	} `json:"status,omitzero"`
 }
 

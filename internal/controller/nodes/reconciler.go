@@ -4,6 +4,7 @@ package nodes
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -45,6 +46,8 @@ type Reconciler struct {
 
 	// starting has each new node's startingWait.
 	starting sync.Map
+	// pauses has the pause of each node that has asked for one.
+	pauses sync.Map
 	// welcomes rations the events for nodes that are ready at the first try.
 	welcomes rate.Sometimes
 	pace     reconciling.Pace
@@ -57,16 +60,21 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 		// Our cache is behind. The change that we missed may be one that raises no event here.
 		return ctrl.Result{RequeueAfter: time.Second}, nil
 	}
-	if err != nil {
-		return ctrl.Result{}, err
+	if err == nil {
+		return ctrl.Result{RequeueAfter: again}, nil
 	}
-	return ctrl.Result{RequeueAfter: again}, nil
+	if reportErr := r.reportFailure(ctx, request.Name, err); reportErr != nil || !isRefusal(err) {
+		return ctrl.Result{}, errors.Join(err, reportErr)
+	}
+	ctrl.LoggerFrom(ctx).Error(err, "a request was refused")
+	return ctrl.Result{RequeueAfter: refusalPoll}, nil
 }
 
 func (r *Reconciler) reconcile(ctx context.Context, name string) (again time.Duration, err error) {
 	node, row := &corev1.Node{}, &v1alpha1.GPUNode{}
 	if err := r.Client.Get(ctx, client.ObjectKey{Name: name}, node); err != nil {
 		r.starting.Delete(name)
+		r.pauses.Delete(name)
 		return 0, client.IgnoreNotFound(err) // the garbage collector takes the row
 	}
 	if err := r.Client.Get(ctx, client.ObjectKey{Name: name}, row); apierrors.IsNotFound(err) {
@@ -104,7 +112,15 @@ func (r *Reconciler) reconcile(ctx context.Context, name string) (again time.Dur
 
 // serve looks after a node that has, or may have, a GPU.
 func (r *Reconciler) serve(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode) (again time.Duration, err error) {
-	shared, err := r.move(ctx, node, cmp.Or(row, &v1alpha1.GPUNode{}))
+	known := cmp.Or(row, &v1alpha1.GPUNode{})
+	agents, pods, err := r.ownPods(ctx, node.Name)
+	if err != nil {
+		return 0, err
+	}
+	// The scheduler is told first. A Node that cannot be written must not keep the spec from its agent, so that error waits.
+	paused, nodeErr := r.pauseScheduling(ctx, node, known)
+	nodeErr = cmp.Or(nodeErr, r.lowerAllocatable(ctx, node, known, agents))
+	shared, err := r.move(ctx, node, known, paused.active)
 	if err != nil {
 		return 0, err
 	}
@@ -112,8 +128,7 @@ func (r *Reconciler) serve(ctx context.Context, node *corev1.Node, row *v1alpha1
 	if err := r.Client.List(ctx, &policies, client.UnsafeDisableDeepCopy); err != nil {
 		return 0, err
 	}
-	set := policy.NewSet(policies.Items)
-	resolved := set.ResolveFor(node, cmp.Or(row, &v1alpha1.GPUNode{}))
+	resolved := policy.NewSet(policies.Items).ResolveFor(node, known)
 	plan, err := r.Drivers.Plan(ctx, node, row, &resolved)
 	if err != nil {
 		return 0, err
@@ -130,10 +145,13 @@ func (r *Reconciler) serve(ctx context.Context, node *corev1.Node, row *v1alpha1
 		return 0, err
 	}
 	row, draining, err := r.drain(ctx, node, row, drainMode(row, &resolved))
-	if err != nil {
+	if err := cmp.Or(err, nodeErr, r.replaceStalePods(ctx, row)); err != nil {
 		return 0, err
 	}
-	found, err := r.assess(ctx, node, row, &resolved, plan)
+	found, err := r.assess(ctx, node, row, agents)
+	if err == nil {
+		err = r.syncDriver(ctx, node, row, &resolved, plan, pods, found)
+	}
 	if err != nil {
 		return 0, err
 	}
@@ -149,23 +167,26 @@ func (r *Reconciler) serve(ctx context.Context, node *corev1.Node, row *v1alpha1
 	r.assessHandover(row, &resolved, shared, found)
 	r.assessMIGChange(row, &resolved, draining, found)
 	r.assessRuntimeChange(row, &resolved, found)
+	assessTaint(node, row, paused, found)
 	explainLabels(node, resolved.MIGConfig, found)
+	if found.lookAgainIn(paused.again); len(row.Status.StalePods) > 0 {
+		found.lookAgainIn(maintenance.DrainPoll)
+	}
 	if hold := r.holdVerdict(node, row, found); hold > 0 {
-		// A policy that selects on our labels has to be in force before the GPUs are offered.
-		if set.SelectsOnGPUs() {
-			err = r.publishToNode(ctx, node, row, found.ready, &resolved, nil)
-		}
-		return min(cmp.Or(found.again, hold), hold), err
+		found.lookAgainIn(hold)
+		return found.again, nil
 	}
 	return found.again, r.writeVerdict(ctx, node, row, &resolved, found)
 }
 
-func (r *Reconciler) assess(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, resolved *policy.Resolved, plan *drivers.Plan) (found *assessment, err error) {
+// ownPods returns a node's agents, and those with its driver pods.
+func (r *Reconciler) ownPods(ctx context.Context, node string) (agents, all []corev1.Pod, err error) {
 	var pods corev1.PodList
-	if err := r.Client.List(ctx, &pods, client.InNamespace(r.Agents.Namespace), client.MatchingFields{podNodeIndex: node.Name}, client.UnsafeDisableDeepCopy); err != nil {
-		return nil, err
-	}
-	agents := slices.DeleteFunc(slices.Clone(pods.Items), func(pod corev1.Pod) bool { return pod.Labels[v1alpha1.LabelComponent] == v1alpha1.ComponentDriver })
+	err = r.Client.List(ctx, &pods, client.InNamespace(r.Agents.Namespace), client.MatchingFields{podNodeIndex: node}, client.UnsafeDisableDeepCopy)
+	return slices.DeleteFunc(slices.Clone(pods.Items), func(pod corev1.Pod) bool { return pod.Labels[v1alpha1.LabelComponent] == v1alpha1.ComponentDriver }), pods.Items, err
+}
+
+func (r *Reconciler) assess(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, agents []corev1.Pod) (found *assessment, err error) {
 	found = &assessment{}
 	if len(agents) == 0 && diagnose.NodeReady(node) {
 		if found.ready, err = r.Agents.WhyAbsent(ctx, node); err != nil {
@@ -173,7 +194,7 @@ func (r *Reconciler) assess(ctx context.Context, node *corev1.Node, row *v1alpha
 		}
 	}
 	found.ready = cmp.Or(found.ready, readiness.Assess(node, agents, row))
-	return found, r.syncDriver(ctx, node, row, resolved, plan, pods.Items, found)
+	return found, nil
 }
 
 // foundNoGPU is true only for a clean, current scan of a node that never had a GPU.

@@ -38,6 +38,7 @@ func (r *Reconciler) exclude(ctx context.Context, node *corev1.Node, row *v1alph
 // release lets go of a node that is not ours.
 func (r *Reconciler) release(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode) error {
 	r.starting.Delete(node.Name)
+	r.pauses.Delete(node.Name)
 	if err := errors.Join(r.unlabel(ctx, node), nodecondition.Remove(ctx, r.Client, node)); err != nil || row == nil {
 		return err
 	}

@@ -28,7 +28,7 @@ func (r *Reconciler) assessRepair(ctx context.Context, row *v1alpha1.GPUNode, re
 	case wish.In(v1alpha1.MaintenanceRequested):
 		due, err = r.Breaker.Ask(ctx, r.Client)
 		due = cmp.Or(due, r.queued(wish, resolved))
-		found.again = min(cmp.Or(found.again, breakerPoll), breakerPoll)
+		found.lookAgainIn(breakerPoll)
 	case !wish.In(v1alpha1.MaintenancePreparing, v1alpha1.MaintenanceDraining, v1alpha1.MaintenanceWorking):
 		due = exhausted(row)
 	}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
 	"github.com/gpuwright/gpuwright/internal/workload"
 )
 
@@ -36,7 +37,7 @@ func hadAnotherPlugin(node *corev1.Node, row *v1alpha1.GPUNode) bool {
 func (r *Reconciler) holdVerdict(node *corev1.Node, row *v1alpha1.GPUNode, found *assessment) time.Duration {
 	shown := meta.FindStatusCondition(row.Status.Conditions, v1alpha1.ConditionReady)
 	isNew := row.Status.ReadyBootID == "" && (shown == nil && !hadAnotherPlugin(node, row) || shown != nil && partOfEveryStart(v1alpha1.Reason(shown.Reason)))
-	if !isNew || !partOfEveryStart(found.ready.Reason) || row.Spec.Maintenance != nil || found.due != nil {
+	if !isNew || !partOfEveryStart(found.ready.Reason) || row.Spec.Maintenance != nil || found.due != nil || row.Status.PauseRequest != nil || maintenance.Tainted(node) {
 		r.starting.Delete(row.Name)
 		return 0
 	}

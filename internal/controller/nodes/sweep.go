@@ -3,6 +3,8 @@ package nodes
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -36,6 +38,27 @@ func (r *Reconciler) sweep(ctx context.Context, node *corev1.Node, row *v1alpha1
 	// A pod that cannot be cleared away must not keep the node from being Ready.
 	if failures != nil {
 		ctrl.LoggerFrom(ctx).Error(failures, "clearing away pods that failed admission")
+	}
+	return err
+}
+
+// replaceStalePods evicts the pods whose containers can never start again, where a controller will make new ones.
+// The agent names them, and their kubelet has to agree.
+func (r *Reconciler) replaceStalePods(ctx context.Context, row *v1alpha1.GPUNode) error {
+	if len(row.Status.StalePods) == 0 {
+		return nil
+	}
+	pods, err := workload.GPUPods(ctx, r.Drainer.Live, row.Name)
+	for i := range pods {
+		pod := &pods[i]
+		refused := slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(container corev1.ContainerStatus) bool {
+			return container.State.Waiting != nil && strings.Contains(container.State.Waiting.Message, v1alpha1.AllocationOutOfDate)
+		})
+		if refused && slices.Contains(row.Status.StalePods, workload.Name(pod)) && metav1.GetControllerOf(pod) != nil && pod.DeletionTimestamp == nil {
+			if err := maintenance.Evict(ctx, r.Client, pod); err != nil { // as by a disruption budget; the pod stays a finding
+				ctrl.LoggerFrom(ctx).Info("a pod that cannot start was not evicted", "pod", workload.Name(pod), "err", err)
+			}
+		}
 	}
 	return err
 }

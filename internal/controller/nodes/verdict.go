@@ -33,10 +33,8 @@ func (r *Reconciler) writeVerdict(ctx context.Context, node *corev1.Node, row *v
 	}
 	on := distribution.OfNode(node, &row.Status.Report)
 	outcome := diagnose.Word(found.ready, on)
-	wanted := new(*row)
-	wanted.Status.Verdict = *row.Status.Verdict.DeepCopy()
-	wanted.Status.ObservedGeneration = row.Generation
-	diagnose.SetConditions(&wanted.Status.Conditions, outcome, row.Generation)
+	wanted := withReady(row, found.ready, outcome)
+	wanted.Status.PauseGranted = found.pauseGranted
 	broken := runtimeclass.Assess(class, row.Status.Runtime)
 	diagnose.SetWhile(broken != nil, &wanted.Status.Conditions, v1alpha1.ConditionRuntimeClassBroken,
 		diagnose.Word(cmp.Or(broken, &v1alpha1.Finding{}), on), row.Generation)
@@ -46,30 +44,47 @@ func (r *Reconciler) writeVerdict(ctx context.Context, node *corev1.Node, row *v
 		wanted.Status.ReadyBootID = node.Status.NodeInfo.BootID
 	}
 	var condition *corev1.NodeCondition
-	if len(row.Status.GPUs) > 0 || row.Status.Summary != nil {
-		wanted.Status.Summary, condition = summarize(&row.Status.Report, found.ready), nodecondition.Next(node, outcome, r.Now())
+	if wanted.Status.Summary != nil {
+		condition = nodecondition.Next(node, outcome, r.Now())
 	}
 	// Whoever sees Ready can rely on the labels, and finds the failed pods gone.
-	if err := errors.Join(r.publishToNode(ctx, node, row, found.ready, resolved, condition), r.sweep(ctx, node, row, found.ready)); err != nil {
-		return err
-	}
 	news, err := r.gatherNews(ctx, wanted)
-	if err != nil {
+	if err := errors.Join(err, r.sweep(ctx, node, row, found.ready)); err != nil {
 		return err
 	}
-	if equality.Semantic.DeepEqual(wanted.Status.Verdict, row.Status.Verdict) {
-		return nil
-	}
-	if err := r.Writer.PatchStatus(ctx, wanted, verdictPatch(row)); err != nil {
+	if err := r.publishToNode(ctx, node, row, found, resolved, condition); err != nil {
 		return err
 	}
-
-	r.tell(node, row, news)
-	r.announce(node, row, v1alpha1.ConditionReady, outcome)
-	if found.due != nil {
+	if changed, err := r.patchVerdict(ctx, node, row, wanted, outcome); !changed {
+		return err
+	}
+	if r.tell(node, row, news); found.due != nil {
 		r.announce(node, row, v1alpha1.ConditionMaintenanceDue, due)
 	}
 	return nil
+}
+
+// withReady returns a copy of the GPUNode whose conditions and summary tell of this finding.
+func withReady(row *v1alpha1.GPUNode, finding *v1alpha1.Finding, outcome diagnose.Outcome) *v1alpha1.GPUNode {
+	wanted := new(*row)
+	wanted.Status.Verdict = *row.Status.Verdict.DeepCopy()
+	wanted.Status.ObservedGeneration = row.Generation
+	diagnose.SetConditions(&wanted.Status.Conditions, outcome, row.Generation)
+	if len(row.Status.GPUs) > 0 || row.Status.Summary != nil {
+		wanted.Status.Summary = summarize(&row.Status.Report, finding)
+	}
+	return wanted
+}
+
+func (r *Reconciler) patchVerdict(ctx context.Context, node *corev1.Node, row, wanted *v1alpha1.GPUNode, ready diagnose.Outcome) (changed bool, err error) {
+	if equality.Semantic.DeepEqual(wanted.Status.Verdict, row.Status.Verdict) {
+		return false, nil
+	}
+	if err := r.Writer.PatchStatus(ctx, wanted, verdictPatch(row)); err != nil {
+		return false, err
+	}
+	r.announce(node, row, v1alpha1.ConditionReady, ready)
+	return true, nil
 }
 
 // announce tells the Node of a condition that has changed, unless that only waits. A drain is told of, since it costs pods.

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	ctrlmanager "sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
@@ -28,9 +29,12 @@ const (
 )
 
 // Register adds the reconciler to a manager whose cache holds no pods, DaemonSets and events but our own.
-func (r *Reconciler) Register(ctx context.Context, manager ctrl.Manager) error {
+func (r *Reconciler) Register(ctx context.Context, manager ctrl.Manager, live client.WithWatch) error {
 	indexer := manager.GetFieldIndexer()
 	if err := errors.Join(indexer.IndexField(ctx, &corev1.Pod{}, podNodeIndex, podNode), indexer.IndexField(ctx, &appsv1.DaemonSet{}, drivers.NodeIndex, drivers.NodeOf)); err != nil {
+		return err
+	}
+	if err := manager.Add(ctrlmanager.RunnableFunc(func(ctx context.Context) error { r.watchRejections(ctx, live); return nil })); err != nil {
 		return err
 	}
 	r.welcomes.First, r.welcomes.Interval = 100, time.Second

@@ -163,7 +163,14 @@ func (s Set) Resolve(nodeLabels labels.Set) Resolved {
 
 // ResolveFor is Resolve for a node as it would be labeled with no sharing. A policy must not unmatch itself by changing the product's label.
 func (s Set) ResolveFor(node *corev1.Node, row *v1alpha1.GPUNode) Resolved {
-	resolved := s.resolveRow(gpulabels.Unshared(node.Labels, &row.Status.Report), row)
+	nodeLabels, unknown := gpulabels.Unshared(node.Labels, &row.Status.Report), []string(nil)
+	if s.selectsOnGPUs() {
+		nodeLabels, unknown = gpulabels.WithFacts(nodeLabels, &row.Status.Report)
+	}
+	resolved := s.resolveRow(nodeLabels, row)
+	for key := range s.selectedKeys {
+		resolved.Spec.Provisional = resolved.Spec.Provisional || slices.Contains(unknown, key) && !KeptOff(nodeLabels)
+	}
 	if resolved.Spec.Allocation == v1alpha1.AllocationDRA {
 		resolved.Spec.KubeletVersion = node.Status.NodeInfo.KubeletVersion
 	}
@@ -205,8 +212,8 @@ func (s Set) selectedKeys(yield func(string) bool) {
 	}
 }
 
-// SelectsOnGPUs reports whether a policy may select on a label that gpuwright sets.
-func (s Set) SelectsOnGPUs() bool {
+// selectsOnGPUs reports whether a policy may select on a label that gpuwright sets.
+func (s Set) selectsOnGPUs() bool {
 	for key := range s.selectedKeys {
 		if strings.HasPrefix(key, gpulabels.Prefix) {
 			return true

@@ -12,10 +12,10 @@ import (
 	"github.com/gpuwright/gpuwright/internal/workload"
 )
 
-// Counts is how many devices there are of each resource. It has no zeros.
+// Counts is how many devices there are of each resource.
 type Counts map[string]int
 
-// Advertised returns what the scheduler has to give out of a node's GPUs.
+// Advertised returns what the scheduler has to give out of a node's GPUs. It has no zeros.
 func Advertised(node *corev1.Node, row *v1alpha1.GPUNode) Counts {
 	counts, names := Counts{}, workload.NamesOn(*row)
 	for name, count := range node.Status.Allocatable {
@@ -25,6 +25,24 @@ func Advertised(node *corev1.Node, row *v1alpha1.GPUNode) Counts {
 	}
 	if dra := row.Status.DRA; dra != nil && dra.Published > 0 {
 		counts[v1alpha1.DRADriver] = int(dra.Published)
+	}
+	return counts
+}
+
+// Registered returns what the kubelet has from the agent's device plugins.
+func Registered(report *v1alpha1.Report) Counts {
+	counts := make(Counts, len(report.Registered))
+	for _, resource := range report.Registered {
+		counts[string(resource.Name)] = int(resource.Allocatable)
+	}
+	return counts
+}
+
+// AtMost returns the most that a node should advertise: what it offers, and the devices out of service that pods still have.
+func AtMost(report *v1alpha1.Report) Counts {
+	counts := Counts(report.Offered())
+	for _, resource := range report.Registered {
+		counts[string(resource.Name)] = max(counts[string(resource.Name)], int(resource.Allocatable))
 	}
 	return counts
 }

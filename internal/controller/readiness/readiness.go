@@ -81,7 +81,7 @@ func assessReport(report *v1alpha1.Report, advertised Counts) *v1alpha1.Finding 
 		return diagnose.New(v1alpha1.ReasonDraining, "The GPUs are withheld for %s", wish.Purpose)
 	case healthy == 0 && len(problems) > 0:
 		return diagnose.FromAgent(problems[0])
-	case !maps.Equal(advertised, offered) || len(offered) == 0:
+	case offered.Exceeds(advertised) || advertised.Exceeds(AtMost(report)) || len(offered) == 0:
 		return diagnose.New(v1alpha1.ReasonWaitingForKubelet, "Waiting for the node to advertise %s; it has %s", offered, advertised)
 	}
 	evidence := text.Count(healthy, "GPU") + " ready"

@@ -29,6 +29,9 @@ type Distribution struct {
 	// These are the host's: a file, and the ID in os-release.
 	file, osID string
 
+	// pluginLabel marks the nodes on which the distribution runs a device plugin of its own, unless noPluginLabel is true there.
+	pluginLabel, noPluginLabel string
+
 	sockets, driverDirs []string
 	way                 Way
 }
@@ -53,6 +56,11 @@ func OfNode(node *corev1.Node, report *v1alpha1.Report) string {
 		return name
 	}
 	return cmp.Or(name, report.Platform.Distribution)
+}
+
+// BringsPlugin reports whether a distribution will run its own device plugin on the node that has these labels.
+func BringsPlugin(labels map[string]string) bool {
+	return first(func(d *Distribution) bool { return labels[d.pluginLabel] != "" && labels[d.noPluginLabel] != "true" }) != ""
 }
 
 // Named returns a row, which is blank for a name that is not known.

@@ -70,7 +70,8 @@ var All = []Distribution{
 	},
 	{
 		Name: "gke", label: "cloud.google.com/gke-", kubeletVersion: "-gke.", file: "/home/kubernetes/bin", way: Way{Owner: "GKE"}, BringsDriver: true,
-		driverDirs: []string{"/home/kubernetes/bin/nvidia/lib64"},
+		driverDirs:  []string{"/home/kubernetes/bin/nvidia/lib64"},
+		pluginLabel: "cloud.google.com/gke-accelerator", noPluginLabel: "gke-no-default-nvidia-gpu-device-plugin",
 		Fixes: fixes{
 			v1alpha1.ReasonRivalPlugin:        "create the node pool with the label gke-no-default-nvidia-gpu-device-plugin=true, or go on with GKE's plugin",
 			v1alpha1.ReasonDriverNotInstalled: "apply Google's driver installer DaemonSet for the node's image; the driver is picked up as soon as it is loaded",

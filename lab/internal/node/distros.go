@@ -186,5 +186,6 @@ func gkeAccelerator(n spec.Node) map[string]string {
 		return nil
 	}
 	names := map[string]string{"K80": "nvidia-tesla-k80", "T4": "nvidia-tesla-t4", "A100": "nvidia-a100-80gb", "H100": "nvidia-h100-80gb"}
-	return map[string]string{"cloud.google.com/gke-accelerator": names[n.GPUs.Model], "cloud.google.com/gke-gpu": "true"}
+	// The lab has no plugin of Google's, so this is a node pool that has turned it off.
+	return map[string]string{"cloud.google.com/gke-accelerator": names[n.GPUs.Model], "cloud.google.com/gke-gpu": "true", "gke-no-default-nvidia-gpu-device-plugin": "true"}
 }

@@ -464,11 +464,20 @@ spec:
                     description: DriverPod is true while NVIDIA's operator has a driver
                       pod for the node. The agent then loads no driver.
                     type: boolean
+                  platformPlugin:
+                    description: PlatformPlugin is true where the platform brings
+                      a device plugin. An agent that has not served the node waits
+                      for that one.
+                    type: boolean
                   step:
                     description: HandoverStep is what an agent does for NVIDIA's operator.
                       With none, it serves the node.
                     maxLength: 32
                     type: string
+                  takingOver:
+                    description: TakingOver is true during `gpuwright takeover`. The
+                      agent then does not wait for another plugin to come back.
+                    type: boolean
                 type: object
               health:
                 description: HealthPolicy says how a GPU's errors are judged, and
@@ -622,6 +631,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - uuid
                 x-kubernetes-list-type: map
+              provisional:
+                description: |-
+                  Provisional is true while a policy selects on a fact about the GPUs that is not known yet.
+                  The agent then keeps the gpus, allocation and runtime that it had, and with none it offers no GPU.
+                type: boolean
               runtime:
                 description: NodeRuntime is what a policy asks of one node's runtime.
                 properties:
@@ -1409,6 +1423,45 @@ spec:
                   so that tools wait for a new object.
                 format: int64
                 type: integer
+              otherPlugin:
+                description: OtherPlugin is present until that plugin has gone for
+                  good.
+                properties:
+                  absent:
+                    description: Absent is true while it does not run. It may only
+                      be restarting.
+                    type: boolean
+                  description:
+                    description: Description names its socket and its program.
+                    maxLength: 512
+                    type: string
+                  pod:
+                    description: Pod is the namespace/name of the pod that it ran
+                      in, if any.
+                    maxLength: 317
+                    type: string
+                required:
+                - description
+                type: object
+              pauseGranted:
+                description: PauseGranted is the ID of the pauseRequest, once the
+                  node gets no new pods and the kubelet has admitted those that it
+                  got.
+                type: string
+              pauseRequest:
+                description: PauseRequest is present while an agent needs the node
+                  to get no new pods.
+                properties:
+                  id:
+                    maxLength: 32
+                    type: string
+                  replacement:
+                    description: Replacement is true if the request is from a new
+                      agent that waits to replace the running one.
+                    type: boolean
+                required:
+                - id
+                type: object
               platform:
                 description: Platform describes the machine.
                 properties:
@@ -1460,6 +1513,36 @@ spec:
                 required:
                 - reason
                 type: object
+              registered:
+                description: Registered is absent while the agent does not serve the
+                  kubelet's device plugin API.
+                items:
+                  description: RegisteredResource is a resource for which the agent
+                    runs a device plugin.
+                  properties:
+                    allocatable:
+                      description: |-
+                        Allocatable is how many healthy devices the kubelet has from that plugin. It is 0 while the two are not connected.
+                        It includes a device that is out of service while a pod has it, since the scheduler counts that pod's request.
+                      format: int32
+                      minimum: 0
+                      type: integer
+                    name:
+                      description: ResourceName is an extended resource's.
+                      maxLength: 128
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a domain other than kubernetes.io, a slash
+                          and a name, such as nvidia.com/gpu.shared
+                        rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
+                          && !self.contains('kubernetes.io/') && !self.startsWith('requests.')
+                  required:
+                  - allocatable
+                  - name
+                  type: object
+                maxItems: 256
+                type: array
+                x-kubernetes-list-type: atomic
               repair:
                 description: Repair is the latest reset or reboot for a faulty GPU.
                 properties:
@@ -1665,6 +1748,16 @@ spec:
                     - reason
                     type: object
                 type: object
+              stalePods:
+                description: StalePods have a container that cannot start, because
+                  the driver or the device numbers have changed since the pod got
+                  its GPUs.
+                items:
+                  maxLength: 317
+                  type: string
+                maxItems: 128
+                type: array
+                x-kubernetes-list-type: atomic
               summary:
                 description: Summary is present once the node has been seen with a
                   GPU.

@@ -1,0 +1,94 @@
+package agent
+
+import (
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/agent/deviceplugin"
+	"github.com/gpuwright/gpuwright/internal/platform"
+)
+
+func (f *fixture) setSpec(spec v1alpha1.GPUNodeSpec) {
+	f.agent.link.node.Store(&v1alpha1.GPUNode{ObjectMeta: metav1.ObjectMeta{UID: "uid"}, Spec: spec})
+}
+
+// pass returns what the kubelet and the API server are told after one.
+func (f *fixture) pass() (deviceplugin.Stance, *v1alpha1.Report) {
+	result := f.agent.pass(f.t.Context())
+	f.agent.publish(result)
+	return result.offer.Stance, f.agent.shown.Load()
+}
+
+// The fixture has no kubelet to ask, so its checkpoint is all that there is.
+func TestNoGPUIsOfferedThatSomebodyMayHave(t *testing.T) {
+	holds := func(id string) string {
+		return `{"Data": {"PodDeviceEntries": [{"ResourceName": "nvidia.com/gpu", "DeviceIDs": {"-1": ["` + id + `"]}}]}}`
+	}
+	for checkpoint, withheld := range map[string]int{
+		"{}":              0,
+		holds("GPU-1"):    0,
+		holds("GPU-1::3"): 1,
+		holds("nvidia0"):  2,
+		holds("GPU-9"):    2,
+		`{"Data": {`:      2,
+	} {
+		f := newFixture(t, 1, 2)
+		f.Write(platform.DevicePluginDir+"/kubelet_internal_checkpoint", checkpoint)
+		if _, report := f.pass(); report.Count(v1alpha1.GPUWithheld) != withheld || report.Count(v1alpha1.GPUHealthy) != 2-withheld {
+			t.Errorf("with the checkpoint %s the GPUs are %+v, want %d withheld", checkpoint, report.GPUs, withheld)
+		}
+	}
+}
+
+func TestAProvisionalSpecOffersNothingNewAndUndoesNothing(t *testing.T) {
+	f := newFixture(t, 1, 2)
+	f.setSpec(v1alpha1.GPUNodeSpec{Provisional: true})
+	if stance, report := f.pass(); stance != deviceplugin.Withdrawn || report.GPUs[0].UUID == "" {
+		t.Errorf("the stance is %v, with the GPUs %+v", stance, report.GPUs)
+	}
+	f.setSpec(v1alpha1.GPUNodeSpec{GPUs: []v1alpha1.GPURule{{Match: &v1alpha1.GPUMatch{Indices: []int32{0}}, Hidden: true}}})
+	f.pass()
+	f.restart()
+	f.setSpec(v1alpha1.GPUNodeSpec{Provisional: true})
+	if stance, report := f.pass(); stance != deviceplugin.Offering || report.GPUs[0].State != v1alpha1.GPUHidden {
+		t.Errorf("the stance is %v, with the GPUs %+v", stance, report.GPUs)
+	}
+}
+
+func TestOtherPluginIsRemembered(t *testing.T) {
+	f := newFixture(t, 1)
+	wantAside := func(when string, want bool) {
+		t.Helper()
+		if _, report := f.pass(); report.StandsAside() != want {
+			t.Fatalf("%s, the blocker is %+v", when, report.Blocker)
+		}
+	}
+	wantAside("at first", false)
+	other := f.Listen(platform.DevicePluginDir + "/nvidia-gpu.sock")
+	wantAside("beside it", true)
+	_ = other.Close()
+	wantAside("while it restarts", true)
+	f.Boot("second")
+	f.restart()
+	wantAside("after a reboot with no API server", true)
+	f.agent.other.goneSince = time.Now().Add(-goneForGood)
+	wantAside("while the kubelet is down", true)
+	f.setSpec(v1alpha1.GPUNodeSpec{Handover: v1alpha1.NodeHandover{TakingOver: true}})
+	wantAside("at a takeover", false)
+}
+
+func TestAPlatformsPluginIsWaitedForOnlyOnANewNode(t *testing.T) {
+	f := newFixture(t, 1)
+	for _, step := range []struct {
+		handover v1alpha1.NodeHandover
+		aside    bool
+	}{{v1alpha1.NodeHandover{PlatformPlugin: true}, true}, {v1alpha1.NodeHandover{TakingOver: true}, false}, {v1alpha1.NodeHandover{PlatformPlugin: true}, false}} {
+		f.setSpec(v1alpha1.GPUNodeSpec{Handover: step.handover})
+		if _, report := f.pass(); report.StandsAside() != step.aside {
+			t.Fatalf("with %+v the blocker is %+v", step.handover, report.Blocker)
+		}
+	}
+}

@@ -1,0 +1,84 @@
+package agent
+
+import (
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+)
+
+const (
+	// pauseTimeout outlasts a restart of the controller. After it the agent goes on, so that a withdrawal works without one.
+	pauseTimeout = 20 * time.Second
+	pausePoll    = 25 * time.Millisecond
+)
+
+// mayTakeDevices reports whether a new spec can leave the kubelet with fewer devices of some resource.
+// The rest of a spec does so only through a maintenance, which needs a grant. An uninstall has no controller to ask.
+func mayTakeDevices(old, next *v1alpha1.GPUNodeSpec) bool {
+	same := equality.Semantic.DeepEqual
+	newGrant := next.Maintenance != nil && !old.Maintenance.Allows(next.Maintenance.ID)
+	newWithdrawal := slices.ContainsFunc(next.Orders, func(order v1alpha1.GPUOrder) bool { return order.Withdrawn && !old.OrderFor(order.UUID).Withdrawn })
+	return !next.Uninstall && (newGrant || newWithdrawal || !same(old.GPUs, next.GPUs) || old.Allocation != next.Allocation ||
+		!same(old.Host, next.Host) || old.Handover.Step != next.Handover.Step)
+}
+
+// kubeletHasDevices reports whether the kubelet could admit a pod with a device of ours.
+func (a *Agent) kubeletHasDevices() bool {
+	registered, _ := a.plugins.Registered()
+	return slices.ContainsFunc(registered, func(resource v1alpha1.RegisteredResource) bool { return resource.Allocatable > 0 })
+}
+
+func (a *Agent) pauseIfOffering(ctx context.Context) {
+	a.pause(ctx, func() bool { return a.kubeletHasDevices() || a.dra.Published() > 0 })
+}
+
+// pauseForExit leaves DRA out, since the kubelet tries a claim again until a driver answers.
+func (a *Agent) pauseForExit(ctx context.Context) {
+	a.exiting.Store(true)
+	a.pause(ctx, a.kubeletHasDevices)
+}
+
+// pause returns once the node gets no new pods, or that is no longer needed. The pause ends after the next pass.
+func (a *Agent) pause(ctx context.Context, needed func() bool) {
+	// The pause of an agent that waits to replace us lasts until we have gone.
+	if status := a.link.status(); status.Paused() && a.ofSuccessor(status.PauseRequest) {
+		return
+	}
+	request, asked := v1alpha1.PauseRequest{ID: rand.Text()}, time.Time{}
+	err := wait.PollUntilContextTimeout(ctx, pausePoll, pauseTimeout, true, func(ctx context.Context) (bool, error) {
+		status := a.link.status()
+		if !needed() || !asked.IsZero() && status.Paused() && status.PauseRequest.ID == request.ID {
+			return true, nil
+		}
+		if (status.PauseRequest == nil || status.PauseRequest.ID != request.ID) && time.Since(asked) > firstRetry {
+			asked = time.Now()
+			if err := a.link.requestPause(ctx, request); err != nil {
+				slog.Warn("the request for a pause was not written", "err", err)
+			}
+		}
+		return false, nil
+	})
+	if err != nil && ctx.Err() == nil {
+		slog.Warn("going on although the controller has not paused the node's scheduling", "after", pauseTimeout)
+	}
+}
+
+func (a *Agent) ofSuccessor(request *v1alpha1.PauseRequest) bool {
+	return request.Replacement && len(otherAgents(a.Root, a.link.name)) > 0
+}
+
+// finishedPause returns the ID of a request that nobody needs after this pass: the loop's own, or one that an earlier agent left.
+func (a *Agent) finishedPause() string {
+	// The request is read first, as the one for an exit is made after exiting is set.
+	if request := a.link.status().PauseRequest; request != nil && !a.exiting.Load() && !a.ofSuccessor(request) {
+		return request.ID
+	}
+	return ""
+}

@@ -1,0 +1,61 @@
+package nodes
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/controller/readiness"
+)
+
+// lowerAllocatable tells the scheduler at once of the devices that the kubelet has lost. The kubelet would take up to 10 s,
+// and meanwhile each pod that it rejected would free the missing device's place for the next.
+func (r *Reconciler) lowerAllocatable(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, agents []corev1.Pod) error {
+	counts := registered(node, row)
+	agentRuns := slices.ContainsFunc(agents, func(pod corev1.Pod) bool {
+		return !slices.ContainsFunc(pod.Status.ContainerStatuses, func(container corev1.ContainerStatus) bool { return container.State.Running == nil })
+	})
+	for name, count := range counts {
+		if !agentRuns {
+			count, counts[name] = 0, 0
+		}
+		if has := node.Status.Allocatable[corev1.ResourceName(name)]; has.Value() <= int64(count) {
+			delete(counts, name)
+		}
+	}
+	return r.setAllocatable(ctx, node, counts)
+}
+
+// registered returns what the agent has told this boot's kubelet.
+func registered(node *corev1.Node, row *v1alpha1.GPUNode) readiness.Counts {
+	if !readiness.ReportIsCurrent(node, row) {
+		return nil
+	}
+	return readiness.Registered(&row.Status.Report)
+}
+
+// setAllocatable changes only resources that the Node has. The kubelet writes its own count over ours at its next status update.
+func (r *Reconciler) setAllocatable(ctx context.Context, node *corev1.Node, counts readiness.Counts) error {
+	patch := &nodePatch{}
+	for name, count := range counts {
+		if has, known := node.Status.Allocatable[corev1.ResourceName(name)]; known && has.Value() != int64(count) {
+			if patch.Status.Allocatable == nil {
+				patch.Status.Allocatable = corev1.ResourceList{}
+			}
+			patch.Status.Allocatable[corev1.ResourceName(name)] = *resource.NewQuantity(int64(count), resource.DecimalSI)
+		}
+	}
+	if patch.Status.Allocatable == nil {
+		return nil
+	}
+	if err := r.Writer.PatchStatus(ctx, node, patch); err != nil {
+		return err
+	}
+	node.Status.Allocatable = maps.Clone(node.Status.Allocatable)
+	maps.Copy(node.Status.Allocatable, patch.Status.Allocatable)
+	return nil
+}

@@ -1,0 +1,132 @@
+package nodes
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/controller/compact"
+	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
+	"github.com/gpuwright/gpuwright/internal/controller/readiness"
+	"github.com/gpuwright/gpuwright/internal/workload"
+)
+
+const (
+	// schedulerLag is what the scheduler is given to see a change to a Node, and to finish the bindings that it had begun.
+	schedulerLag = time.Second
+	// admissionPatience bounds the wait for a pod that its kubelet does not take up, such as one whose claim is refused.
+	admissionPatience = 12 * time.Second
+	admissionPoll     = time.Second / 4
+	// longestPause frees a node whose agent has not come back.
+	longestPause = time.Minute
+)
+
+// pause is how far the controller has come with a node's request. After a restart it begins again.
+type pause struct {
+	request string
+	// began is when the node was tainted, and quiet when the scheduler was last told something new.
+	began, quiet time.Time
+}
+
+// pauseState is what a node's request comes to in one reconcile.
+type pauseState struct {
+	// active is true while the node is to get no new pods.
+	active bool
+	// granted is the request's ID, once the agent may go on.
+	granted string
+	again   time.Duration
+}
+
+// pauseScheduling answers an agent's request. The taint stops the scheduler whatever the kubelet writes next. Allocatable is then set to zero,
+// for the pods that tolerate every taint, although the kubelet may overwrite that at any moment.
+func (r *Reconciler) pauseScheduling(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode) (state pauseState, err error) {
+	request, now := row.Status.PauseRequest, r.Now()
+	stored, known := r.pauses.Load(node.Name)
+	current, _ := stored.(pause)
+	switch {
+	case request == nil && known:
+		r.pauses.Delete(node.Name)
+		// The report that ends a pause is fresh, so the queue need not wait for the kubelet's next status update.
+		return state, r.setAllocatable(ctx, node, registered(node, row))
+	case request == nil:
+		return state, nil
+	case request.Replacement && row.Status.StandsAside():
+		return pauseState{granted: request.ID}, nil
+	case current.request != request.ID:
+		if waits, err := r.replacementWaits(ctx, row); waits || err != nil {
+			return pauseState{again: maintenance.DrainPoll}, err
+		}
+		current = pause{request.ID, now, now}
+	case now.Sub(current.began) > longestPause:
+		return state, nil
+	}
+
+	defer func() { r.pauses.Store(node.Name, current) }()
+	state = pauseState{active: true, again: longestPause + time.Second - now.Sub(current.began)}
+	if !maintenance.Tainted(node) {
+		if err := r.editNode(ctx, node, func(node *corev1.Node) { maintenance.SetTaint(node, true) }); err != nil {
+			return state, err
+		}
+		current.quiet = r.Now()
+	}
+	if row.Status.Paused() {
+		state.granted = request.ID
+		return state, r.setAllocatable(ctx, node, withoutDevices(node, row))
+	}
+	if wait := schedulerLag - now.Sub(current.quiet); wait > 0 {
+		return pauseState{active: true, again: wait}, nil
+	}
+	pods, err := workload.GPUPods(ctx, r.Drainer.Live, node.Name)
+	if err != nil || slices.ContainsFunc(pods, awaitsDevices) && now.Sub(current.began) < admissionPatience {
+		return pauseState{active: true, again: admissionPoll}, err
+	}
+	// This comes last, because the kubelet also checks a pod against allocatable when it admits it.
+	if zeros := withoutDevices(node, row); len(zeros) > 0 {
+		err := r.setAllocatable(ctx, node, zeros)
+		current.quiet = r.Now()
+		return pauseState{active: true, again: schedulerLag}, err
+	}
+	state.granted = request.ID
+	return state, nil
+}
+
+// awaitsDevices reports whether a pod is bound and has yet to be given its devices. A claim's are prepared just before the sandbox is made.
+func awaitsDevices(pod corev1.Pod) bool {
+	hasSandbox := slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
+		return condition.Type == corev1.PodReadyToStartContainers && condition.Status == corev1.ConditionTrue
+	})
+	usesClaims := len(pod.Spec.ResourceClaims) > 0 || pod.Status.ExtendedResourceClaimStatus != nil
+	return pod.DeletionTimestamp == nil && (pod.Status.StartTime == nil || usesClaims && !hasSandbox && pod.Status.Phase == corev1.PodPending)
+}
+
+// replacementWaits stops a rollout of agents that fail once they have taken over, which the DaemonSet does not count.
+// Such an agent never withdraws its request, so at most a quarter of the nodes may have one that has been answered.
+func (r *Reconciler) replacementWaits(ctx context.Context, row *v1alpha1.GPUNode) (bool, error) {
+	if !row.Status.PauseRequest.Replacement || row.Status.Paused() {
+		return false, nil
+	}
+	rows, err := compact.Rows(ctx, r.Client)
+	replacing := 0
+	for _, other := range rows {
+		if request := other.Status.PauseRequest; request != nil && request.Replacement && other.Name != row.Name {
+			if _, begun := r.pauses.Load(other.Name); begun || other.Status.Paused() {
+				replacing++
+			}
+		}
+	}
+	return replacing*4 >= len(rows), err
+}
+
+// withoutDevices has a zero for each GPU resource that the scheduler can still give out, unless that is another plugin's.
+func withoutDevices(node *corev1.Node, row *v1alpha1.GPUNode) readiness.Counts {
+	zeros := readiness.Counts{}
+	for name := range readiness.Advertised(node, row) {
+		if name != v1alpha1.DRADriver && !row.Status.StandsAside() {
+			zeros[name] = 0
+		}
+	}
+	return zeros
+}

@@ -1,0 +1,137 @@
+package nodes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
+)
+
+// timeline reconciles one node on a clock that the test moves.
+type timeline struct {
+	*world
+	t   *testing.T
+	r   *Reconciler
+	now time.Time
+}
+
+func newTimeline(t *testing.T, prepare func(*world)) *timeline {
+	t.Helper()
+	l := &timeline{world: readyWorld(), t: t, now: time.Now()}
+	l.row.Status.Registered = []v1alpha1.RegisteredResource{{Name: v1alpha1.ResourceGPU, Allocatable: 1}}
+	prepare(l.world)
+	l.r, _ = l.reconciler(t)
+	l.r.Now = func() time.Time { return l.now }
+	return l
+}
+
+// wantAfter lets time pass, reconciles, and compares what the scheduler and the agent see.
+func (l *timeline) wantAfter(wait time.Duration, want string) {
+	l.t.Helper()
+	l.now, l.node, l.row = l.now.Add(wait), &corev1.Node{}, &v1alpha1.GPUNode{}
+	_, err := l.r.reconcile(l.t.Context(), "n")
+	key := client.ObjectKey{Name: "n"}
+	if err := errors.Join(err, l.r.Client.Get(l.t.Context(), key, l.node), l.r.Client.Get(l.t.Context(), key, l.row)); err != nil {
+		l.t.Fatal(err)
+	}
+	got := fmt.Sprintf("tainted=%t allocatable=%s granted=%t %s", maintenance.Tainted(l.node), l.node.Status.Allocatable.Name(v1alpha1.ResourceGPU, resource.DecimalSI),
+		l.row.Status.Paused(), meta.FindStatusCondition(l.row.Status.Conditions, v1alpha1.ConditionReady).Reason)
+	if got != want {
+		l.t.Fatalf("got  %s\nwant %s", got, want)
+	}
+}
+
+func (l *timeline) must(err error) {
+	l.t.Helper()
+	if err != nil {
+		l.t.Fatal(err)
+	}
+}
+
+func requestPause(w *world) { w.row.Status.PauseRequest = &v1alpha1.PauseRequest{ID: "a"} }
+
+func TestAPauseIsGrantedOnceTheBoundPodsAreAdmitted(t *testing.T) {
+	l := newTimeline(t, requestPause)
+	bound := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "job"}, Spec: corev1.PodSpec{NodeName: "n", Containers: []corev1.Container{{
+		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{v1alpha1.ResourceGPU: resource.MustParse("1")}},
+	}}}}
+	l.r.Drainer.Live = onlyPod{l.r.Client, bound}
+	l.wantAfter(0, "tainted=true allocatable=1 granted=false SchedulingPaused")
+	l.wantAfter(2*schedulerLag, "tainted=true allocatable=1 granted=false SchedulingPaused")
+	bound.Status.StartTime = new(metav1.Now())
+	l.wantAfter(admissionPoll, "tainted=true allocatable=0 granted=false SchedulingPaused")
+	l.wantAfter(schedulerLag, "tainted=true allocatable=0 granted=true SchedulingPaused")
+
+	l.row.Status.PauseRequest = nil
+	l.must(l.r.Client.Status().Update(t.Context(), l.row))
+	l.wantAfter(0, "tainted=false allocatable=1 granted=false GPUsReady")
+}
+
+func TestAPauseEndsIfItsAgentDoesNotComeBack(t *testing.T) {
+	l := newTimeline(t, requestPause)
+	l.r.Drainer.Live = onlyPod{l.r.Client, &corev1.Pod{}}
+	l.wantAfter(0, "tainted=true allocatable=1 granted=false SchedulingPaused")
+	l.wantAfter(schedulerLag, "tainted=true allocatable=0 granted=false SchedulingPaused")
+	l.wantAfter(longestPause, "tainted=false allocatable=0 granted=false WaitingForKubelet")
+}
+
+func TestAReplacementWaitsWhileTooManyHaveNotComeUp(t *testing.T) {
+	replacement := &v1alpha1.PauseRequest{ID: "a", Replacement: true}
+	l := newTimeline(t, func(w *world) { w.row.Status.PauseRequest = replacement })
+	stuck := &v1alpha1.GPUNode{ObjectMeta: metav1.ObjectMeta{Name: "stuck"}}
+	l.must(l.r.Client.Create(t.Context(), stuck))
+	stuck.Status.PauseRequest, stuck.Status.PauseGranted = replacement, "a"
+	l.must(l.r.Client.Status().Update(t.Context(), stuck))
+	l.wantAfter(0, "tainted=false allocatable=1 granted=false GPUsReady")
+
+	l.must(l.r.Client.Delete(t.Context(), stuck))
+	l.wantAfter(0, "tainted=true allocatable=1 granted=false SchedulingPaused")
+}
+
+func TestAllocatableFollowsWhatTheKubeletHasLost(t *testing.T) {
+	for name, test := range map[string]struct {
+		prepare func(*world)
+		want    string
+	}{
+		"nothing":              {func(*world) {}, "allocatable=1 granted=false GPUsReady"},
+		"the kubelet restarts": {func(w *world) { w.row.Status.Registered[0].Allocatable = 0 }, "allocatable=0 granted=false WaitingForKubelet"},
+		"the agent is killed": {func(w *world) {
+			w.agent.Status = corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}}}}
+		}, "allocatable=0 granted=false WaitingForAgent"},
+		"a report of the last boot": {func(w *world) {
+			w.row.Status.Registered[0].Allocatable, w.node.Status.NodeInfo.BootID = 0, "next"
+		}, "allocatable=1 granted=false WaitingForAgent"},
+		"our agent is replaced beside another plugin": {func(w *world) {
+			w.row.Status.Registered, w.row.Status.Blocker = nil, &v1alpha1.Finding{Reason: v1alpha1.ReasonRivalPlugin}
+			w.row.Status.PauseRequest = &v1alpha1.PauseRequest{ID: "a", Replacement: true}
+		}, "allocatable=1 granted=true RivalPlugin"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			newTimeline(t, func(w *world) { w.row.Status.ReadyBootID = "boot"; test.prepare(w) }).wantAfter(0, "tainted=false "+test.want)
+		})
+	}
+}
+
+// onlyPod answers every list of pods with one pod, as the fake client cannot select on what a field is not.
+type onlyPod struct {
+	client.Reader
+	pod *corev1.Pod
+}
+
+func (o onlyPod) List(ctx context.Context, list client.ObjectList, _ ...client.ListOption) error {
+	if pods, isPods := list.(*corev1.PodList); isPods {
+		pods.Items = []corev1.Pod{*o.pod}
+		return nil
+	}
+	return o.Reader.List(ctx, list)
+}
