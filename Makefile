@@ -72,8 +72,8 @@ bench: build bin/e2e.test ## Run the benchmarks and print one table; BENCH=regex
 	go build -o bin/bench ./hack/bench
 	$(AS_ROOT) bin/bench '$(or $(BENCH),.)'
 
-campaign: build bin/e2e.test ## Run a long campaign of faults; FAULTS and SEED choose it
-	cd test/e2e && $(AS_ROOT) ../../bin/e2e.test -test.v -test.timeout=0 -test.run=TestCampaignOfFaults -faults=$(or $(FAULTS),300) -seed=$(or $(SEED),1)
+campaign: build bin/e2e.test ## Run a long campaign of FAULTS faults for each SEED, as in SEED=1,2,3
+	cd test/e2e && $(AS_ROOT) ../../bin/e2e.test -test.v -test.timeout=0 -test.run=TestCampaignOfFaults -faults=$(or $(FAULTS),300) -seed='$(or $(SEED),1)'
 
 .PHONY: test-gpu test-gpu-simulated record-gpu
 test-gpu: bin/gpuwright-test-gpu ## Check this machine's real GPUs against the simulation; the program can be copied to another

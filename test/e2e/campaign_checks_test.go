@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"maps"
 	"math"
@@ -17,7 +16,6 @@ import (
 
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 )
@@ -26,32 +24,41 @@ import (
 type promise string
 
 const (
-	twoOwners     promise = "a GPU had two owners"
-	wrongStart    promise = "a pod started without the GPU that it asked for"
-	lostGPU       promise = "a running pod lost a healthy GPU"
-	overBudget    promise = "the maintenance budget was exceeded"
-	configChanged promise = "a runtime's configuration changed"
-	notConverged  promise = "the nodes did not converge"
+	twoOwners            promise = "a GPU had two owners"
+	wrongStart           promise = "a pod started without the GPU that it asked for"
+	neverStarted         promise = "a pod was bound and never started"
+	otherPluginDisturbed promise = "the other plugin's node was disturbed"
+	lostGPU              promise = "a running pod lost a healthy GPU"
+	overBudget           promise = "the maintenance budget was exceeded"
+	configChanged        promise = "a runtime's configuration changed"
+	notConverged         promise = "the nodes did not converge"
 )
 
 // history is what the campaign has done and seen. Times are the kernel's uptime.
 type history struct {
-	mu      sync.Mutex
-	jobs    map[string]*jobHistory
-	outages []*outage
-	// kubeletKills has each node's times.
-	kubeletKills map[string][]float64
-	grants       []string
-	found        []string
+	mu          sync.Mutex
+	jobs        map[string]*jobHistory
+	outages     []*outage
+	disruptions []*disruption
+	// startLimit is how long a bound job may take to start.
+	startLimit time.Duration
+	// offered has the resources that each node offers, or did when it last offered any.
+	offered map[string][]string
+	// taints and wrongOffers are of the other plugin's node.
+	taints, wrongOffers []spell
+	grants              []string
+	found               []string
 }
 
 func newHistory() *history {
-	return &history{jobs: map[string]*jobHistory{}, kubeletKills: map[string][]float64{}}
+	return &history{jobs: map[string]*jobHistory{}, startLimit: defaultStartLimit, offered: map[string][]string{otherPluginNode: {whole}}}
 }
 
 type jobHistory struct {
-	node   string
-	sliced bool
+	node, resource string
+	// bound and running are when it was first seen so, and waitingFor is the kubelet's last word before it ran.
+	bound, running float64
+	waitingFor     string
 	// dismissed is when its owner deleted it. ended is when it was seen to end before that, and how says why.
 	dismissed, ended float64
 	how              string
@@ -99,37 +106,35 @@ func (h *history) beginOutage(node, device string) (end func()) {
 	return func() { h.edit(func() { o.to = uptime() }) }
 }
 
-// watch follows the grants and the jobs' ends until ctx ends. Each list is of one moment.
-func (h *history) watch(ctx context.Context) {
-	held := map[string]string{}
-	for range ticks(ctx, time.Second/4) {
-		var rows v1alpha1.GPUNodeList
-		var pods corev1.PodList
-		if cluster.List(ctx, &rows) != nil || cluster.List(ctx, &pods, client.InNamespace(jobNamespace)) != nil {
-			continue // the API server is away
+// noteGrants needs the lock.
+func (h *history) noteGrants(gpuNodes []*v1alpha1.GPUNode, held map[string]string) {
+	var busy []string
+	for _, gpuNode := range gpuNodes {
+		id := ""
+		if grant := gpuNode.Spec.Maintenance; grant != nil {
+			if id = grant.ID; held[gpuNode.Name] != id {
+				h.grants = append(h.grants, id)
+			}
+			if gpuNode.Name == otherPluginNode {
+				h.breach(otherPluginDisturbed, "it was granted the maintenance %s", id)
+			}
 		}
-		for i := range pods.Items {
-			h.noteJob(&pods.Items[i])
+		working := slices.ContainsFunc(gpuNode.Status.Maintenances(), func(request *v1alpha1.Maintenance) bool { return request.In(v1alpha1.MaintenanceWorking) })
+		if held[gpuNode.Name] = id; id != "" || working {
+			busy = append(busy, fmt.Sprintf("%s (%s)", gpuNode.Name, id))
 		}
-		h.edit(func() { h.noteGrants(rows.Items, held) })
+	}
+	if slices.Sort(busy); len(busy) > campaignBudget {
+		h.breach(overBudget, "by %s", busy)
 	}
 }
 
-func (h *history) noteGrants(rows []v1alpha1.GPUNode, held map[string]string) {
-	var busy []string
-	for _, row := range rows {
-		id := ""
-		if grant := row.Spec.Maintenance; grant != nil {
-			if id = grant.ID; held[row.Name] != id {
-				h.grants = append(h.grants, id)
-			}
+// noteOffers needs the lock.
+func (h *history) noteOffers(gpuNodes []*v1alpha1.GPUNode) {
+	for _, gpuNode := range gpuNodes {
+		if resources := slices.Sorted(maps.Keys(gpuNode.Status.Offered())); len(resources) > 0 && gpuNode.Name != otherPluginNode {
+			h.offered[gpuNode.Name] = resources
 		}
-		if held[row.Name] = id; id != "" || slices.ContainsFunc(row.Status.Maintenances(), func(wish *v1alpha1.Maintenance) bool { return wish.In(v1alpha1.MaintenanceWorking) }) {
-			busy = append(busy, fmt.Sprintf("%s (%s)", row.Name, id))
-		}
-	}
-	if len(busy) > campaignBudget {
-		h.breach(overBudget, "by %s", busy)
 	}
 }
 
@@ -138,6 +143,17 @@ func (h *history) noteJob(pod *corev1.Pod) {
 		job := h.jobs[pod.Name]
 		if job == nil || job.dismissed > 0 {
 			return
+		}
+		if pod.Spec.NodeName != "" {
+			job.bound = cmp.Or(job.bound, uptime())
+		}
+		if pod.Status.Phase == corev1.PodRunning {
+			job.running = cmp.Or(job.running, uptime())
+		}
+		for _, container := range pod.Status.ContainerStatuses {
+			if waiting := container.State.Waiting; waiting != nil {
+				job.waitingFor = waiting.Reason + " " + waiting.Message
+			}
 		}
 		job.evicted = job.evicted || slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
 			return condition.Type == corev1.DisruptionTarget && condition.Reason == "EvictionByEvictionAPI"
@@ -175,7 +191,7 @@ var recordLine = regexp.MustCompile(`(?m)^([^:]+):([\d.]+) (.*)$`)
 
 func (c *campaign) readRecords() map[string]*record {
 	records := map[string]*record{}
-	for _, node := range campaignGPUNodes {
+	for _, node := range campaignJobNodes {
 		for _, line := range recordLine.FindAllStringSubmatch(onNode(c.t, node, fmt.Sprintf("mkdir -p %s; cd %[1]s; grep -r . || true", recordDir)), -1) {
 			at, err := strconv.ParseFloat(line[2], 64)
 			must(c.t, err)
@@ -199,8 +215,8 @@ func (c *campaign) readRecords() map[string]*record {
 	return records
 }
 
-// checkJobs holds the jobs' own records against the history, and returns how many have had a GPU.
-func (c *campaign) checkJobs() (worked int) {
+// checkJobs holds the jobs' own records against the history, and returns how many have had a GPU, and which have an excuse for never starting.
+func (c *campaign) checkJobs() (worked int, excused map[cause][]string) {
 	records := c.readRecords()
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -215,14 +231,14 @@ func (c *campaign) checkJobs() (worked int) {
 			for unit, span := range r.used {
 				for theirUnit, theirs := range records[other].used {
 					partOfOne := isMIG(unit) != isMIG(theirUnit) && job.node == c.jobs[other].node && slices.Equal(r.devices, records[other].devices)
-					if (unit == theirUnit && (!job.sliced || !c.jobs[other].sliced) || partOfOne) && span[0] < theirs[1] && theirs[0] < span[1] {
+					if (unit == theirUnit && (job.resource != sharedGPU || c.jobs[other].resource != sharedGPU) || partOfOne) && span[0] < theirs[1] && theirs[0] < span[1] {
 						c.breach(twoOwners, "%s had %s from %.0f, and %s had %s from %.0f", name, unit, span[0], other, theirUnit, theirs[0])
 					}
 				}
 			}
 		}
 	}
-	return worked
+	return worked, c.checkStarts(records)
 }
 
 func isMIG(unit string) bool { return strings.HasPrefix(unit, "MIG-") }
@@ -249,7 +265,9 @@ func (h *history) checkJob(name string, job *jobHistory, r *record) {
 		h.breach(wrongStart, "%s at %.0f, with %s: %q", name, r.failed, r.devices, r.said)
 	case r.failed > 0:
 		h.breach(lostGPU, "%s at %.0f, with %s: %q", name, r.failed, r.devices, r.said)
-	case job.startCanceled && slices.ContainsFunc(h.kubeletKills[job.node], func(at float64) bool { return math.Abs(at-r.started) < longestSilence }):
+	case job.startCanceled && slices.ContainsFunc(h.disruptions, func(d *disruption) bool {
+		return d.node == job.node && d.cause == kubeletKilled && math.Abs(d.to-r.started) < longestSilence
+	}):
 		// The kubelet died in its call to start the container, and the runtime has ended what had begun.
 	case job.ended > 0 && !job.evicted:
 		h.breach(lostGPU, "%s at %.0f: %s", name, lastSeen, job.how)

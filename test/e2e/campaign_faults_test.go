@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
 	"github.com/gpuwright/gpuwright/internal/host"
 )
 
@@ -37,7 +38,7 @@ type lastingFault struct {
 
 // faultKinds report whether they have struck.
 var faultKinds = map[string]func(s *saboteur, node string) bool{
-	"agent":      func(s *saboteur, node string) bool { return s.killPod(v1alpha1.ComponentAgent, node) },
+	"agent":      (*saboteur).killAgent,
 	"controller": func(s *saboteur, node string) bool { return s.killPod(v1alpha1.ComponentController, node) },
 	"probe":      func(s *saboteur, node string) bool { return s.on(node, agentAndProbes+`kill -9 ${all#"$agent "}`) },
 	"kubelet":    (*saboteur).killKubelet,
@@ -48,8 +49,13 @@ var faultKinds = map[string]func(s *saboteur, node string) bool{
 	"state file": (*saboteur).damageState,
 	"GPU":        (*saboteur).breakGPU,
 	"harmless error": func(s *saboteur, node string) bool {
-		return s.lab("gpu", node, fmt.Sprint(s.random.IntN(gpusPerNode)), "xid", "13")
+		return s.lab("gpu", node, fmt.Sprint(s.random.IntN(len(s.minors[node]))), "xid", "13")
 	},
+	"agent restart":      func(s *saboteur, node string) bool { return s.deletePod(v1alpha1.ComponentAgent, node) },
+	"agent rollout":      (*saboteur).rollAgents,
+	"controller restart": func(s *saboteur, node string) bool { return s.deletePod(v1alpha1.ComponentController, node) },
+	"withdrawal":         (*saboteur).withdrawGPU,
+	"other plugin":       (*saboteur).restartOtherPlugin,
 }
 
 // strike deals one fault, which may come on top of two earlier ones.
@@ -84,10 +90,16 @@ func (s *saboteur) victimOf(kind string) string {
 	switch {
 	case kind == "API server":
 		return "the control plane"
-	case kind == "controller", kind == "power" && s.random.IntN(5) == 0:
+	case kind == "agent rollout":
+		return "every node"
+	case kind == "controller", kind == "controller restart", kind == "power" && s.random.IntN(5) == 0:
 		return "cpu"
+	case kind == "other plugin":
+		return otherPluginNode
+	case kind == "probe", kind == "disk", kind == "state file", kind == "withdrawal":
+		return pick(s.random, campaignGPUNodes) // these need an agent that serves
 	}
-	return pick(s.random, campaignGPUNodes)
+	return pick(s.random, campaignJobNodes)
 }
 
 // relent ends the faults that last. It helps gpuwright in no other way.
@@ -131,6 +143,28 @@ func (s *saboteur) killPod(component, node string) bool {
 	return len(pods) > 0 && len(pods[0].Status.ContainerStatuses) > 0 && s.on(node, killContainer(&pods[0]))
 }
 
+func (s *saboteur) killAgent(node string) bool {
+	return s.disrupt(node, agentKilled, func() bool { return s.killPod(v1alpha1.ComponentAgent, node) })
+}
+
+// deletePod is an orderly restart.
+func (s *saboteur) deletePod(component, node string) bool {
+	pods := slices.DeleteFunc(ownPods(s.t, component, node), func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil || !diagnose.PodReady(&pod) })
+	return len(pods) > 0 && cluster.Delete(s.t.Context(), &pods[0]) == nil
+}
+
+// rollAgents replaces the agents as an upgrade does. The faults that follow meet the rollout.
+func (s *saboteur) rollAgents(string) bool {
+	return try(s.t, "", "kubectl", "rollout", "restart", "-n", namespace, "daemonset/"+v1alpha1.AgentName).code == 0
+}
+
+// restartOtherPlugin leaves the node with no plugin for up to 3 s.
+func (s *saboteur) restartOtherPlugin(node string) bool {
+	return s.disrupt(node, otherPluginRestart, func() bool {
+		return s.on(node, fmt.Sprintf("systemctl stop other-plugin; sleep %d; systemctl start other-plugin", s.random.IntN(4)))
+	})
+}
+
 // endBackOff deletes a pod that has been killed before. Its back-off would grow until most faults found it down.
 func (s *saboteur) endBackOff(component, node string) {
 	for _, pod := range ownPods(s.t, component, node) {
@@ -145,26 +179,25 @@ func signalUnit(signal, unit string) string {
 }
 
 func (s *saboteur) killKubelet(node string) bool {
-	killed := s.on(node, signalUnit("SIGKILL", "kubelet"))
-	if killed {
-		s.edit(func() { s.kubeletKills[node] = append(s.kubeletKills[node], uptime()) })
-	}
-	return killed
+	return s.disrupt(node, kubeletKilled, func() bool { return s.on(node, signalUnit("SIGKILL", "kubelet")) })
 }
 
 // killRuntime first puts sandboxes back in their device cgroups, as the guard does. Under cgroup v1,
 // containerd 1 would otherwise come back and end every pod, with a GPU or without.
 func (s *saboteur) killRuntime(node string) bool {
-	return s.on(node, signalUnit("SIGSTOP", "containerd")+`grep -s ':name=systemd:.*/cri-containerd-' /proc/[0-9]*/cgroup | while IFS=: read -r file _ _ group; do
+	script := signalUnit("SIGSTOP", "containerd") + `grep -s ':name=systemd:.*/cri-containerd-' /proc/[0-9]*/cgroup | while IFS=: read -r file _ _ group; do
 			echo $file | cut -d/ -f3 >/sys/fs/cgroup/devices$group/cgroup.procs || true
 		done
-		`+signalUnit("SIGKILL", "containerd"))
+		` + signalUnit("SIGKILL", "containerd")
+	return s.disrupt(node, runtimeKilled, func() bool { return s.on(node, script) })
 }
 
 func (s *saboteur) cutPower(node string) bool {
 	defer s.beginOutage(node, "")()
-	s.insist("reboot", node, "--hard")
-	return true
+	return s.disrupt(node, powerCut, func() bool {
+		s.insist("reboot", node, "--hard")
+		return true
+	})
 }
 
 // whileStopped keeps the agent from writing in the middle of a script.
@@ -194,29 +227,60 @@ func (s *saboteur) fillDisk(node string) bool {
 func (s *saboteur) damageState(node string) bool {
 	defer s.endBackOff(v1alpha1.ComponentAgent, node)
 	damage := pick(s.random, []string{`: >$file`, `truncate -s 57 $file`, `printf '\0\377garbage' | dd of=$file bs=1 seek=30 conv=notrunc`, `rm $file`})
-	return s.on(node, whileStopped(fmt.Sprintf(`set -- $dir/*.json; shift $((%d %% $#)); file=$1; test -f $file; %s; echo damaged $file | systemd-cat; kill -9 $agent`,
-		s.random.IntN(840), damage)))
+	script := whileStopped(fmt.Sprintf(`set -- $dir/*.json; shift $((%d %% $#)); file=$1; test -f $file; %s; echo damaged $file | systemd-cat; kill -9 $agent`,
+		s.random.IntN(840), damage))
+	return s.disrupt(node, agentKilled, func() bool { return s.on(node, script) })
+}
+
+func faultOf(node string, index int) string {
+	return fmt.Sprintf("the fault of GPU %d on %s", index, node)
+}
+
+func withdrawalOn(node string) string { return "the withdrawal on " + node }
+
+// withdrawGPU takes only a healthy GPU, and no GPU of that node breaks meanwhile: the `gpu clear` that ends it must help with no fault.
+func (s *saboteur) withdrawGPU(node string) bool {
+	index := s.random.IntN(gpusPerNode)
+	gpus := getRow(s.t, node).Status.GPUs
+	if s.has(withdrawalOn(node)) || s.has(faultOf(node, index)) || index >= len(gpus) || gpus[index].State != v1alpha1.GPUHealthy {
+		return false
+	}
+	// The command stores its order, and then fails if the agent is not there to answer.
+	order := func(verb string, withdrawn bool) {
+		eventually(s.t, func() error {
+			got := try(s.t, "", "gpuwright", "gpu", verb, node, gpus[index].UUID, "--timeout=1s")
+			if getRow(s.t, node).Spec.OrderFor(gpus[index].Key()).Withdrawn != withdrawn {
+				return fmt.Errorf("gpu %s: %s", verb, got)
+			}
+			return nil
+		})
+	}
+	order("withdraw", true)
+	s.lasting = append(s.lasting, lastingFault{withdrawalOn(node), func() { order("clear", false) }})
+	return true
 }
 
 func (s *saboteur) breakGPU(node string) bool {
 	// A GPU's fourth fault in a day keeps it out until an admin has looked.
 	const mostFaults = 3
-	index, fault := s.random.IntN(gpusPerNode), pick(s.random, []string{"lost", "hang", "xid 109", "xid 119", "ecc uncorrectable", "recovery reset"})
-	what := fmt.Sprintf("the fault of GPU %d on %s", index, node)
+	index, fault := s.random.IntN(len(s.minors[node])), pick(s.random, []string{"lost", "hang", "xid 109", "xid 119", "ecc uncorrectable", "recovery reset"})
+	what := faultOf(node, index)
 	minor := s.minors[node][index]
-	if s.has(what) || s.broken[what] == mostFaults {
+	if s.has(what) || s.has(withdrawalOn(node)) || s.broken[what] == mostFaults {
 		return false
 	}
-	end := s.beginOutage(node, fmt.Sprint("/dev/nvidia", minor))
+	endOutage, endDisruption := s.beginOutage(node, fmt.Sprint("/dev/nvidia", minor)), s.beginDisruption(node, gpuFault)
 	if !s.lab(append([]string{"gpu", node, fmt.Sprint(index)}, strings.Fields(fault)...)...) {
-		end()
+		endOutage()
+		endDisruption(false)
 		return false
 	}
 	s.broken[what]++
 	s.t.Logf("GPU %d has %s", index, fault)
 	s.lasting = append(s.lasting, lastingFault{what, func() {
 		s.insist("gpu", node, fmt.Sprint(index), "heal")
-		end()
+		endOutage()
+		endDisruption(true)
 	}})
 	return true
 }
@@ -232,12 +296,12 @@ var campaignPolicies = func() map[string][]string {
 	for _, gpus := range common {
 		managed = append(managed, fmt.Sprintf("%s, driver: {version: %q}", gpus, firstDriver), fmt.Sprintf("%s, driver: {version: %q}", gpus, nextDriver))
 	}
-	return map[string][]string{"cdi": slices.Concat(split, []string{"allocation: DRA", "allocation: DRA"}), "mounts": split, "managed": managed}
+	return map[string][]string{"cdi": slices.Concat(split, []string{"allocation: DRA", "allocation: DRA"}), "mounts": split, otherPluginNode: split, "managed": managed}
 }()
 
 // changePolicies gives each node its first, until the test ends.
 func (s *saboteur) changePolicies() {
-	for _, node := range campaignGPUNodes {
+	for _, node := range campaignJobNodes {
 		s.changePolicy(node)
 		s.t.Cleanup(func() { run(s.t, "kubectl", "delete", "gpupolicy", node) })
 	}

@@ -7,7 +7,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"maps"
 	mathrand "math/rand/v2"
 	"slices"
 	"strings"
@@ -22,7 +21,6 @@ import (
 
 const (
 	jobNamespace  = "campaign"
-	jobsPerNode   = 3
 	sharedGPU     = "nvidia.com/gpu.shared"
 	jobFinalizer  = "example.com/until-seen"
 	recordDir     = "/var/lib/campaign"
@@ -47,6 +45,7 @@ func newJob(node, resource string) *corev1.Pod {
 		HostPath: &corev1.HostPathVolumeSource{Path: recordDir, Type: new(corev1.HostPathDirectoryOrCreate)},
 	}}}
 	container := &pod.Spec.Containers[0]
+	container.ImagePullPolicy = corev1.PullIfNotPresent // a kubelet pulls one image at a time, which would hold up the queue
 	container.VolumeMounts, container.Env = []corev1.VolumeMount{{Name: "record", MountPath: "/record"}}, []corev1.EnvVar{{Name: "JOB", Value: pod.Name}}
 	if resource == v1alpha1.DRADriver {
 		pod.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu", ResourceClaimTemplateName: new("gpu")}}
@@ -55,11 +54,13 @@ func newJob(node, resource string) *corev1.Pod {
 	return pod
 }
 
+// submit may be called again for the same job.
 func (c *campaign) submit(ctx context.Context, pod *corev1.Pod) error {
-	_, sliced := pod.Spec.Containers[0].Resources.Limits[sharedGPU]
-	c.edit(func() {
-		c.jobs[pod.Name] = &jobHistory{node: pod.Spec.NodeSelector[corev1.LabelHostname], sliced: sliced}
-	})
+	job := &jobHistory{node: pod.Spec.NodeSelector[corev1.LabelHostname], resource: v1alpha1.DRADriver}
+	for name := range pod.Spec.Containers[0].Resources.Limits {
+		job.resource = string(name)
+	}
+	c.edit(func() { c.jobs[pod.Name] = cmp.Or(c.jobs[pod.Name], job) })
 	return client.IgnoreAlreadyExists(cluster.Create(ctx, pod))
 }
 
@@ -77,31 +78,79 @@ func (c *campaign) dismiss(ctx context.Context, name string) error {
 	return client.IgnoreNotFound(cluster.Delete(ctx, pod))
 }
 
-// churn keeps a few jobs on each node until ctx ends. Each asks for something that its node offers or has offered.
-func (c *campaign) churn(ctx context.Context, random *mathrand.Rand) {
-	type slot struct {
-		job   string
-		until time.Time
-	}
-	slots, offered := make([]slot, jobsPerNode*len(campaignGPUNodes)), map[string][]string{}
-	for range ticks(ctx, time.Second/2) {
-		for i := range slots {
-			node, row := campaignGPUNodes[i%len(campaignGPUNodes)], &v1alpha1.GPUNode{}
-			// Where the API server is away, the next round tries again.
-			if time.Now().Before(slots[i].until) || slots[i].job != "" && c.dismiss(ctx, slots[i].job) != nil || cluster.Get(ctx, client.ObjectKey{Name: node}, row) != nil {
-				continue
-			}
-			if resources := slices.Sorted(maps.Keys(row.Status.Offered())); len(resources) > 0 {
-				offered[node] = resources
-			}
-			if len(offered[node]) > 0 {
-				pod := newJob(node, pick(random, offered[node]))
-				if slots[i].job = pod.Name; c.submit(ctx, pod) == nil {
-					slots[i].until = time.Now().Add(time.Duration(5+random.IntN(35)) * time.Second)
-				}
+// queuedJob is a job that its owner has yet to delete. Times are in seconds.
+type queuedJob struct {
+	name              string
+	submitted, runFor float64
+}
+
+// keepQueues has a few more jobs on each node than fit, for each of its resources, until ctx ends.
+func (c *campaign) keepQueues(ctx context.Context, random *mathrand.Rand) {
+	// persist outlasts the API server's restarts.
+	persist := func(request func() error) {
+		for range ticks(ctx, time.Second/2) {
+			if request() == nil {
+				return
 			}
 		}
 	}
+	var queued []queuedJob
+	for range ticks(ctx, time.Second/2) {
+		queued = slices.DeleteFunc(queued, func(job queuedJob) bool {
+			done := c.isDoneWith(job)
+			if done {
+				persist(func() error { return c.dismiss(ctx, job.name) })
+			}
+			return done
+		})
+		for _, pod := range c.missingJobs(queued) {
+			persist(func() error { return c.submit(ctx, pod) })
+			runFor := 5 + random.IntN(25)
+			// A few run for longer than a drain waits, so that evictions happen too.
+			if random.IntN(10) == 0 {
+				runFor = 90
+			}
+			queued = append(queued, queuedJob{pod.Name, uptime(), float64(runFor)})
+		}
+	}
+}
+
+func (h *history) isDoneWith(queued queuedJob) bool {
+	// A job for a resource that is no longer offered stays a while, since it is the likeliest to be bound by mistake.
+	const secondsUnoffered = 30
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	switch job := h.jobs[queued.name]; {
+	case job.ended > 0:
+		return true
+	case job.running > 0:
+		return uptime() > job.running+queued.runFor
+	case job.bound > 0:
+		return h.overdue(job)
+	default:
+		return !slices.Contains(h.offered[job.node], job.resource) && uptime() > queued.submitted+secondsUnoffered
+	}
+}
+
+func (h *history) missingJobs(queued []queuedJob) (missing []*corev1.Pod) {
+	const waitingPerResource = 2
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	type line struct{ node, resource string }
+	waiting := map[line]int{}
+	for _, each := range queued {
+		if job := h.jobs[each.name]; job.bound == 0 {
+			waiting[line{job.node, job.resource}]++
+		}
+	}
+	for _, node := range campaignJobNodes {
+		for _, resource := range h.offered[node] {
+			for range waitingPerResource - waiting[line{node, resource}] {
+				missing = append(missing, newJob(node, resource))
+			}
+		}
+	}
+	return missing
 }
 
 func (c *campaign) endJobs() {

@@ -4,32 +4,43 @@ package e2e
 
 import (
 	"context"
+	"encoding/json"
 	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/overview"
 )
 
 var (
-	campaignSeed   = flag.Uint64("seed", 1, "seeds the campaign's choices; which faults strike also depends on timing")
+	campaignSeeds  = flag.String("seed", "1", "seeds the campaign's choices; which faults strike also depends on timing. Several, as in 1,2,3, get a lab each")
 	campaignFaults = flag.Int("faults", len(faultKinds), "how many faults the campaign has; each kind comes once before any comes again")
 )
 
-// campaignNodes have a host's driver with CDI, one with plain mounts, and a driver of ours.
-var campaignNodes = []string{"cdi:gpus=4xA100", "mounts:gpus=4xH100,containerd=1.7", "managed:gpus=4xT4,driver=none,os=ubuntu22.04", "cpu:gpus=0"}
+// campaignNodes have a host's driver with CDI, one with plain mounts, a driver of ours, and another device plugin.
+var campaignNodes = []string{
+	"cdi:gpus=4xA100", "mounts:gpus=4xH100,containerd=1.7", "managed:gpus=4xT4,driver=none,os=ubuntu22.04",
+	fmt.Sprintf("%s:gpus=%dxA100", otherPluginNode, otherPluginGPUs), "cpu:gpus=0",
+}
 
-var campaignGPUNodes = []string{"cdi", "mounts", "managed"}
+var (
+	// campaignGPUNodes are those whose GPUs gpuwright offers, and campaignJobNodes all that run jobs.
+	campaignGPUNodes = []string{"cdi", "mounts", "managed"}
+	campaignJobNodes = slices.Concat(campaignGPUNodes, []string{otherPluginNode})
+)
 
 const (
 	gpusPerNode    = 4
@@ -48,15 +59,23 @@ type campaign struct {
 
 // startCampaign returns once every node is ready. The watch goes on until the test ends.
 func startCampaign(t *testing.T) *campaign {
-	// The breaker would stop most repairs, with so few nodes and so many faults.
-	requireInstalled(t, "--set", "repair.maxFailingNodes=3", "--set", `controller.nodeSelector.kubernetes\.io/hostname=cpu`)
 	c := &campaign{t: t, history: newHistory(), configs: map[string]string{}, minors: map[string][]int{}}
+	c.watchForOurSockets()
+	started := c.beginDisruption(otherPluginNode, otherPluginRestart)
+	startOtherPlugin(t, otherPluginNode, nvidiaSocket)
+	started(true)
+	// An install would wait in vain for the other plugin's node. The breaker would stop most repairs, with so few nodes and so many faults.
+	if try(t, "", "gpuwright", "status").code == 2 {
+		run(t, "gpuwright", "install", "--registry", registry, "--wait=false",
+			"--set", "repair.maxFailingNodes=3", "--set", `controller.nodeSelector.kubernetes\.io/hostname=cpu`)
+	}
+	eventually(t, c.converged)
 	apply(t, fmt.Sprintf(`{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {pod-security.kubernetes.io/enforce: privileged}}}
 ---
 {apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: gpu, namespace: %[1]s},
  spec: {spec: {devices: {requests: [{name: gpu, exactly: {deviceClassName: gpu.nvidia.com}}]}}}}`, jobNamespace))
 	applyPolicy(t, "fleet", fmt.Sprintf("{maintenance: {maxUnavailable: %d}, health: {repair: Reboot}}", campaignBudget))
-	for _, node := range campaignGPUNodes {
+	for _, node := range campaignJobNodes {
 		c.configs[node] = onNode(t, node, "rm -rf "+recordDir+"; "+listConfig)
 		for _, gpu := range hardware(t, node).GPUs {
 			c.minors[node] = append(c.minors[node], gpu.Minor)
@@ -73,10 +92,25 @@ func startCampaign(t *testing.T) *campaign {
 	return c
 }
 
-// converged is nil once every node is ready, with all its GPUs as its policy has them.
+// converged is nil once every node is ready, with all its GPUs as its policy has them, and the other plugin has its own.
 func (c *campaign) converged() error {
-	if got := try(c.t, "", "gpuwright", "status"); got.code != 0 {
+	got := try(c.t, "", "gpuwright", "status", "-o", "json")
+	var status overview.Overview
+	if err := json.Unmarshal([]byte(got.stdout), &status); err != nil {
 		return fmt.Errorf("gpuwright status: %s", got)
+	}
+	if len(status.Problems)+len(status.Rollouts) > 0 {
+		return fmt.Errorf("gpuwright status has the problems %+v and the rollouts %+v", status.Problems, status.Rollouts)
+	}
+	for _, name := range campaignJobNodes {
+		if status.Node(name) == nil {
+			return fmt.Errorf("gpuwright status lacks %s", name)
+		}
+	}
+	for _, node := range status.Nodes {
+		if node.Name == otherPluginNode && node.Reason != v1alpha1.ReasonRivalPlugin || node.Name != otherPluginNode && !node.Fine() {
+			return fmt.Errorf("gpuwright status has %+v and %+v for %s", node.Outcome, node.Findings, node.Name)
+		}
 	}
 	return c.nodesWork()
 }
@@ -112,6 +146,7 @@ func (c *campaign) runEachResource() {
 			c.runJob(newJob(node, resource), " ok")
 		}
 	}
+	c.runJob(newJob(otherPluginNode, whole), " ok")
 }
 
 // runJob returns when the job has recorded this text.
@@ -132,6 +167,8 @@ func TestCampaignChecksCanFail(t *testing.T) {
 	c := startCampaign(t)
 	eventually(t, c.converged)
 	victim := c.runJob(newJob("cdi", v1alpha1.ResourceGPU), " ok")
+	neighbor := c.runJob(newJob(otherPluginNode, whole), " ok")
+	c.checkOtherPlugin()
 	if c.checkJobs(); len(c.breaches()) > 0 {
 		t.Fatalf("with nothing broken: %q", c.breaches())
 	}
@@ -162,6 +199,28 @@ func TestCampaignChecksCanFail(t *testing.T) {
 	onNode(t, "cdi", killContainer(victim))
 	awaitBreach(lostGPU, victim.Name, func() { c.checkJobs() })
 
+	// A pod that names its node passes the scheduler by, so the kubelet is the one to find it too large.
+	tooLarge, noImage := newJob("managed", whole), newJob("managed", whole)
+	tooLarge.Spec.NodeName, tooLarge.Spec.Containers[0].Resources = "managed", workload("managed", "latest", gpusPerNode+1, "").Spec.Containers[0].Resources
+	must(t, c.submit(t.Context(), tooLarge))
+	awaitBreach(neverStarted, tooLarge.Name, func() { c.checkJobs() })
+	noImage.Spec.Containers[0].Image = registry + "/workload:absent"
+	c.edit(func() { c.startLimit = time.Second })
+	must(t, c.submit(t.Context(), noImage))
+	awaitBreach(neverStarted, noImage.Name, func() { c.checkJobs() })
+
+	const socket = "/var/lib/kubelet/device-plugins/gpuwright-forged"
+	onNode(t, otherPluginNode, "touch "+socket)
+	awaitBreach(otherPluginDisturbed, "opened a socket", c.checkOtherPlugin)
+	onNode(t, otherPluginNode, "rm "+socket)
+	must(t, cluster.SubResource("eviction").Create(t.Context(), neighbor, &policyv1.Eviction{}))
+	awaitBreach(otherPluginDisturbed, neighbor.Name+" was evicted", c.checkOtherPlugin)
+	taint(t, otherPluginNode, "gpuwright.io/forged:NoSchedule")
+	onNode(t, otherPluginNode, "systemctl stop other-plugin")
+	awaitBreach(otherPluginDisturbed, "the Node offered", c.checkOtherPlugin)
+	onNode(t, otherPluginNode, "systemctl start other-plugin")
+	awaitBreach(otherPluginDisturbed, "the taint gpuwright.io/forged", c.checkOtherPlugin)
+
 	onNode(t, "mounts", "touch /etc/containerd/unasked")
 	t.Cleanup(func() { onNode(t, "mounts", "rm /etc/containerd/unasked") })
 	awaitBreach(configChanged, "mounts", c.checkRuntimeConfigs)
@@ -178,11 +237,13 @@ func TestCampaignChecksCanFail(t *testing.T) {
 	}
 	scale("0")
 	t.Cleanup(func() { scale("1") })
-	awaitBreach(overBudget, "forged", func() {
-		for _, node := range campaignGPUNodes {
+	forgeGrants := func() {
+		for _, node := range campaignJobNodes {
 			run(t, "kubectl", "patch", "gpunode", node, "--type=merge", "-p", `{"spec": {"maintenance": {"id": "forged"}}}`)
 		}
-	})
+	}
+	awaitBreach(overBudget, "forged", forgeGrants)
+	awaitBreach(otherPluginDisturbed, "granted the maintenance forged", forgeGrants)
 }
 
 func TestCampaignExcusesACanceledStartOnlyAtAKubeletsDeath(t *testing.T) {
@@ -198,7 +259,7 @@ func TestCampaignExcusesACanceledStartOnlyAtAKubeletsDeath(t *testing.T) {
 		"another end":     {"Error", "a", started, 1},
 	} {
 		h, pod := newHistory(), &corev1.Pod{}
-		h.jobs[""], h.kubeletKills[c.node] = &jobHistory{node: "a"}, []float64{c.killed}
+		h.jobs[""], h.disruptions = &jobHistory{node: "a"}, []*disruption{{c.node, kubeletKilled, c.killed, c.killed}}
 		pod.Status.Phase = corev1.PodFailed
 		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{
 			Terminated: &corev1.ContainerStateTerminated{Reason: c.reason, Message: "failed to start containerd task: context canceled"},
@@ -214,19 +275,23 @@ func TestCampaignOfFaults(t *testing.T) {
 	if *campaignFaults < 1 {
 		t.Fatalf("%d faults would prove nothing: ask for 1 or more", *campaignFaults)
 	}
+	seed, err := strconv.ParseUint(*campaignSeeds, 10, 64)
+	if err != nil {
+		t.Fatalf("a lab takes one seed, which is a number: %v", err)
+	}
 	c := startCampaign(t)
-	t.Logf("seed %d, %d faults", *campaignSeed, *campaignFaults)
+	t.Logf("seed %d, %d faults", seed, *campaignFaults)
 	ctx, stopJobs := context.WithCancel(t.Context())
 	var jobs errgroup.Group
-	jobs.Go(func() error { c.churn(ctx, rand.New(rand.NewPCG(*campaignSeed, 1))); return nil })
+	jobs.Go(func() error { c.keepQueues(ctx, rand.New(rand.NewPCG(seed, 1))); return nil })
 	defer stopJobs()
 
-	s := &saboteur{campaign: c, random: rand.New(rand.NewPCG(*campaignSeed, 2)), counts: map[string]int{}, broken: map[string]int{}}
+	s := &saboteur{campaign: c, random: rand.New(rand.NewPCG(seed, 2)), counts: map[string]int{}, broken: map[string]int{}}
 	s.changePolicies()
 	for range *campaignFaults {
 		s.strike()
 		if s.random.IntN(3) == 0 {
-			s.changePolicy(pick(s.random, campaignGPUNodes))
+			s.changePolicy(pick(s.random, campaignJobNodes))
 		}
 		c.checkRuntimeConfigs()
 		<-time.After(time.Duration(s.random.IntN(6000)) * time.Millisecond) // the pace of the faults, and no wait for anything
@@ -234,6 +299,7 @@ func TestCampaignOfFaults(t *testing.T) {
 	s.relent()
 	stopJobs()
 	must(t, jobs.Wait())
+	c.awaitStarts()
 	// Jobs hold back a policy that has to wait for them.
 	c.endJobs()
 	t.Logf("faults: %v", s.counts)
@@ -245,10 +311,14 @@ func TestCampaignOfFaults(t *testing.T) {
 		c.runEachResource()
 	}
 	c.checkRuntimeConfigs()
-	worked := c.checkJobs()
+	c.checkOtherPlugin()
+	worked, excused := c.checkJobs()
+	for _, cause := range slices.Sorted(maps.Keys(excused)) {
+		t.Logf("%d jobs never started, with the excuse %q:\n%s", len(excused[cause]), cause, strings.Join(excused[cause], "\n"))
+	}
 	t.Logf("%d of %d jobs had a GPU; %d grants were seen", worked, len(c.jobs), len(c.grants))
 	// A short campaign may see no maintenance.
-	if worked < len(campaignGPUNodes)+*campaignFaults/10 || len(c.grants) < *campaignFaults/50 {
+	if worked < len(campaignJobNodes)+*campaignFaults/2 || len(c.grants) < *campaignFaults/50 {
 		t.Error("that is too few to prove anything")
 	}
 	for _, breach := range c.breaches() {

@@ -83,7 +83,7 @@ var runtimeNodes = map[string]v1alpha1.InjectionMethod{
 }
 
 var (
-	cluster  client.Client
+	cluster  client.WithWatch
 	registry = os.Getenv("LAB_REGISTRY")
 )
 
@@ -105,11 +105,32 @@ func TestMain(m *testing.M) {
 	default:
 		ctrllog.SetLogger(logr.Discard())
 		var err error
-		if cluster, err = client.New(config.GetConfigOrDie(), client.Options{}); errors.Join(err, v1alpha1.AddToScheme(scheme.Scheme)) != nil {
+		if cluster, err = client.NewWithWatch(config.GetConfigOrDie(), client.Options{}); errors.Join(err, v1alpha1.AddToScheme(scheme.Scheme)) != nil {
 			log.Fatal(err)
 		}
 	}
 	m.Run()
+}
+
+// plannedLab is a suite, and the flags that its tests get besides this program's own.
+type plannedLab struct {
+	suite
+	flags []string
+}
+
+// planLabs has a lab for each suite, and for the campaign one for each seed.
+func planLabs() (planned []plannedLab) {
+	for _, s := range suites {
+		if s.name != "campaign" {
+			planned = append(planned, plannedLab{suite: s})
+			continue
+		}
+		seeds := strings.Split(strings.Join(strings.Fields(*campaignSeeds), ","), ",")
+		for _, seed := range slices.Compact(slices.Sorted(slices.Values(seeds))) {
+			planned = append(planned, plannedLab{suite{"seed" + seed, s.prefix, s.nodes}, []string{"-seed", seed}})
+		}
+	}
+	return planned
 }
 
 // runSuites runs a few side by side: tests mostly wait, but even an idle lab takes a good part of a core.
@@ -129,8 +150,9 @@ func runSuites() error {
 	tests := slices.DeleteFunc(strings.Fields(string(listed)), func(name string) bool { return strings.HasPrefix(name, "Benchmark") })
 	var labs sync.WaitGroup
 	room := semaphore.NewWeighted(int64(runtime.NumCPU() + 1))
-	failures := make([]error, len(suites))
-	for i, s := range suites {
+	planned := planLabs()
+	failures := make([]error, len(planned))
+	for i, s := range planned {
 		own := slices.DeleteFunc(slices.Clone(tests), func(test string) bool { return !s.owns(test) })
 		if len(own) == 0 {
 			continue
@@ -151,7 +173,7 @@ func runSuites() error {
 	return errors.Join(failures...)
 }
 
-func (s suite) run(ctx context.Context, self, pattern string, out io.Writer) (err error) {
+func (s plannedLab) run(ctx context.Context, self, pattern string, out io.Writer) (err error) {
 	lab := func(ctx context.Context, args ...string) error {
 		cmd := exec.CommandContext(ctx, filepath.Join(filepath.Dir(self), "lab"), args...)
 		// One name for each checkout lets a run clear away what a killed run left.
@@ -170,5 +192,5 @@ func (s suite) run(ctx context.Context, self, pattern string, out io.Writer) (er
 	if err := lab(ctx, slices.Concat([]string{"up", "--pod-security=baseline"}, strings.Fields(os.Getenv("E2E_LAB_FLAGS")), s.nodes)...); err != nil {
 		return err
 	}
-	return lab(ctx, slices.Concat([]string{"run", "--", self}, os.Args[1:], []string{"-test.run", pattern})...)
+	return lab(ctx, slices.Concat([]string{"run", "--", self}, os.Args[1:], s.flags, []string{"-test.run", pattern})...)
 }
