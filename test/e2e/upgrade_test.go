@@ -104,42 +104,49 @@ func TestReleaseUpgradeKeepsJobsAndAllThatThePreviousReleaseSetUp(t *testing.T) 
 			t.Errorf("(-before +after):\n%s", diff)
 		}
 	}
-	waiting := startQueue(t, node, whole)
 
-	t.Log("The new controller and CRDs work with the old agents.")
-	resume := holdAgentRollout(t, node)
-	run(t, "gpuwright", "install", "--registry", registry, "--wait=false")
-	run(t, "kubectl", "rollout", "status", "-n", namespace, "deployment/"+v1alpha1.ControllerName)
-	unhide := apply(t, policyYAML("hide", "{nodeSelector: {matchLabels: {kubernetes.io/hostname: steady}}, gpus: [{hidden: true}]}"))
-	awaitRow(t, "steady", v1alpha1.ReasonGPUsHidden, "0/1")
-	unhide()
-	waiting.wantNoneLost("the controller's upgrade")
-	if got := getRow(t, node).Status.Agent.Version; got != previousVersion {
-		t.Errorf("the agent is of %s while its rollout is held, want %s", got, previousVersion)
-	}
+	// The queue ends with this subtest: the previous release, to which the node goes back next, loses queued Jobs.
+	upgraded := t.Run("under a queue", func(t *testing.T) {
+		waiting := startQueue(t, node, whole)
 
-	t.Log("The new agent takes over what the old one has left.")
-	resume()
-	awaitAgentVersion(t, node, version.Version)
-	waiting.wantNoneLost("the agent's upgrade")
-	wantText(t, try(t, "", previousCLI, "status").stderr, "this is gpuwright "+previousVersion, "cluster has "+version.Version)
-	awaitOffer(t, node, counts{whole: 3, half: 2})
-	if diff := cmp.Diff(fault, awaitGPU(t, node, badGPU, v1alpha1.ReasonGPUError).Fault); diff != "" {
-		t.Errorf("the fault (-before +after):\n%s", diff)
+		t.Log("The new controller and CRDs work with the old agents.")
+		resume := holdAgentRollout(t, node)
+		run(t, "gpuwright", "install", "--registry", registry, "--wait=false")
+		run(t, "kubectl", "rollout", "status", "-n", namespace, "deployment/"+v1alpha1.ControllerName)
+		unhide := apply(t, policyYAML("hide", "{nodeSelector: {matchLabels: {kubernetes.io/hostname: steady}}, gpus: [{hidden: true}]}"))
+		awaitRow(t, "steady", v1alpha1.ReasonGPUsHidden, "0/1")
+		unhide()
+		waiting.wantNoneLost("the controller's upgrade")
+		if got := getRow(t, node).Status.Agent.Version; got != previousVersion {
+			t.Errorf("the agent is of %s while its rollout is held, want %s", got, previousVersion)
+		}
+
+		t.Log("The new agent takes over what the old one has left.")
+		resume()
+		awaitAgentVersion(t, node, version.Version)
+		waiting.wantNoneLost("the agent's upgrade")
+		wantText(t, try(t, "", previousCLI, "status").stderr, "this is gpuwright "+previousVersion, "cluster has "+version.Version)
+		awaitOffer(t, node, counts{whole: 3, half: 2})
+		if diff := cmp.Diff(fault, awaitGPU(t, node, badGPU, v1alpha1.ReasonGPUError).Fault); diff != "" {
+			t.Errorf("the fault (-before +after):\n%s", diff)
+		}
+		awaitCondition(t, node, v1alpha1.ConditionMaintenanceDue, v1alpha1.ReasonDraining, protected.Name, "disruption budget")
+		if got := getRow(t, node).Spec.Maintenance; got == nil || got.ID != grant {
+			t.Errorf("the grant is %+v, want %s still", got, grant)
+		}
+		wantUndisturbed(t, protected)
+		allowEviction()
+		awaitGone(t, protected)
+		awaitOffer(t, node, counts{whole: 3, half: 4})
+		awaitGrantReturned(t, node)
+		run(t, "lab", "gpu", node, fmt.Sprint(badGPU), "heal")
+		run(t, "gpuwright", "gpu", "clear", node, fmt.Sprint(badGPU))
+		run(t, "gpuwright", "status", "--wait")
+		waiting.wantNoneLost("the rest of the maintenance")
+	})
+	if !upgraded {
+		return
 	}
-	awaitCondition(t, node, v1alpha1.ConditionMaintenanceDue, v1alpha1.ReasonDraining, protected.Name, "disruption budget")
-	if got := getRow(t, node).Spec.Maintenance; got == nil || got.ID != grant {
-		t.Errorf("the grant is %+v, want %s still", got, grant)
-	}
-	wantUndisturbed(t, protected)
-	allowEviction()
-	awaitGone(t, protected)
-	awaitOffer(t, node, counts{whole: 3, half: 4})
-	awaitGrantReturned(t, node)
-	run(t, "lab", "gpu", node, fmt.Sprint(badGPU), "heal")
-	run(t, "gpuwright", "gpu", "clear", node, fmt.Sprint(badGPU))
-	run(t, "gpuwright", "status", "--wait")
-	waiting.finish()
 	wantNothingDisturbed(onWhole, onMIG)
 
 	t.Log("No data would be lost, so the way back is open.")
