@@ -55,7 +55,12 @@ type Node struct {
 
 // Fine reports whether the node needs neither time nor attention.
 func (n *Node) Fine() bool {
-	return n.inService() && !n.Rearranging() && !slices.ContainsFunc(n.Findings, func(f diagnose.Outcome) bool { return f.State == diagnose.Failed })
+	return n.inService() && !n.changing() && !slices.ContainsFunc(n.Findings, func(f diagnose.Outcome) bool { return f.State == diagnose.Failed })
+}
+
+// changing reports whether the node has yet to make a change that a policy asks for, apart from the driver's, which Rollouts follow.
+func (n *Node) changing() bool {
+	return n.Rearranging() || n.RuntimeChange.In(v1alpha1.MaintenanceRequested, v1alpha1.MaintenanceDraining, v1alpha1.MaintenanceWorking)
 }
 
 func (n *Node) inService() bool {
@@ -134,7 +139,7 @@ func Collect(ctx context.Context, reader client.Reader, namespace string) (*Over
 // ApartFromMaintenance has Ready speak of the installation alone. A rollout can take days, and is none of an install's doing.
 func (o *Overview) ApartFromMaintenance() {
 	o.Ready = len(o.Problems) == 0 && !slices.ContainsFunc(o.Nodes, func(n Node) bool {
-		return !n.inService() && n.Withholding() == nil && !n.Rearranging()
+		return !n.inService() && n.Withholding() == nil && !n.changing()
 	})
 }
 

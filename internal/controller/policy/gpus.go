@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
@@ -14,6 +16,21 @@ import (
 // settingFailures are the problems of a card that its rule has led to.
 var settingFailures = []v1alpha1.Reason{
 	v1alpha1.ReasonPolicyDoesNotFit, v1alpha1.ReasonMIGChangeFailed, v1alpha1.ReasonMIGNeedsReset, v1alpha1.ReasonMIGNeedsReboot, v1alpha1.ReasonPowerLimitNotSet,
+}
+
+// returningReasons are those of a node that has made a change, and on which a GPU pod would not work yet.
+var returningReasons = []v1alpha1.Reason{
+	v1alpha1.ReasonWaitingForAgent, v1alpha1.ReasonWaitingForKubelet, v1alpha1.ReasonSchedulingPaused, v1alpha1.ReasonChangingRuntime,
+	v1alpha1.ReasonDraining, v1alpha1.ReasonChangingMIG,
+}
+
+// returning reports whether a policy that has yet to be Ready still waits for a node's GPUs. One that is Ready does not follow each restart of an agent.
+func returning(policy *v1alpha1.GPUPolicy, node *v1alpha1.GPUNode) bool {
+	if was := meta.FindStatusCondition(policy.Status.Conditions, v1alpha1.ConditionReady); was != nil && was.Status == metav1.ConditionTrue && was.ObservedGeneration == policy.Generation {
+		return false
+	}
+	ready := meta.FindStatusCondition(node.Status.Conditions, v1alpha1.ConditionReady)
+	return ready != nil && (ready.ObservedGeneration != node.Generation || slices.Contains(returningReasons, v1alpha1.Reason(ready.Reason)))
 }
 
 // gpuProgress says how far a policy's gpus and allocation have come, or is nil once all its nodes follow them.
@@ -35,7 +52,7 @@ func (s Set) gpuProgress(policy *v1alpha1.GPUPolicy, nodes []gpuNode) *v1alpha1.
 				return diagnose.New(finding.Reason, "On %s: %s", node.name, finding.Evidence)
 			}
 		}
-		if report.Rearranging() {
+		if report.Rearranging() || returning(policy, node.row) {
 			behind = append(behind, node.name)
 		}
 	}

@@ -35,7 +35,7 @@ func (s Set) runtimeProgress(policy *v1alpha1.GPUPolicy, nodes []gpuNode) *v1alp
 		if problem := diagnose.OfRuntimeChange(report); current && problem != nil {
 			return diagnose.New(problem.Reason, "On %s: %s", node.name, problem.Evidence)
 		}
-		if !current || !cmp.Or(report.RuntimeSettings, &v1alpha1.RuntimeSettings{}).Applied {
+		if !current || !cmp.Or(report.RuntimeSettings, &v1alpha1.RuntimeSettings{}).Applied || returning(policy, node.row) {
 			behind = append(behind, node.name)
 		}
 	}
