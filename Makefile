@@ -75,6 +75,10 @@ bench: build bin/e2e.test ## Run the benchmarks and print one table; BENCH=regex
 campaign: build bin/e2e.test ## Run a long campaign of FAULTS faults for each SEED, as in SEED=1,2,3
 	cd test/e2e && $(AS_ROOT) ../../bin/e2e.test -test.v -test.timeout=0 -test.run=TestCampaignOfFaults -faults=$(or $(FAULTS),300) -seed='$(or $(SEED),1)'
 
+.PHONY: test-queue
+test-queue: build bin/e2e.test ## Run the queue of Jobs with whole GPUs, time slices, MIG and DRA; test-e2e has whole GPUs only
+	cd test/e2e && $(AS_ROOT) ../../bin/e2e.test -test.v -test.timeout=0 -test.run=TestQueue -modes=whole,slices,mig,dra
+
 .PHONY: test-gpu test-gpu-simulated record-gpu
 test-gpu: bin/gpuwright-test-gpu ## Check this machine's real GPUs against the simulation; the program can be copied to another
 	bin/gpuwright-test-gpu

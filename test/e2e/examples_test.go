@@ -30,6 +30,7 @@ func TestSharingEachExampleDoesWhatItSays(t *testing.T) {
 		"driver-version.yaml":  {"training", accepted("training")},
 		"gpu-pod.yaml":         {"none", completes("pod/gpu-pod", "jsonpath={.status.phase}=Succeeded")},
 		"hide-a-gpu.yaml":      {"workstations", offers(counts{whole: 1})},
+		"job-queue.yaml":       {"none", completes("job/queue", "condition=Complete")},
 		"mig.yaml":             {"inference", offers(counts{tiny: 7, small: 2, half: 1})},
 		"repair.yaml":          {"none", accepted("repair")},
 		"runtime-handler.yaml": {"none", accepted("media")},

@@ -21,10 +21,10 @@ var queueModeNames = flag.String("modes", "whole", "the ways of offering GPUs th
 // The queue suite's nodes.
 const (
 	eight = "eight" // 8 H100s
-	pair  = "pair"  // 2 T4s on k3s, with no CDI and a driver of ours
+	four  = "four"  // 4 T4s on k3s, with no CDI and a driver of ours
 )
 
-var queueNodes = []string{eight + ":gpus=8xH100", pair + ":gpus=2xT4,distro=k3s,containerd=1.7,driver=none,os=ubuntu22.04"}
+var queueNodes = []string{eight + ":gpus=8xH100", four + ":gpus=4xT4,distro=k3s,containerd=1.7,driver=none,os=ubuntu22.04"}
 
 // queueMode is a way to offer the node `eight` to 8 pods at a time, on GPUs 0 to 3 at least.
 type queueMode struct {
@@ -151,21 +151,21 @@ func TestQueueLosesFewJobsToAFault(t *testing.T) {
 
 func TestQueueLosesNoJobToAMaintenanceOfTheWholeNode(t *testing.T) {
 	requireInstalled(t)
-	jobs := startQueue(t, pair, whole)
-	awaitNodeUpdate(t, pair)
-	setPolicy(t, pair, "driver: {version: 595.91.07}")
+	jobs := startQueue(t, four, whole)
+	awaitNodeUpdate(t, four)
+	setPolicy(t, four, "driver: {version: 595.91.07}")
 	run(t, "gpuwright", "status", "--wait")
-	if got := getRow(t, pair).Status.Driver.Version; got != "595.91.07" {
+	if got := getRow(t, four).Status.Driver.Version; got != "595.91.07" {
 		t.Fatalf("the driver is %s", got)
 	}
 	jobs.wantNoneLost("a change of driver")
 
 	// On k3s the kubelet restarts with the runtime.
-	setPolicy(t, pair, "driver: {version: 595.91.07}, runtime: {enableCDI: true}")
+	setPolicy(t, four, "driver: {version: 595.91.07}, runtime: {enableCDI: true}")
 	if status := run(t, "gpuwright", "status", "--wait"); strings.Contains(status, string(v1alpha1.ReasonChangingRuntime)) {
 		t.Errorf("the wait ended during the change:\n%s", status)
 	}
-	if node := getNode(t, pair); len(node.Spec.Taints) > 0 || getRow(t, pair).Status.Injection.Method != v1alpha1.InjectionCDI {
+	if node := getNode(t, four); len(node.Spec.Taints) > 0 || getRow(t, four).Status.Injection.Method != v1alpha1.InjectionCDI {
 		t.Errorf("the wait ended with the taints %v, or without CDI", node.Spec.Taints)
 	}
 	jobs.wantNoneLost("a restart of the runtime and the kubelet")

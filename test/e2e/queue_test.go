@@ -5,6 +5,7 @@ package e2e
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -154,13 +155,17 @@ func (q *queue) wantNoneLost(through string) {
 func (q *queue) finish() {
 	q.t.Helper()
 	q.stop()
-	eventually(q.t, func() error {
-		tally, err := q.tally(q.t.Context())
-		if err == nil && len(tally.unfinished) > 0 {
-			err = fmt.Errorf("these Jobs have not ended: %s", tally.unfinished)
-		}
-		return err
-	})
+	// The patience is for each Job, since a slow machine takes long for them all.
+	for left := q.submitted; left > 0; {
+		eventually(q.t, func() error {
+			tally, err := q.tally(q.t.Context())
+			if err != nil || len(tally.unfinished) >= left {
+				return errors.Join(err, fmt.Errorf("these Jobs have not ended: %s", tally.unfinished))
+			}
+			left = len(tally.unfinished)
+			return nil
+		})
+	}
 	if lost := q.newlyLost(); len(lost) > 0 {
 		q.t.Errorf("%d Jobs failed:\n%s", len(lost), strings.Join(lost, "\n"))
 	}
