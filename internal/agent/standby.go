@@ -75,8 +75,7 @@ func (s *Standby) keepRequest(ctx context.Context) {
 // otherAgents finds the node's agents but this one. A host also shows those of the nodes that are containers on it.
 func otherAgents(root host.Root, nodeName string) []int {
 	return slices.DeleteFunc(root.PIDs(), func(pid int) bool {
-		command := root.Command(pid)
-		return pid == os.Getpid() || len(command) < 2 || path.Base(command[0]) != path.Base(layout.Daemon) || command[1] != v1alpha1.ComponentAgent ||
+		return pid == os.Getpid() || root.Executable(pid) != path.Base(layout.Daemon) || !slices.Contains(root.Command(pid), v1alpha1.ComponentAgent) ||
 			!slices.Contains(root.Environment(pid, NodeNameVariable), NodeNameVariable+"="+nodeName)
 	})
 }

@@ -135,3 +135,10 @@ func (r Root) Started(pid int) uint64 {
 	ticks, _ := strconv.ParseUint(fields[startTime], 10, 64)
 	return ticks
 }
+
+// Executable returns the file name of a process's program, or nothing. Unlike its command line, that can be read while the process is stuck in a driver.
+func (r Root) Executable(pid int) string {
+	program, _ := os.Readlink(r.proc(pid, "exe"))
+	_, name := filepath.Split(program)
+	return name
+}

@@ -94,8 +94,8 @@ func (k *Kubelet) OtherPlugin(ctx context.Context, ours []v1alpha1.GPU) *OtherPl
 }
 
 func (k *Kubelet) describe(socket pluginSocket) string {
-	if program := k.root.Command(socket.pid)[0]; program != "" {
-		return fmt.Sprintf("%s (%s, process %d)", socket.name, path.Base(program), socket.pid)
+	if program := k.root.Executable(socket.pid); program != "" {
+		return fmt.Sprintf("%s (%s, process %d)", socket.name, program, socket.pid)
 	}
 	return socket.name
 }

@@ -79,7 +79,7 @@ func (p *OtherPlugin) KeepRegistered(ctx context.Context, resources []string, di
 	}
 	var err error
 	// In NVIDIA's plugin the stream that was dropped would take the next health event. A hangup is how its own config manager reloads it.
-	if path.Base(k.root.Command(p.pid)[0]) == nvidiaPluginProgram {
+	if k.root.Executable(p.pid) == nvidiaPluginProgram {
 		process, _ := os.FindProcess(p.pid) // which never fails on Linux
 		err = process.Signal(syscall.SIGHUP)
 	} else {

@@ -104,6 +104,9 @@ func (d *Drainer) Drain(ctx context.Context, node *corev1.Node, row *v1alpha1.GP
 	if !wish.In(v1alpha1.MaintenanceDraining) || row.Spec.Maintenance.DrainedRound == wish.Round || !readiness.ReportIsCurrent(node, row) {
 		return false, nil, nil
 	}
+	if row.Status.BlockedBy(v1alpha1.ReasonRivalPlugin) { // the pods are now another plugin's
+		return false, nil, nil
+	}
 	if reachOf(row, wish) == noPods {
 		return d.awaitQuiet(ctx, row, wish)
 	}
