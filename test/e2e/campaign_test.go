@@ -281,6 +281,7 @@ func TestCampaignOfFaults(t *testing.T) {
 	}
 	c := startCampaign(t)
 	t.Logf("seed %d, %d faults", seed, *campaignFaults)
+	defer c.judge()
 	ctx, stopJobs := context.WithCancel(t.Context())
 	var jobs errgroup.Group
 	jobs.Go(func() error { c.keepQueues(ctx, rand.New(rand.NewPCG(seed, 1))); return nil })
@@ -310,18 +311,22 @@ func TestCampaignOfFaults(t *testing.T) {
 	} else {
 		c.runEachResource()
 	}
+}
+
+// judge also runs when a campaign is cut short, so that what it has seen is not lost.
+func (c *campaign) judge() {
 	c.checkRuntimeConfigs()
 	c.checkOtherPlugin()
 	worked, excused := c.checkJobs()
 	for _, cause := range slices.Sorted(maps.Keys(excused)) {
-		t.Logf("%d jobs never started, with the excuse %q:\n%s", len(excused[cause]), cause, strings.Join(excused[cause], "\n"))
+		c.t.Logf("%d jobs never started, with the excuse %q:\n%s", len(excused[cause]), cause, strings.Join(excused[cause], "\n"))
 	}
-	t.Logf("%d of %d jobs had a GPU; %d grants were seen", worked, len(c.jobs), len(c.grants))
+	c.t.Logf("%d of %d jobs had a GPU; %d grants were seen", worked, len(c.jobs), len(c.grants))
 	// A short campaign may see no maintenance.
 	if worked < len(campaignJobNodes)+*campaignFaults/2 || len(c.grants) < *campaignFaults/50 {
-		t.Error("that is too few to prove anything")
+		c.t.Error("that is too few to prove anything")
 	}
 	for _, breach := range c.breaches() {
-		t.Error(breach)
+		c.t.Error(breach)
 	}
 }
