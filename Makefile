@@ -6,6 +6,11 @@ export GOFLAGS := -trimpath -buildvcs=false
 # go-nvml's deprecation warnings would flood the log.
 export CGO_CFLAGS := -O2 -w
 
+# A systemd service has no HOME, without which Go finds no cache.
+export HOME ?= $(shell getent passwd $$(id -u) | cut -d: -f6)
+# On Debian only root has these on PATH, and dpkg, debootstrap and mke2fs need them under sudo too.
+export PATH := $(PATH):/usr/sbin:/sbin
+
 # These two link NVIDIA's Go libraries, which need cgo.
 CGO_PACKAGES := ./cmd/gpuwright-probe ./cmd/gpuwright-hook
 GENERATED := docs/troubleshooting.md api/v1alpha1/zz_generated.deepcopy.go charts/gpuwright/templates/crds
@@ -58,7 +63,7 @@ demo-down: bin/lab ## Stop the demo's cluster
 
 test: test-quick test-kernel test-gpu-simulated test-e2e ## Run all tests
 
-test-quick: ## Run the unit tests, which need neither root nor the lab
+test-quick: compiler-$(NATIVE) ## Run the unit tests, which need neither root nor the lab
 	go test ./...
 
 test-kernel: bin/lab ## Load and unload stand-in modules on a real kernel, under qemu

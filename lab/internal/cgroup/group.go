@@ -61,8 +61,8 @@ func isV1Cpuset(dir string) bool {
 	return err == nil && fileSystem(dir) == unix.CGROUP_SUPER_MAGIC
 }
 
-// Delegate hands all of the group's v2 controllers to its children. It can then hold no process itself.
-func (g Group) Delegate() error {
+// delegate hands all of the group's v2 controllers to its children. It can then hold no process itself.
+func (g Group) delegate() error {
 	for _, dir := range g {
 		if fileSystem(dir) != unix.CGROUP2_SUPER_MAGIC {
 			continue

@@ -67,9 +67,9 @@ func parseMembership(membership string, onlyV2 bool) []Hierarchy {
 	return all
 }
 
-// Nearest returns the group closest to the caller's own that can have children with controllers,
+// nearest returns the group closest to the caller's own that can have children with controllers,
 // so that as many of the caller's limits as possible apply to the lab.
-func Nearest() (Group, error) {
+func nearest() (Group, error) {
 	hierarchies, err := Hierarchies()
 	if err != nil {
 		return nil, err

@@ -26,11 +26,11 @@ func (l Lab) Up(ctx context.Context, cluster spec.Cluster, nodes []spec.Node) er
 	if err := checkRoom(0, len(nodes)); err != nil {
 		return err
 	}
-	parent, err := cgroup.Nearest()
+	top, err := cgroup.PlanTop(ctx, fmt.Sprintf("%s-%s-%.6s", programName, l.name, rand.Text()))
 	if err != nil {
 		return err
 	}
-	s := state{Spec: cluster, Cgroup: parent.Child(fmt.Sprintf("%s-%s-%.6s", programName, l.name, rand.Text()))}
+	s := state{Spec: cluster, Cgroup: top.Group}
 	if s.ToolsDir, err = toolsDir(); err != nil {
 		return err
 	}
@@ -47,14 +47,14 @@ func (l Lab) Up(ctx context.Context, cluster spec.Cluster, nodes []spec.Node) er
 		if err := l.destroy(ctx); err != nil {
 			return fmt.Errorf("remove what an earlier lab left: %w", err)
 		}
-		if err := l.start(ctx, s, nodes); err != nil {
+		if err := l.start(ctx, s, top, nodes); err != nil {
 			return errors.Join(err, l.destroy(context.WithoutCancel(ctx)))
 		}
 		return nil
 	})
 }
 
-func (l Lab) start(ctx context.Context, s state, nodes []spec.Node) error {
+func (l Lab) start(ctx context.Context, s state, top cgroup.Top, nodes []spec.Node) error {
 	if err := files.WriteJSON(l.path(stateFile), s); err != nil {
 		return err
 	}
@@ -62,10 +62,11 @@ func (l Lab) start(ctx context.Context, s state, nodes []spec.Node) error {
 	if err := errors.Join(os.Mkdir(l.path(nodesDir), 0o700), os.Mkdir(l.path(registryDir), 0o700)); err != nil {
 		return err
 	}
-	for _, step := range []func() error{s.Cgroup.Create, s.Cgroup.Delegate, s.daemonCgroup().Create} {
-		if err := step(); err != nil {
-			return err
-		}
+	if err := top.Create(ctx); err != nil {
+		return err
+	}
+	if err := s.daemonCgroup().Create(); err != nil {
+		return err
 	}
 	// A real control plane and a real GPU do not share their processors with a dozen nodes that boot.
 	s.daemonCgroup().Favor(16)
