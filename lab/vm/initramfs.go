@@ -35,7 +35,7 @@ func (m Machine) writeRoot(out io.Writer, program Program) error {
 	}
 	archive.file("/init", 0o755, initScript)
 	archive.dir("/lab")
-	archive.dir("/lab/bin")
+	archive.dir(guestBin)
 	archive.file(program.guestPath(), 0o755, program.content)
 	archive.file("/lab/command", 0o644, []byte("exec setsid "+program.command()+"\n"))
 	return archive.close()

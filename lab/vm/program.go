@@ -10,6 +10,8 @@ import (
 	"strings"
 )
 
+const guestBin = "/lab/bin"
+
 // Program is what the guest runs.
 type Program struct {
 	name    string
@@ -37,7 +39,7 @@ func ReadProgram(path string, args []string) (Program, error) {
 	return program, nil
 }
 
-func (p Program) guestPath() string { return "/lab/bin/" + p.name }
+func (p Program) guestPath() string { return guestBin + "/" + p.name }
 
 // command returns the program and its arguments as words for a shell. The kernel's command line could not carry them all.
 func (p Program) command() string {

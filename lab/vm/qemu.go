@@ -7,13 +7,14 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
 )
 
-var kernelArgs = []string{
+var commonKernelArgs = []string{
 	"console=ttyS0", "quiet",
 	// With qemu's -no-reboot, any crash ends the machine at once.
 	"oops=panic", "panic=-1",
@@ -23,19 +24,24 @@ var kernelArgs = []string{
 	"cryptomgr.notests",
 }
 
-// Run boots the machine, runs the program and returns its exit code. If the guest gives none, the error has the kernel's log.
-func (m Machine) Run(ctx context.Context, program Program, timeout time.Duration, stdout, stderr io.Writer) (int, error) {
-	initramfs, err := m.initramfs(program)
-	if err != nil {
-		return 0, err
-	}
-	defer func() { _ = initramfs.Close() }()
+// rootPath is where qemu finds the root of a boot.
+const rootPath = "/proc/self/fd/3"
 
+// boot is one start of qemu. The guest has no network.
+type boot struct {
+	kernel               string
+	qemuArgs, kernelArgs []string
+	// root is an initramfs or a disk, which qemuArgs name as rootPath.
+	root *os.File
+}
+
+// runProgram returns the exit code of the guest's program. If the guest gives none, the error has the kernel's log.
+func (b boot) runProgram(ctx context.Context, program Program, timeout time.Duration, stdout, stderr io.Writer) (int, error) {
 	running, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var console, status strings.Builder
-	// In the order that init.sh expects.
-	err = m.boot(running, initramfs, &console, stdout, stderr, &status)
+	// In the order that init.sh and host.sh expect.
+	err := b.run(running, &console, stdout, stderr, &status)
 	code, noCode := strconv.Atoi(strings.TrimSpace(status.String()))
 	switch {
 	case err == nil && noCode == nil:
@@ -54,23 +60,21 @@ func (m Machine) Run(ctx context.Context, program Program, timeout time.Duration
 	return 0, fmt.Errorf("%w\n--- the kernel's log\n%s", err, log)
 }
 
-// boot runs qemu until the guest is off, with a serial port for each output. Other devices would need modules loaded.
-func (m Machine) boot(ctx context.Context, initramfs *os.File, outputs ...io.Writer) (err error) {
-	cmd := exec.CommandContext(ctx, "qemu-system-x86_64", "-accel", "tcg", "-m", "1G",
+// run runs qemu until the guest is off, with a serial port for each output. Other devices would need modules loaded.
+func (b boot) run(ctx context.Context, outputs ...io.Writer) (err error) {
+	cmd := exec.CommandContext(ctx, "qemu-system-x86_64", slices.Concat(b.qemuArgs, []string{
 		"-nodefaults", "-no-user-config", "-nic", "none", "-display", "none", "-no-reboot",
-		"-kernel", m.kernel, "-append", strings.Join(kernelArgs, " "))
-	inherit := func(file *os.File) string {
-		cmd.ExtraFiles = append(cmd.ExtraFiles, file)
-		return fmt.Sprintf("/proc/self/fd/%d", 2+len(cmd.ExtraFiles))
-	}
-	cmd.Args = append(cmd.Args, "-initrd", inherit(initramfs))
+		"-kernel", b.kernel, "-append", strings.Join(slices.Concat(commonKernelArgs, b.kernelArgs), " "),
+	})...)
+	cmd.ExtraFiles = []*os.File{b.root}
 	for _, out := range outputs {
 		port, portErr := newSerialPort(out)
 		if portErr != nil {
 			return portErr
 		}
 		defer func() { err = errors.Join(err, port.close()) }()
-		cmd.Args = append(cmd.Args, "-serial", "file:"+inherit(port.pipe))
+		cmd.ExtraFiles = append(cmd.ExtraFiles, port.pipe)
+		cmd.Args = append(cmd.Args, "-serial", fmt.Sprintf("file:/proc/self/fd/%d", 2+len(cmd.ExtraFiles)))
 	}
 	// An interrupt is for the lab to handle, and qemu never outlives the lab.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}

@@ -1,11 +1,14 @@
-// Package vm runs a program on a real kernel, under qemu's software emulation, beside stand-ins for NVIDIA's kernel modules.
+// Package vm runs a program on a real kernel, under qemu: on a Machine, beside stand-ins for NVIDIA's kernel modules,
+// or on a Host, where it can start a lab.
 // docs/lab.md is its manual.
 package vm
 
 import (
 	"context"
 	"fmt"
+	"io"
 	"runtime"
+	"time"
 
 	"github.com/gpuwright/gpuwright/lab/internal/cache"
 	"github.com/gpuwright/gpuwright/lab/internal/parts"
@@ -36,4 +39,15 @@ func Prepare(ctx context.Context, c cache.Cache) (Machine, error) {
 		return Machine{}, err
 	}
 	return Machine{kernel: kernel.Image(), trees: []string{system, drivers}}, nil
+}
+
+// Run boots the machine, runs the program and returns its exit code.
+func (m Machine) Run(ctx context.Context, program Program, timeout time.Duration, stdout, stderr io.Writer) (int, error) {
+	initramfs, err := m.initramfs(program)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = initramfs.Close() }()
+	return boot{kernel: m.kernel, root: initramfs, qemuArgs: []string{"-accel", "tcg", "-m", "1G", "-initrd", rootPath}}.
+		runProgram(ctx, program, timeout, stdout, stderr)
 }

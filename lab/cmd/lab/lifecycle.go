@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gpuwright/gpuwright/lab/internal/cluster"
+	"github.com/gpuwright/gpuwright/lab/internal/guest"
 	"github.com/gpuwright/gpuwright/lab/internal/spec"
 )
 
@@ -151,7 +152,16 @@ func downCommand() *cobra.Command {
 func kubernetesFlag(cmd *cobra.Command) func() (spec.Kubernetes, error) {
 	version := cmd.Flags().String("kubernetes", "", "1.30 to 1.34 from conda-forge, or 1.37 built with Go (default 1.34 if micromamba is on PATH, else 1.37)")
 	return func() (spec.Kubernetes, error) {
-		_, err := exec.LookPath("micromamba")
+		prepared, err := guest.Load()
+		switch {
+		case err != nil:
+			return spec.Kubernetes{}, err
+		case prepared != nil && *version != "":
+			return spec.Kubernetes{}, errors.New("this virtual machine has one Kubernetes release: give --kubernetes to `lab vm-host`")
+		case prepared != nil:
+			return prepared.Kubernetes, nil
+		}
+		_, err = exec.LookPath("micromamba")
 		return spec.ParseKubernetes(*version, err == nil)
 	}
 }

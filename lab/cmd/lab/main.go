@@ -38,6 +38,9 @@ func run() int {
 		return 0
 	}
 
+	// Under sudo, PATH is the user's, which on Debian lacks the directories of debootstrap and of the programs that dpkg runs.
+	_ = os.Setenv("PATH", os.Getenv("PATH")+":/usr/sbin:/sbin") // It fails only for a bad name.
+
 	root := &cobra.Command{
 		Use:               "lab",
 		Short:             "A real Kubernetes cluster with simulated GPUs, on this machine",
@@ -47,7 +50,7 @@ func run() int {
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.AddCommand(upCommand(), fetchCommand(), addCommand(), removeCommand(), rebootCommand(), apiServerCommand(), downCommand())
-	root.AddCommand(runCommand(), execCommand(), gpuCommand(), mirrorCommand(), vmCommand(), benchCommand())
+	root.AddCommand(runCommand(), execCommand(), gpuCommand(), mirrorCommand(), vmCommand(), vmHostCommand(), benchCommand())
 	root.AddCommand(daemonCommands()...)
 
 	err := root.ExecuteContext(ctx)

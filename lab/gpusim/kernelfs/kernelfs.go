@@ -29,7 +29,7 @@ var covered = []string{"proc/driver", "sys/block", "sys/bus/pci", "sys/class", "
 var passedThrough = []string{
 	"sys/class/mem", "sys/class/misc", "sys/class/net", "sys/class/tty",
 	"sys/devices/system", "sys/devices/virtual",
-	"sys/module/nf_conntrack", "sys/module/overlay",
+	"sys/module/apparmor", "sys/module/nf_conntrack", "sys/module/overlay",
 }
 
 // optional are covered too, where the real kernel has them.

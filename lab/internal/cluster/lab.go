@@ -16,6 +16,7 @@ import (
 	"github.com/gpuwright/gpuwright/lab/internal/cgroup"
 	"github.com/gpuwright/gpuwright/lab/internal/controlplane"
 	"github.com/gpuwright/gpuwright/lab/internal/files"
+	"github.com/gpuwright/gpuwright/lab/internal/guest"
 	"github.com/gpuwright/gpuwright/lab/internal/node"
 	"github.com/gpuwright/gpuwright/lab/internal/parts"
 	"github.com/gpuwright/gpuwright/lab/internal/pki"
@@ -40,6 +41,8 @@ type Lab struct {
 	name string
 	dir  string
 	log  *progress.Log
+	// guest is nil outside the lab's virtual machine.
+	guest *guest.Settings
 }
 
 // state is what `up` leaves for later commands.
@@ -72,7 +75,16 @@ func FromEnvironment(log *progress.Log) (Lab, error) {
 	if err != nil {
 		return Lab{}, err
 	}
-	return Lab{name: name, dir: filepath.Join(parent, name), log: log}, nil
+	prepared, err := guest.Load()
+	return Lab{name: name, dir: filepath.Join(parent, name), log: log, guest: prepared}, err
+}
+
+// securityModule returns the one that nodes use.
+func (l Lab) securityModule() spec.SecurityModule {
+	if l.guest == nil {
+		return ""
+	}
+	return l.guest.Security
 }
 
 func dirFromEnvironment(variable, fallback string) (string, error) {
@@ -94,8 +106,11 @@ func Cache(log *progress.Log) (cache.Cache, error) {
 	return cache.Cache{Dir: dir, Log: log}, err
 }
 
-// Fetch fills the cache with what a lab of that release needs.
+// Fetch fills the cache with what a lab of that release needs. The lab's virtual machine comes with all of that.
 func (l Lab) Fetch(ctx context.Context, kubernetes spec.Kubernetes) (parts.Set, error) {
+	if l.guest != nil {
+		return l.guest.Parts, nil
+	}
 	shared, err := Cache(l.log)
 	if err != nil {
 		return parts.Set{}, err

@@ -109,6 +109,7 @@ func (l Lab) planNodes(s state, existing []node.Node, specs []spec.Node) ([]node
 			Slot:             slot,
 			Kubernetes:       s.Spec.Kubernetes,
 			Parts:            s.Parts,
+			Security:         l.securityModule(),
 			ToolsDir:         s.ToolsDir,
 			Hub:              s.Hub,
 			Cgroup:           s.Cgroup.Child("node-" + wanted.Name),

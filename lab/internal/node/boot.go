@@ -68,6 +68,10 @@ func (n Node) Boot(ctx context.Context, bootID string) error {
 	if err := gpusim.Boot(ctx, n.path(gpuDir), m.root); err != nil {
 		return fmt.Errorf("set up the simulated hardware: %w", err)
 	}
+	if err := n.labelBoot(ctx, m.root); err != nil {
+		return err
+	}
+	n.mountSecurityModule(m)
 	n.shieldSysctls(m, bootID)
 	mountCgroups(m, hierarchies)
 	n.restrictRoot(m)
@@ -119,6 +123,11 @@ func (n Node) restrictRoot(m *mounter) {
 func mountKernel(m *mounter) {
 	m.mount("proc", "/proc", noPrograms, "")
 	m.mount("sysfs", "/sys", noPrograms|unix.MS_RDONLY, "")
+
+	// The kernel lets a pod with `hostUsers: false` mount proc and sysfs only if the node has one of each with no file covered.
+	// The node's /dev hides these two from all else.
+	m.mount("proc", "/dev/uncovered-proc", noPrograms, "")
+	m.mount("sysfs", "/dev/uncovered-sys", noPrograms|unix.MS_RDONLY, "")
 
 	// A /dev of its own, so that not even a privileged pod is given the host's devices.
 	m.mount("tmpfs", "/dev", unix.MS_NOSUID, "mode=755")

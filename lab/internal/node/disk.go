@@ -55,6 +55,9 @@ func (n Node) Create(ctx context.Context, ca pki.Authority) error {
 	if err := n.writeFiles(ca); err != nil {
 		return err
 	}
+	if err := n.labelDisk(ctx); err != nil {
+		return err
+	}
 	realKernel, err := os.ReadFile("/proc/sys/kernel/osrelease")
 	if err != nil {
 		return err

@@ -54,6 +54,8 @@ type Node struct {
 	Slot       network.Slot    `json:"slot"`
 	Kubernetes spec.Kubernetes `json:"kubernetes"`
 	Parts      parts.Set       `json:"parts"`
+	// Security is the module with which the node's runtime confines pods.
+	Security spec.SecurityModule `json:"security,omitempty"`
 	// ToolsDir is a directory of the host that the node sees, read-only, on the PATH of Exec.
 	ToolsDir string  `json:"toolsDir"`
 	Hub      proc.ID `json:"hub"`

@@ -39,16 +39,23 @@ func baseSystem() cache.Entry {
 		Task:   "installing Debian for the nodes (about 2 minutes)",
 		Inputs: slices.Concat([]string{baseSuite}, basePackages, notInBase),
 		Build: func(ctx context.Context, job *cache.Job) error {
-			cmd := job.Command(ctx, "debootstrap", "--variant=minbase", "--keyring="+debianKeyring,
-				"--include="+strings.Join(basePackages, ","), baseSuite, job.Out, debianMirror(ctx))
-			// debootstrap mounts /proc and /sys, which an interrupted run would leave mounted.
-			cmd.SysProcAttr.Unshareflags = syscall.CLONE_NEWNS
-			if err := cmd.Run(); err != nil {
-				return fmt.Errorf("debootstrap: %w", err)
+			if err := debootstrap(ctx, job, baseSuite, job.Out, basePackages); err != nil {
+				return err
 			}
 			return removeAll(job.Out, notInBase)
 		},
 	}
+}
+
+func debootstrap(ctx context.Context, job *cache.Job, suite, root string, packages []string) error {
+	cmd := job.Command(ctx, "debootstrap", "--variant=minbase", "--keyring="+debianKeyring,
+		"--include="+strings.Join(packages, ","), suite, root, debianMirror(ctx))
+	// debootstrap mounts /proc and /sys, which an interrupted run would leave mounted.
+	cmd.SysProcAttr.Unshareflags = syscall.CLONE_NEWNS
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("debootstrap: %w", err)
+	}
+	return nil
 }
 
 func removeAll(root string, patterns []string) error {

@@ -81,7 +81,7 @@ func debianKernel() cache.Entry {
 		Task:   fmt.Sprintf("downloading Linux %s, its headers, kmod and busybox from Debian %s", kernelSeries, baseSuite),
 		Inputs: slices.Concat([]string{baseSuite, kernelFlavor}, guestPackages),
 		Build: func(ctx context.Context, job *cache.Job) error {
-			release, err := currentKernelRelease(ctx, job)
+			release, err := currentKernelRelease(ctx, job, kernelSeries, baseSuite)
 			if err != nil {
 				return err
 			}
@@ -104,8 +104,8 @@ func debianKernel() cache.Entry {
 }
 
 // currentKernelRelease asks the metapackage, as the name of the real package changes with each point release.
-func currentKernelRelease(ctx context.Context, job *cache.Job) (string, error) {
-	archive, err := downloadPackage(ctx, job, "linux-image-"+kernelFlavor, kernelSeries, baseSuite)
+func currentKernelRelease(ctx context.Context, job *cache.Job, series, suite string) (string, error) {
+	archive, err := downloadPackage(ctx, job, "linux-image-"+kernelFlavor, series, suite)
 	if err != nil {
 		return "", err
 	}

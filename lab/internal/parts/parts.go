@@ -3,7 +3,9 @@ package parts
 
 import (
 	"context"
+	"maps"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -23,6 +25,8 @@ type Set struct {
 	Images     string                     `json:"images"`
 	Proxy      string                     `json:"proxy"`
 	GPUSim     gpusim.Artifacts           `json:"gpusim"`
+	// AppArmor is set only where nodes use it.
+	AppArmor string `json:"apparmor,omitempty"`
 }
 
 // hostTools are the Debian packages that the builds need, each with a program or file that shows it is there.
@@ -41,7 +45,22 @@ func (s Set) ClientDir() string { return filepath.Join(s.Kubernetes, clientDir) 
 
 // NodeLayers returns the directories that make up a node's root file system, topmost first.
 func (s Set) NodeLayers(containerd spec.Containerd) []string {
-	return []string{s.Containerd[containerd], filepath.Join(s.Kubernetes, nodeDir), s.Base}
+	return withoutEmpty(s.AppArmor, s.Containerd[containerd], filepath.Join(s.Kubernetes, nodeDir), s.Base)
+}
+
+// AllNodeLayers returns the layers of every kind of node.
+func (s Set) AllNodeLayers() []string {
+	return slices.AppendSeq(s.NodeLayers(""), maps.Values(s.Containerd))
+}
+
+// Dirs returns every directory of the cache that a lab reads.
+func (s Set) Dirs() []string {
+	dirs := withoutEmpty(s.Base, s.Kubernetes, s.Etcd, s.Images, s.Proxy, s.GPUSim.CacheDir, s.AppArmor)
+	return slices.AppendSeq(dirs, maps.Values(s.Containerd))
+}
+
+func withoutEmpty(dirs ...string) []string {
+	return slices.DeleteFunc(dirs, func(dir string) bool { return dir == "" })
 }
 
 // Fetch returns the parts of a lab, first adding to the cache those that it lacks.
