@@ -39,7 +39,7 @@ compiler = $(if $(filter $(NATIVE),$1),gcc,$(if $(filter arm64,$1),aarch64,x86_6
 # The lab needs root; building does not.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo -E env "PATH=$$PATH")
 
-.PHONY: help build dist demo demo-down test test-quick test-kernel test-e2e test-race bench campaign fuzz lint generate check-generated clean e2e-builds FORCE
+.PHONY: help build dist demo demo-down test test-quick test-kernel test-vm test-e2e test-race bench campaign fuzz lint generate check-generated clean e2e-builds FORCE
 .DELETE_ON_ERROR:
 
 help: ## List the targets
@@ -69,6 +69,13 @@ test-quick: compiler-$(NATIVE) ## Run the unit tests, which need neither root no
 test-kernel: bin/lab ## Load and unload stand-in modules on a real kernel, under qemu
 	go test -c -tags kernel -o bin/kernel.test ./internal/agent/driver
 	$(AS_ROOT) bin/lab vm bin/kernel.test -test.v -test.run=TestKernel
+
+# An emulated machine's clock runs slow, so `lab vm-host` keeps the time limit.
+test-vm: build ## Run the main job on Debian's kernel with cgroup v2, under qemu; SECURITY=apparmor or selinux picks one of the two runs
+	go test -c -tags e2e,vm -o bin/vm.test ./test/e2e
+	@failed=; for module in $(or $(SECURITY),apparmor selinux); do \
+		$(AS_ROOT) bin/lab vm-host --security=$$module bin/vm.test -test.v -test.run='^TestVM.*$(RUN)' || failed="$$failed $$module"; \
+	done; test -z "$$failed" || { echo "Failed with:$$failed"; exit 1; }
 
 bin/e2e.test: FORCE
 	go test -c -tags e2e -o $@ ./test/e2e
