@@ -86,7 +86,7 @@ func TestDoctorARefusedNodeWriteIsAFindingAndHidesNoFault(t *testing.T) {
 	wantText(t, awaitFinding(t, 1, "node/juju", v1alpha1.ReasonControllerRefused).Evidence, "not in this house")
 
 	breakGPU(t, "plain", "0", "remap", "failed")
-	_, ready := awaitRow(t, "plain", v1alpha1.ReasonMemoryFailed, "0/1")
+	_, ready := awaitRow(t, "plain", v1alpha1.ReasonGPUError, "0/1")
 	wantText(t, ready.Message, "not in this house")
 	lift()
 	awaitRow(t, "juju", v1alpha1.ReasonGPUsReady, "2/2")
