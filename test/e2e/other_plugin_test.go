@@ -34,9 +34,10 @@ func startOtherPlugin(t *testing.T, node, socket string) (remove func()) {
 	return remove
 }
 
-// awaitOtherPlugin waits until the agent has noticed that the other plugin runs, or is absent, and still stands aside.
-func awaitOtherPlugin(t *testing.T, node string, absent bool) {
+// awaitOtherPlugin waits until juju's agent has noticed that the other plugin runs, or is absent, and still stands aside.
+func awaitOtherPlugin(t *testing.T, absent bool) {
 	t.Helper()
+	const node = "juju"
 	eventually(t, func() error {
 		status := getRow(t, node).Status
 		if other := status.OtherPlugin; other == nil || other.Absent != absent || !status.BlockedBy(v1alpha1.ReasonRivalPlugin) || status.PauseRequest != nil ||
@@ -47,8 +48,9 @@ func awaitOtherPlugin(t *testing.T, node string, absent bool) {
 	})
 }
 
-func wantNotRegistered(t *testing.T, node string) {
+func wantNotRegistered(t *testing.T) {
 	t.Helper()
+	const node = "juju"
 	onNode(t, node, "test ! -e /var/lib/kubelet/device-plugins/gpuwright.sock")
 	if taints := getNode(t, node).Spec.Taints; strings.Contains(fmt.Sprint(taints), v1alpha1.TaintMaintenance) {
 		t.Errorf("%s has the taints %v", node, taints)
@@ -78,11 +80,11 @@ func TestDoctorOtherPluginIsLeftAloneThroughEveryRestart(t *testing.T) {
 	// This policy would evict their pod at the first moment in which the GPUs looked free.
 	setPolicy(t, "juju", "gpus: [{migLayout: all-3g.40gb}]")
 	onNode(t, "juju", "systemctl stop other-plugin")
-	awaitOtherPlugin(t, "juju", true)
+	awaitOtherPlugin(t, true)
 	restartAgent(t, "juju")
-	wantNotRegistered(t, "juju")
+	wantNotRegistered(t)
 	onNode(t, "juju", "systemctl start other-plugin")
-	awaitOtherPlugin(t, "juju", false)
+	awaitOtherPlugin(t, false)
 	for range 2 {
 		onNode(t, "juju", "systemctl restart snap.kubelet.daemon")
 		awaitListed(t, "juju", nvidiaSocket)
@@ -90,7 +92,7 @@ func TestDoctorOtherPluginIsLeftAloneThroughEveryRestart(t *testing.T) {
 		next := start(t, workload("juju", "latest", 1, idle))
 		onlyGPU(t, next)
 		remove(t, next)
-		wantNotRegistered(t, "juju")
+		wantNotRegistered(t)
 	}
 	wantUndisturbed(t, theirs)
 	remove(t, theirs)
@@ -98,8 +100,8 @@ func TestDoctorOtherPluginIsLeftAloneThroughEveryRestart(t *testing.T) {
 	// After a reboot our agent is up before their plugin.
 	onNode(t, "juju", "systemctl disable other-plugin")
 	run(t, "lab", "reboot", "juju")
-	awaitOtherPlugin(t, "juju", true)
-	wantNotRegistered(t, "juju")
+	awaitOtherPlugin(t, true)
+	wantNotRegistered(t)
 	onNode(t, "juju", "test ! -e /var/lib/gpuwright")
 
 	// The admin need not wait, and does not have to act either.
@@ -116,15 +118,15 @@ func TestDoctorOtherPluginThatComesLaterOutlastsOurRestart(t *testing.T) {
 			requireInstalled(t)
 			t.Cleanup(func() { requireAbsent(t) })
 			removePlugin := startOtherPlugin(t, "juju", socket)
-			awaitOtherPlugin(t, "juju", false)
+			awaitOtherPlugin(t, false)
 			awaitRow(t, "juju", v1alpha1.ReasonRivalPlugin, "0/2")
 			restartAgent(t, "juju")
 			awaitNodeUpdate(t, "juju")
 			theirs := start(t, workload("juju", "latest", 1, job))
-			wantNotRegistered(t, "juju")
+			wantNotRegistered(t)
 
 			removePlugin()
-			awaitOtherPlugin(t, "juju", true)
+			awaitOtherPlugin(t, true)
 			run(t, "kubectl", "delete", "gpunode", "juju") // the agent's own file remembers too
 			awaitRow(t, "juju", v1alpha1.ReasonRivalPlugin, "0/2")
 			if socket == nvidiaSocket {

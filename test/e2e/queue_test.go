@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -43,7 +44,8 @@ type queue struct {
 func startQueue(t *testing.T, node, resource string, edits ...func(*corev1.PodSpec)) *queue {
 	t.Helper()
 	q := &queue{t: t, name: "queue-" + strings.ToLower(rand.Text()[:6]), template: requesting(node, resource, 1, "").Spec, reported: map[string]bool{}}
-	q.template.RestartPolicy = corev1.RestartPolicyNever
+	// The kubelet pulls one image at a time, which would set the queue's pace.
+	q.template.RestartPolicy, q.template.Containers[0].ImagePullPolicy = corev1.RestartPolicyNever, corev1.PullIfNotPresent
 	if resource == v1alpha1.DRADriver {
 		apply(t, fmt.Sprintf(`{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: %s, namespace: default},
   spec: {spec: {devices: {requests: [{name: gpu, exactly: {deviceClassName: gpu.nvidia.com}}]}}}}`, q.name))
@@ -136,7 +138,7 @@ func (q *queue) newlyLost() (lost []string) {
 			q.reported[job] = true
 			why := run(q.t, "kubectl", "get", "pods", "-l", batchv1.JobNameLabel+"="+job, "-o",
 				"jsonpath={.items[*].status.reason} {.items[*].status.message} {.items[*].status.containerStatuses[*].state.terminated.exitCode}")
-			lost = append(lost, job+": "+why)
+			lost = append(lost, job+": "+cmp.Or(why, "its pod was evicted, which gpuwright also does to one that the kubelet has rejected"))
 		}
 	}
 	return lost
