@@ -185,7 +185,8 @@ func (a *Agent) Run(stop context.Context) {
 	group.Go(func() {
 		defer cancel()
 		<-stop.Done()
-		a.pauseForExit(ctx)
+		a.exiting.Store(true)
+		a.pauseIfOffering(ctx)
 	})
 	group.Go(func() { a.followOccupied(ctx) })
 	group.Go(func() { a.link.Run(ctx, a.requestPass) })

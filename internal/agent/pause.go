@@ -35,14 +35,11 @@ func (a *Agent) kubeletHasDevices() bool {
 	return slices.ContainsFunc(registered, func(resource v1alpha1.RegisteredResource) bool { return resource.Allocatable > 0 })
 }
 
+// pauseIfOffering does not hold up a node that shuts down, whose kubelet has gone.
 func (a *Agent) pauseIfOffering(ctx context.Context) {
-	a.pause(ctx, func() bool { return a.kubeletHasDevices() || a.dra.Published() > 0 })
-}
-
-// pauseForExit leaves DRA out, since the kubelet tries a claim again until a driver answers.
-func (a *Agent) pauseForExit(ctx context.Context) {
-	a.exiting.Store(true)
-	a.pause(ctx, a.kubeletHasDevices)
+	a.pause(ctx, func() bool {
+		return a.kubeletHasDevices() || a.dra.Published() > 0 && a.latest.Load().survey.Kubelet.Runs(ctx)
+	})
 }
 
 // pause returns once the node gets no new pods, or that is no longer needed. The pause ends after the next pass.

@@ -56,6 +56,12 @@ func FindKubelet(root host.Root, overrides *v1alpha1.HostOverrides, earlier *Kub
 	}}
 }
 
+// Runs reports whether the kubelet listens for device plugins.
+func (k *Kubelet) Runs(ctx context.Context) bool {
+	_, err := k.root.Listener(ctx, path.Join(k.DevicePluginDir, KubeletSocket))
+	return err == nil
+}
+
 // runtimeSockets returns what the running kubelet shows of its CRI socket, most certain first.
 func (k *Kubelet) runtimeSockets(ctx context.Context) []string {
 	pid, err := k.root.Listener(ctx, path.Join(k.DevicePluginDir, KubeletSocket))

@@ -116,8 +116,8 @@ func (p *OtherPlugin) Pod(ctx context.Context, runtime *Runtime) string {
 // MayStartAgain reports whether a plugin that is absent has a reason to be: the kubelet is down, or the plugin's pod is still on the node.
 // A pod that a DaemonSet has made in its place counts too, and differs only in the end of its name.
 func (k *Kubelet) MayStartAgain(ctx context.Context, runtime *Runtime, pod string) bool {
-	if _, err := k.root.Listener(ctx, path.Join(k.DevicePluginDir, KubeletSocket)); err != nil || pod == "" {
-		return err != nil
+	if runs := k.Runs(ctx); !runs || pod == "" {
+		return !runs
 	}
 	if runtime == nil {
 		return true
