@@ -91,6 +91,8 @@ type Agent struct {
 	// fabricSince is when cards were first found outside their fabric.
 	fabricSince time.Time
 	other       otherPluginWatch
+	// specPause is set while a new spec waits for a pause, and is closed once it may be followed.
+	specPause chan struct{}
 
 	// wake asks for a pass; a channel sent on refresh also does, and is closed after it.
 	wake    chan struct{}
@@ -108,6 +110,8 @@ type Agent struct {
 	passBegan atomic.Pointer[time.Time]
 	// exiting keeps the loop from ending the pause in which the agent exits.
 	exiting atomic.Bool
+	// pausing is held while a pause is asked for, since a node has one request.
+	pausing sync.Mutex
 
 	latest atomic.Pointer[outcome]
 	// showing keeps an older report from overtaking a newer, and shown is the newest.

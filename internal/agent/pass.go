@@ -30,11 +30,7 @@ func (a *Agent) pass(ctx context.Context) (result *outcome) {
 
 // look surveys the host, and takes one step.
 func (a *Agent) look(ctx context.Context) *outcome {
-	if node := a.link.Node(); node != nil {
-		if mayTakeDevices(&a.state.Spec, new(a.state.specFrom(node))) {
-			a.pauseIfOffering(ctx)
-			node = cmp.Or(a.link.Node(), node) // the pause covers what has changed meanwhile
-		}
+	if node := a.link.Node(); node != nil && !a.specAwaitsPause(ctx, node) {
 		a.state.follow(node)
 	}
 	if a.state.NodeUID == "" {

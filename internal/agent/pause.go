@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// pauseTimeout outlasts a restart of the controller. After it the agent goes on, so that a withdrawal works without one.
-	pauseTimeout = 20 * time.Second
+	// pauseTimeout outlasts a restart of the controller or the API server. After it the agent goes on, so that a withdrawal works without one.
+	pauseTimeout = 45 * time.Second
 	pausePoll    = 25 * time.Millisecond
 )
 
@@ -35,15 +35,42 @@ func (a *Agent) kubeletHasDevices() bool {
 	return slices.ContainsFunc(registered, func(resource v1alpha1.RegisteredResource) bool { return resource.Allocatable > 0 })
 }
 
-// pauseIfOffering does not hold up a node that shuts down, whose kubelet has gone.
+// offering is false on a node that shuts down, whose kubelet has gone, so that no pause holds that up.
+func (a *Agent) offering(ctx context.Context) bool {
+	return a.kubeletHasDevices() || a.dra.Published() > 0 && a.latest.Load().survey.Kubelet.Runs(ctx)
+}
+
 func (a *Agent) pauseIfOffering(ctx context.Context) {
-	a.pause(ctx, func() bool {
-		return a.kubeletHasDevices() || a.dra.Published() > 0 && a.latest.Load().survey.Kubelet.Runs(ctx)
-	})
+	a.pause(ctx, func() bool { return a.offering(ctx) })
+}
+
+// specAwaitsPause reports whether the loop has to keep its old spec for now. The loop goes on meanwhile, as an allocation may need a pass.
+func (a *Agent) specAwaitsPause(ctx context.Context, node *v1alpha1.GPUNode) bool {
+	if a.specPause == nil {
+		if !mayTakeDevices(&a.state.Spec, new(a.state.specFrom(node))) || !a.offering(ctx) {
+			return false
+		}
+		paused := make(chan struct{})
+		a.specPause = paused
+		go func() {
+			a.pauseIfOffering(ctx)
+			close(paused)
+			a.requestPass()
+		}()
+	}
+	select {
+	case <-a.specPause:
+		a.specPause = nil
+		return false
+	default:
+		return true
+	}
 }
 
 // pause returns once the node gets no new pods, or that is no longer needed. The pause ends after the next pass.
 func (a *Agent) pause(ctx context.Context, needed func() bool) {
+	a.pausing.Lock()
+	defer a.pausing.Unlock()
 	// The pause of an agent that waits to replace us lasts until we have gone.
 	if status := a.link.status(); status.Paused() && a.ofSuccessor(status.PauseRequest) {
 		return
@@ -74,7 +101,7 @@ func (a *Agent) ofSuccessor(request *v1alpha1.PauseRequest) bool {
 // finishedPause returns the ID of a request that nobody needs after this pass: the loop's own, or one that an earlier agent left.
 func (a *Agent) finishedPause() string {
 	// The request is read first, as the one for an exit is made after exiting is set.
-	if request := a.link.status().PauseRequest; request != nil && !a.exiting.Load() && !a.ofSuccessor(request) {
+	if request := a.link.status().PauseRequest; request != nil && a.specPause == nil && !a.exiting.Load() && !a.ofSuccessor(request) {
 		return request.ID
 	}
 	return ""

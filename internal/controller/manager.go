@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -36,6 +38,9 @@ import (
 	"github.com/gpuwright/gpuwright/internal/controller/runtimeclass"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 )
+
+// leaseRenewDeadline is controller-runtime's default.
+const leaseRenewDeadline = 10 * time.Second
 
 // Config is what the chart tells the controller.
 type Config struct {
@@ -68,20 +73,31 @@ func Run(ctx context.Context, restConfig *rest.Config, config Config) error {
 	if err != nil {
 		return err
 	}
+	pod, err := os.Hostname()
+	if err != nil {
+		return err
+	}
+	// With the pod as its holder, a controller that was killed has the lease again at once. No queue is guarded without it.
+	lease, err := resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, config.Namespace, v1alpha1.AppName,
+		resourcelock.ResourceLockConfig{Identity: pod}, restConfig, leaseRenewDeadline)
+	if err != nil {
+		return err
+	}
 	manager, err := ctrl.NewManager(restConfig, ctrl.Options{
 		NewClient: func(config *rest.Config, options client.Options) (client.Client, error) {
 			plain, err := client.New(config, options)
 			informers, _ := options.Cache.Reader.(cache.Informers)
 			return compact.Client{Client: plain, Cache: informers}, err
 		},
-		MapperProvider:                newMapper,
-		Scheme:                        scheme,
-		Metrics:                       metrics.Options{BindAddress: "0"},
-		HealthProbeBindAddress:        config.HealthAddress,
-		LeaderElection:                true,
-		LeaderElectionID:              v1alpha1.AppName,
-		LeaderElectionNamespace:       config.Namespace,
-		LeaderElectionReleaseOnCancel: true,
+		MapperProvider:                      newMapper,
+		Scheme:                              scheme,
+		Metrics:                             metrics.Options{BindAddress: "0"},
+		HealthProbeBindAddress:              config.HealthAddress,
+		LeaderElection:                      true,
+		LeaderElectionID:                    v1alpha1.AppName,
+		LeaderElectionResourceLockInterface: lease,
+		RenewDeadline:                       new(leaseRenewDeadline),
+		LeaderElectionReleaseOnCancel:       true,
 		Cache: cache.Options{
 			DefaultTransform: compact.Trim,
 			NewInformer:      compact.Informers{Client: bare, PodNamespace: config.Namespace, PodLabels: onNodes}.New,

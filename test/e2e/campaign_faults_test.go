@@ -38,12 +38,16 @@ type lastingFault struct {
 
 // faultKinds report whether they have struck.
 var faultKinds = map[string]func(s *saboteur, node string) bool{
-	"agent":      (*saboteur).killAgent,
-	"controller": func(s *saboteur, node string) bool { return s.killPod(v1alpha1.ComponentController, node) },
-	"probe":      func(s *saboteur, node string) bool { return s.on(node, agentAndProbes+`kill -9 ${all#"$agent "}`) },
-	"kubelet":    (*saboteur).killKubelet,
-	"runtime":    (*saboteur).killRuntime,
-	"API server": func(s *saboteur, _ string) bool { return s.lab("apiserver", "--allow-privileged=true") },
+	"agent": (*saboteur).killAgent,
+	"controller": func(s *saboteur, node string) bool {
+		return s.disrupt(node, controllerDown, func() bool { return s.killPod(v1alpha1.ComponentController, node) })
+	},
+	"probe":   func(s *saboteur, node string) bool { return s.on(node, agentAndProbes+`kill -9 ${all#"$agent "}`) },
+	"kubelet": (*saboteur).killKubelet,
+	"runtime": (*saboteur).killRuntime,
+	"API server": func(s *saboteur, victim string) bool {
+		return s.disrupt(victim, controllerDown, func() bool { return s.lab("apiserver", "--allow-privileged=true") })
+	},
 	"power":      (*saboteur).cutPower,
 	"disk":       (*saboteur).fillDisk,
 	"state file": (*saboteur).damageState,
@@ -194,7 +198,11 @@ func (s *saboteur) killRuntime(node string) bool {
 
 func (s *saboteur) cutPower(node string) bool {
 	defer s.beginOutage(node, "")()
-	return s.disrupt(node, powerCut, func() bool {
+	cause := powerCut
+	if node == "cpu" {
+		cause = controllerDown
+	}
+	return s.disrupt(node, cause, func() bool {
 		s.insist("reboot", node, "--hard")
 		return true
 	})

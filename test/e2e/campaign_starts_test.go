@@ -22,10 +22,13 @@ const (
 	otherPluginRestart cause = "other plugin restarted"
 	gpuFault           cause = "GPU fault"
 	agentKilled        cause = "agent killed"
+	// controllerDown costs nothing by itself, and lifts the limit on what another fault costs meanwhile.
+	controllerDown cause = "GPU fault or killed agent while the controller was down"
 )
 
 // mostLostTo has how many pods one fault may cost, for the causes whose cost gpuwright can limit.
-var mostLostTo = map[cause]int{gpuFault: 2, agentKilled: 3}
+// For a killed agent that is one for each device, of which the campaign's policies make up to 6.
+var mostLostTo = map[cause]int{gpuFault: 2, agentKilled: 6}
 
 const (
 	// A fault can hit a pod that was bound secondsToStart before it, and until secondsToTell after it.
@@ -70,7 +73,7 @@ func (h *history) disrupt(node string, cause cause, strike func() bool) bool {
 
 func (d *disruption) canHaveHit(job *jobHistory) bool {
 	endedBefore := job.ended > 0 && job.ended < d.from
-	return d.node == job.node && !endedBefore && d.from-secondsToStart <= job.bound && job.bound <= d.to+secondsToTell
+	return (d.node == job.node || d.cause == controllerDown) && !endedBefore && d.from-secondsToStart <= job.bound && job.bound <= d.to+secondsToTell
 }
 
 // overdue needs the lock.
@@ -100,14 +103,23 @@ func (h *history) checkStarts(records map[string]*record) (excused map[cause][]s
 
 // excuseFor prefers a fault whose cost has no limit, so that the limits count only what nothing else explains.
 func (h *history) excuseFor(job *jobHistory, cost map[*disruption]int) (found *disruption) {
+	var unguarded *disruption
+	overLimit := false
 	for _, d := range h.disruptions {
 		switch most, limited := mostLostTo[d.cause]; {
 		case !d.canHaveHit(job):
+		case d.cause == controllerDown:
+			unguarded = d
 		case !limited:
 			return d
-		case found == nil && cost[d] < most:
+		case cost[d] >= most:
+			overLimit = true
+		case found == nil:
 			found = d
 		}
+	}
+	if found == nil && overLimit {
+		return unguarded
 	}
 	return found
 }
@@ -148,7 +160,9 @@ func TestCampaignExcusesFewPodsThatNeverStart(t *testing.T) {
 		"on another node":             {[]cause{powerCut}, []jobHistory{{node: "b", bound: at, ended: at + 1}}, 1},
 		"three for a GPU fault":       {[]cause{gpuFault}, rejected(3, at, at+1), 1},
 		"five for two GPU faults":     {[]cause{gpuFault, gpuFault}, rejected(5, at, at+1), 1},
-		"four for a killed agent":     {[]cause{agentKilled}, rejected(4, at, at+1), 1},
+		"seven for a killed agent":    {[]cause{agentKilled}, rejected(7, at, at+1), 1},
+		"the controller alone":        {[]cause{controllerDown}, rejected(1, at, at+1), 1},
+		"a fault with no controller":  {[]cause{gpuFault, controllerDown}, rejected(5, at, at+1), 0},
 		"a GPU fault and the kubelet": {[]cause{gpuFault, kubeletKilled}, rejected(5, at, at+1), 0},
 	} {
 		h := newHistory()

@@ -27,8 +27,8 @@ spec:
                   - {key: gpuwright.io/no-gpu, operator: DoesNotExist}
       # NVML lists only the processes that its caller can see, and a GPU in use must not look free.
       hostPID: true
-      # An agent that is told to stop waits up to 20 s for a pause.
-      terminationGracePeriodSeconds: 30
+      # An agent that is told to stop waits up to 45 s for a pause.
+      terminationGracePeriodSeconds: 55
       containers:
         - name: agent
           {{- include "gpuwright.container" (list $ "agent") | nindent 10 }}
