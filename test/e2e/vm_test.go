@@ -153,8 +153,9 @@ func TestVMGivesAGPUToAPodInAUserNamespace(t *testing.T) {
 		if got := tryIn(t, pod, "cuda-check"); got.code == 0 {
 			t.Errorf("the pod needs no relabeling, which docs/checked.md says it does: %s", got)
 		}
-		onNode(t, vmNode, "find /dev -maxdepth 1 -type c -name 'nvidia*' -exec chcon -t container_file_t {} +")
-		t.Cleanup(func() { onNode(t, vmNode, "find /dev -maxdepth 1 -type c -name 'nvidia*' -exec chcon -t xserver_misc_device_t {} +") })
+		const relabel = "find /dev -maxdepth 1 -type c -name 'nvidia*' -exec chcon -t %s {} +"
+		onNode(t, vmNode, fmt.Sprintf(relabel, "container_file_t"))
+		t.Cleanup(func() { onNode(t, vmNode, fmt.Sprintf(relabel, "xserver_misc_device_t")) })
 	}
 	own := onlyGPU(t, pod)
 	wantText(t, in(t, pod, "/sbin/ldconfig -p"), "libcuda.so.1")
