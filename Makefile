@@ -88,8 +88,9 @@ campaign: build bin/e2e.test ## Run a long campaign of FAULTS faults for each SE
 	cd test/e2e && $(AS_ROOT) ../../bin/e2e.test -test.v -test.timeout=0 -test.run=TestCampaignOfFaults -faults=$(or $(FAULTS),300) -seed='$(or $(SEED),1)'
 
 .PHONY: test-queue
-test-queue: build bin/e2e.test ## Run the queue of Jobs with whole GPUs, time slices, MIG and DRA; test-e2e has whole GPUs only
-	cd test/e2e && $(AS_ROOT) ../../bin/e2e.test -test.v -test.timeout=0 -test.run=TestQueue -modes=whole,slices,mig,dra
+test-queue: build ## Run a queue of Jobs through each change and fault; MODES=whole,slices,mig,dra and RUN=regexp pick some
+	go test -c -tags e2e,queue -o bin/queue.test ./test/e2e
+	cd test/e2e && $(AS_ROOT) ../../bin/queue.test -test.v -test.timeout=0 -test.run='^TestQueue.*$(RUN)' $(if $(MODES),-modes=$(MODES))
 
 .PHONY: test-gpu test-gpu-simulated record-gpu
 test-gpu: bin/gpuwright-test-gpu ## Check this machine's real GPUs against the simulation; the program can be copied to another

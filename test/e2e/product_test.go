@@ -185,3 +185,16 @@ func runtimeState(t testing.TB, node string) string {
 }
 
 const listConfig = `find /etc/containerd -printf '%p %T@\n' | sort; find /etc/containerd -type f | sort | xargs sha256sum`
+
+// awaitNodeUpdate returns just after the kubelet has written the Node's status, which leaves the longest wait for its next write.
+// A count that is wrong has it write.
+func awaitNodeUpdate(t *testing.T, node string) {
+	t.Helper()
+	run(t, "kubectl", "patch", "node", node, "--subresource=status", "-p", `{"status": {"capacity": {"pods": "999"}}}`)
+	eventually(t, func() error {
+		if getNode(t, node).Status.Capacity.Pods().Value() == 999 {
+			return fmt.Errorf("the kubelet of %s has not written its status", node)
+		}
+		return nil
+	})
+}

@@ -1,4 +1,4 @@
-//go:build e2e
+//go:build e2e && queue
 
 package e2e
 
@@ -16,15 +16,7 @@ import (
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 )
 
-var queueModeNames = flag.String("modes", "whole", "the ways of offering GPUs that the queue is tried with, of whole, slices, mig and dra")
-
-// The queue suite's nodes.
-const (
-	eight = "eight" // 8 H100s
-	four  = "four"  // 4 T4s on k3s, with no CDI and a driver of ours
-)
-
-var queueNodes = []string{eight + ":gpus=8xH100", four + ":gpus=4xT4,distro=k3s,containerd=1.7,driver=none,os=ubuntu22.04"}
+var queueModeNames = flag.String("modes", "whole,slices,mig,dra", "the ways of offering GPUs that the queue is tried with")
 
 // queueMode is a way to offer the node `eight` to 8 pods at a time, on GPUs 0 to 3 at least.
 type queueMode struct {
@@ -58,19 +50,6 @@ func inEachMode(t *testing.T, test func(*testing.T, queueMode, *queue)) {
 			})
 		}
 	}
-}
-
-// awaitNodeUpdate returns just after the kubelet has written the Node's status, which leaves the longest wait for its next write.
-// A count that is wrong has it write.
-func awaitNodeUpdate(t *testing.T, node string) {
-	t.Helper()
-	run(t, "kubectl", "patch", "node", node, "--subresource=status", "-p", `{"status": {"capacity": {"pods": "999"}}}`)
-	eventually(t, func() error {
-		if getNode(t, node).Status.Capacity.Pods().Value() == 999 {
-			return fmt.Errorf("the kubelet of %s has not written its status", node)
-		}
-		return nil
-	})
 }
 
 func TestQueueLosesNoJobToAPlannedChange(t *testing.T) {

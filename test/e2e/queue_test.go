@@ -29,6 +29,14 @@ const (
 	queueBacklog = 16
 )
 
+// The queue suite's nodes.
+const (
+	eight = "eight" // 8 H100s
+	four  = "four"  // 4 T4s on k3s, with no CDI and a driver of ours
+)
+
+var queueNodes = []string{eight + ":gpus=8xH100", four + ":gpus=4xT4,distro=k3s,containerd=1.7,driver=none,os=ubuntu22.04"}
+
 // queue is a moving queue of Jobs for one node. Each has one GPU for 1 to 4 s, and is never tried again.
 type queue struct {
 	t         *testing.T
