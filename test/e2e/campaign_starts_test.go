@@ -31,9 +31,9 @@ const (
 var mostLostTo = map[cause]int{gpuFault: 2, agentKilled: 6}
 
 const (
-	// A fault can hit a pod that was bound secondsToStart before it, and until secondsToTell after it.
+	// A fault can hit a pod that was bound secondsToAdmit before it, and until secondsToTell after it.
 	// By then the kubelet, which reports every 10 s, has told the scheduler what it has.
-	secondsToStart = 15
+	secondsToAdmit = 15
 	secondsToTell  = 15
 	// defaultStartLimit lets the kubelet try a claim twice more, which it does every 60 to 90 s.
 	defaultStartLimit = 3 * time.Minute
@@ -72,8 +72,12 @@ func (h *history) disrupt(node string, cause cause, strike func() bool) bool {
 }
 
 func (d *disruption) canHaveHit(job *jobHistory) bool {
-	endedBefore := job.ended > 0 && job.ended < d.from
-	return (d.node == job.node || d.cause == controllerDown) && !endedBefore && d.from-secondsToStart <= job.bound && job.bound <= d.to+secondsToTell
+	endedBefore, before := job.ended > 0 && job.ended < d.from, float64(secondsToAdmit)
+	// A kubelet that starts admits its pods again, and rejects each that does not run yet, however long that has been starting.
+	if d.cause == powerCut || d.cause == kubeletKilled {
+		before = defaultStartLimit.Seconds()
+	}
+	return (d.node == job.node || d.cause == controllerDown) && !endedBefore && d.from-before <= job.bound && job.bound <= d.to+secondsToTell
 }
 
 // overdue needs the lock.
@@ -154,7 +158,9 @@ func TestCampaignExcusesFewPodsThatNeverStart(t *testing.T) {
 		"deleted as it was starting":  {nil, []jobHistory{{node: "a", bound: at, dismissed: at + 2}}, 0},
 		"waiting past the limit":      {nil, []jobHistory{{node: "a", bound: at, dismissed: at + 200}}, 1},
 		"bound just before a cut":     {[]cause{powerCut}, rejected(9, at-2, at+9), 0},
-		"bound long before a cut":     {[]cause{powerCut}, rejected(1, at-20, at+9), 1},
+		"bound long before a cut":     {[]cause{powerCut}, rejected(1, at-200, at+9), 1},
+		"still starting at a cut":     {[]cause{powerCut}, rejected(1, at-20, at+9), 0},
+		"bound long before a fault":   {[]cause{gpuFault}, rejected(1, at-20, at+9), 1},
 		"rejected before a cut":       {[]cause{powerCut}, rejected(1, at-2, at-1), 1},
 		"bound long after a cut":      {[]cause{powerCut}, rejected(1, at+20, at+21), 1},
 		"on another node":             {[]cause{powerCut}, []jobHistory{{node: "b", bound: at, ended: at + 1}}, 1},

@@ -69,6 +69,14 @@ func TestQueueLosesNoJobToAPlannedChange(t *testing.T) {
 			{"a policy that hides one GPU and splits another", func() {
 				mode.setPolicy(t, "{match: {indices: [1]}, hidden: true}", "{match: {indices: [2]}, mig: {1g.10gb: 1}}")
 			}},
+			{"a switch between the device plugin and DRA", func() {
+				if mode.name == "whole" || mode.name == "dra" { // DRA has no time slices
+					other := mode
+					other.allocation = map[string]string{"DRA": "DevicePlugin", "DevicePlugin": "DRA"}[mode.allocation]
+					other.setPolicy(t)
+					mode.setPolicy(t)
+				}
+			}},
 			{"a policy that renames a GPU", func() {
 				if mode.allocation != "DRA" { // claims have no resource names
 					mode.setPolicy(t, "{match: {indices: [3]}, resourceName: example.com/gpu}")
