@@ -100,7 +100,7 @@ func TestInspectAgreesWithTheAgentAndChangesNothing(t *testing.T) {
 		output := onNode(t, node, "gpuwright inspect -o json")
 
 		want := row.Status.Report
-		want.Agent, want.HostChanges, want.Driver.Source = nil, nil, ""
+		want.Agent, want.HostChanges, want.Registered, want.Driver.Source = nil, nil, nil, "" // what only an agent does
 		for i := range want.GPUs {
 			want.GPUs[i].CUDACheck = ""
 		}
