@@ -93,6 +93,8 @@ type Agent struct {
 	other       otherPluginWatch
 	// specPause is set while a new spec waits for a pause, and is closed once it may be followed.
 	specPause chan struct{}
+	// passHadPause is true if the pass under way follows a spec for which a pause was granted.
+	passHadPause bool
 
 	// wake asks for a pass; a channel sent on refresh also does, and is closed after it.
 	wake    chan struct{}
@@ -208,6 +210,7 @@ func (a *Agent) Run(stop context.Context) {
 		next := resync
 		a.passBegan.Store(new(time.Now()))
 		if result := a.pass(ctx); result != nil {
+			a.renewPause(ctx)
 			result.endsPause = a.finishedPause()
 			a.publish(result)
 			a.yieldToOtherPlugin(ctx, result)

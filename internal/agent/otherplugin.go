@@ -31,7 +31,7 @@ type otherPluginWatch struct {
 func (a *Agent) standAside(ctx context.Context, result, earlier *outcome) {
 	s, before, handover := result.survey, a.state.OtherPlugin, &a.state.Spec.Handover
 	var ours []v1alpha1.GPU
-	if earlier.offer.Stance == deviceplugin.Offering {
+	if earlier.offer.Stance == deviceplugin.Offering || len(a.plugins.Connected()) > 0 {
 		ours = earlier.report.GPUs
 	}
 	switch result.other = s.Kubelet.OtherPlugin(ctx, ours); {

@@ -60,11 +60,19 @@ func (a *Agent) specAwaitsPause(ctx context.Context, node *v1alpha1.GPUNode) boo
 	}
 	select {
 	case <-a.specPause:
-		a.specPause = nil
+		a.specPause, a.passHadPause = nil, a.link.status().Paused()
 		return false
 	default:
 		return true
 	}
+}
+
+// renewPause is for a pass that has outlasted its pause, as one with a hanging card can.
+func (a *Agent) renewPause(ctx context.Context) {
+	if a.passHadPause && !a.link.status().Paused() {
+		a.pauseIfOffering(ctx)
+	}
+	a.passHadPause = false
 }
 
 // pause returns once the node gets no new pods, or that is no longer needed. The pause ends after the next pass.

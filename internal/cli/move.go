@@ -156,7 +156,7 @@ func (m *moves) has(result moveResult) bool {
 
 var (
 	stageWords = map[handover.Stage]string{
-		handover.WithNVIDIA:  "is with NVIDIA's operator",
+		handover.WithNVIDIA:  "is not taken over",
 		handover.TakingOver:  "is being taken over",
 		handover.TakenOver:   "is taken over",
 		handover.Retired:     "is taken over, with NVIDIA's toolkit and driver retired",

@@ -30,6 +30,7 @@ type OtherPlugin struct {
 	sockets []string
 	// resource is the one that it serves, unless its sockets' names tell.
 	resource string
+	known    bool
 }
 
 // pluginSocket is one that a process listens on.
@@ -62,7 +63,7 @@ func (k *Kubelet) otherSockets(ctx context.Context) (known, unknown []pluginSock
 func (k *Kubelet) OtherPlugin(ctx context.Context, ours []v1alpha1.GPU) *OtherPlugin {
 	known, unknown := k.otherSockets(ctx)
 	if len(known) > 0 {
-		plugin := &OtherPlugin{Description: k.describe(known[0]), kubelet: k, pid: known[0].pid, resource: v1alpha1.ResourceGPU}
+		plugin := &OtherPlugin{Description: k.describe(known[0]), kubelet: k, pid: known[0].pid, resource: v1alpha1.ResourceGPU, known: true}
 		for _, socket := range known {
 			if socket.pid == plugin.pid && socket.dir == k.DevicePluginDir {
 				plugin.sockets = append(plugin.sockets, socket.name)
@@ -103,10 +104,11 @@ func (k *Kubelet) describe(socket pluginSocket) string {
 // Identified reports whether the plugin's process is known.
 func (p *OtherPlugin) Identified() bool { return p.pid != 0 }
 
-// Pod returns the namespace/name of the pod that the plugin runs in, or nothing.
+// Pod returns the namespace/name of the pod that the plugin runs in, or nothing. It is nothing too for a socket whose name is not known,
+// since that may be a network card's, whose pod would then be waited for without end.
 func (p *OtherPlugin) Pod(ctx context.Context, runtime *Runtime) string {
 	id := ContainerID(p.kubelet.root, p.pid)
-	if runtime == nil || id == "" {
+	if runtime == nil || id == "" || !p.known {
 		return ""
 	}
 	containers, _ := runtime.Containers(ctx, p.kubelet.root)

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
 	"github.com/gpuwright/gpuwright/internal/doctor"
 )
 
@@ -110,6 +112,9 @@ func TestDoctorANodeWhoseAgentCannotStartHasItsRowAndRecovers(t *testing.T) {
 			return cure
 		}},
 	} {
+		// Kubernetes drops an object's events after the first 25, and each refusal is tried a dozen times.
+		run(t, "kubectl", "delete", "-n", namespace, "daemonset/"+v1alpha1.AgentName, "--cascade=foreground")
+		run(t, "gpuwright", "install")
 		cure := fault.cause()
 		deleteAgent(t, "plain")
 		_, ready := awaitRow(t, "plain", fault.reason, "0/1")
@@ -133,12 +138,22 @@ func TestDoctorTaintsAnImageAndNoGPU(t *testing.T) {
 	// The old controller stays, since its successor cannot start, and goes on writing the rows.
 	run(t, "gpuwright", "install", "--set", "registry=127.0.0.1:1", "--wait=false")
 	awaitFinding(t, 1, "cluster", v1alpha1.ReasonImagePullFailed)
+	// So do the old agents. Only a node that loses its own has no GPUs.
+	var waiting corev1.Pod
 	eventually(t, func() error {
-		if rows := run(t, "kubectl", "get", "gpunodes"); !strings.Contains(rows, "ImagePullFailed") {
-			return fmt.Errorf("the rows are\n%s", rows)
+		agents := ownPods(t, v1alpha1.ComponentAgent, "")
+		at := slices.IndexFunc(agents, func(pod corev1.Pod) bool { return diagnose.OfPod(&pod) != nil })
+		if at < 0 {
+			return errors.New("no new agent has failed")
 		}
+		waiting = agents[at]
 		return nil
 	})
+	node := waiting.Spec.NodeName
+	onlyGPU(t, start(t, workload(node, "latest", 1, idle)))
+	run(t, "kubectl", "delete", "pods", "-n", namespace, "-l", v1alpha1.LabelComponent+"="+v1alpha1.ComponentAgent,
+		"--field-selector", "spec.nodeName="+node+",metadata.name!="+waiting.Name)
+	awaitReason(t, node, v1alpha1.ReasonImagePullFailed)
 
 	addNode(t, "cpu:gpus=0")
 	run(t, "gpuwright", "install", "--registry", registry, "--set", "agent.nodeSelector.kubernetes\\.io/hostname=cpu")

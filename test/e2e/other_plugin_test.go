@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/diagnose"
 )
 
 const nvidiaSocket = "nvidia-gpu.sock"
@@ -107,6 +108,9 @@ func TestDoctorOtherPluginIsLeftAloneThroughEveryRestart(t *testing.T) {
 	// The admin need not wait, and does not have to act either.
 	removeNVIDIAs()
 	run(t, "kubectl", "delete", "gpupolicy", "juju")
+	awaitRow(t, "juju", v1alpha1.ReasonRivalPlugin, "0/2")
+	agent := &ownPods(t, v1alpha1.ComponentAgent, "juju")[0]
+	awaitPod(t, agent, "ready again", func() bool { return agent.Status.ContainerStatuses[0].RestartCount > 0 && diagnose.PodReady(agent) })
 	run(t, "gpuwright", "takeover", "juju")
 	awaitRow(t, "juju", v1alpha1.ReasonGPUsReady, "2/2")
 	awaitRow(t, "plain", v1alpha1.ReasonGPUsReady, "1/1")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -12,6 +13,9 @@ import (
 	"github.com/gpuwright/gpuwright/internal/controller/readiness"
 )
 
+// kubeletCaughtUp is more than the 10 s between a kubelet's status updates.
+const kubeletCaughtUp = 15 * time.Second
+
 // lowerAllocatable tells the scheduler at once of the devices that the kubelet has lost. The kubelet would take up to 10 s,
 // and meanwhile each pod that it rejected would free the missing device's place for the next.
 func (r *Reconciler) lowerAllocatable(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, agents []corev1.Pod) error {
@@ -19,6 +23,14 @@ func (r *Reconciler) lowerAllocatable(ctx context.Context, node *corev1.Node, ro
 	agentRuns := slices.ContainsFunc(agents, func(pod corev1.Pod) bool {
 		return !slices.ContainsFunc(pod.Status.ContainerStatuses, func(container corev1.ContainerStatus) bool { return container.State.Running == nil })
 	})
+	if agentRuns || len(counts) == 0 {
+		r.agentStopped.Delete(node.Name)
+	} else {
+		stored, _ := r.agentStopped.LoadOrStore(node.Name, r.Now())
+		if since, _ := stored.(time.Time); r.Now().Sub(since) > kubeletCaughtUp {
+			return nil // whatever the Node has now is from another plugin
+		}
+	}
 	for name, count := range counts {
 		if !agentRuns {
 			count, counts[name] = 0, 0

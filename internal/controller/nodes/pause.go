@@ -1,11 +1,14 @@
 package nodes
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/controller/compact"
@@ -112,8 +115,15 @@ func (r *Reconciler) replacementWaits(ctx context.Context, row *v1alpha1.GPUNode
 	replacing := 0
 	for _, other := range rows {
 		if request := other.Status.PauseRequest; request != nil && request.Replacement && other.Name != row.Name {
-			if _, begun := r.pauses.Load(other.Name); begun || other.Status.Paused() {
+			_, begun := r.pauses.Load(other.Name)
+			switch ready := cmp.Or(meta.FindStatusCondition(other.Status.Conditions, v1alpha1.ConditionReady), &metav1.Condition{}); v1alpha1.Reason(ready.Reason) {
+			case v1alpha1.ReasonNodeNotReady, v1alpha1.ReasonNodeExcluded: // which is not the new agent's doing
+			case v1alpha1.ReasonWaitingForAgent, v1alpha1.ReasonPodFailing: // its pause may have run out under an earlier controller
 				replacing++
+			default:
+				if begun || other.Status.Paused() {
+					replacing++
+				}
 			}
 		}
 	}

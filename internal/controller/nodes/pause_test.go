@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
@@ -94,8 +95,29 @@ func TestAReplacementWaitsWhileTooManyHaveNotComeUp(t *testing.T) {
 	l.must(l.r.Client.Status().Update(t.Context(), stuck))
 	l.wantAfter(0, "tainted=false allocatable=1 granted=false GPUsReady")
 
-	l.must(l.r.Client.Delete(t.Context(), stuck))
+	stuck.Status.PauseGranted, stuck.Status.Conditions = "", []metav1.Condition{{Type: v1alpha1.ConditionReady, Reason: string(v1alpha1.ReasonPodFailing)}}
+	l.must(l.r.Client.Status().Update(t.Context(), stuck))
+	l.wantAfter(0, "tainted=false allocatable=1 granted=false GPUsReady")
+
+	stuck.Status.Conditions[0].Reason = string(v1alpha1.ReasonNodeNotReady)
+	l.must(l.r.Client.Status().Update(t.Context(), stuck))
 	l.wantAfter(0, "tainted=true allocatable=1 granted=false SchedulingPaused")
+}
+
+func TestAnAgentGetsAPauseOnANodeThatItIsToLeave(t *testing.T) {
+	l := newTimeline(t, requestPause)
+	l.r.Selector = labels.Nothing()
+	l.wantAfter(0, "tainted=true allocatable=1 granted=false SchedulingPaused")
+}
+
+func TestAStoppedAgentDoesNotHoldAnotherPluginAtZero(t *testing.T) {
+	l := newTimeline(t, func(w *world) {
+		w.row.Status.ReadyBootID, w.agent.Status = "boot", corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{}}}
+	})
+	l.wantAfter(0, "tainted=false allocatable=0 granted=false WaitingForAgent")
+	l.node.Status.Allocatable[v1alpha1.ResourceGPU] = resource.MustParse("4")
+	l.must(l.r.Client.Status().Update(t.Context(), l.node))
+	l.wantAfter(2*kubeletCaughtUp, "tainted=false allocatable=4 granted=false WaitingForAgent")
 }
 
 func TestAllocatableFollowsWhatTheKubeletHasLost(t *testing.T) {

@@ -48,6 +48,8 @@ type Reconciler struct {
 	starting sync.Map
 	// pauses has the pause of each node that has asked for one.
 	pauses sync.Map
+	// agentStopped has, for each node whose agent does not run, when that was first seen.
+	agentStopped sync.Map
 	// welcomes rations the events for nodes that are ready at the first try.
 	welcomes rate.Sometimes
 	pace     reconciling.Pace
@@ -75,6 +77,7 @@ func (r *Reconciler) reconcile(ctx context.Context, name string) (again time.Dur
 	if err := r.Client.Get(ctx, client.ObjectKey{Name: name}, node); err != nil {
 		r.starting.Delete(name)
 		r.pauses.Delete(name)
+		r.agentStopped.Delete(name)
 		return 0, client.IgnoreNotFound(err) // the garbage collector takes the row
 	}
 	if err := r.Client.Get(ctx, client.ObjectKey{Name: name}, row); apierrors.IsNotFound(err) {
@@ -95,6 +98,12 @@ func (r *Reconciler) reconcile(ctx context.Context, name string) (again time.Dur
 		return 0, r.release(ctx, node, row)
 	}
 	if !r.Selector.Matches(labels.Set(node.Labels)) {
+		// An agent that still offers GPUs needs a pause to leave in.
+		if agents, _, err := r.ownPods(ctx, name); err != nil {
+			return 0, err
+		} else if row != nil && len(agents) > 0 && len(row.Status.Registered) > 0 && diagnose.NodeReady(node) {
+			return r.serve(ctx, node, row)
+		}
 		if err := r.giveBack(ctx, node); err != nil {
 			return 0, err
 		}
@@ -188,7 +197,8 @@ func (r *Reconciler) ownPods(ctx context.Context, node string) (agents, all []co
 
 func (r *Reconciler) assess(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, agents []corev1.Pod) (found *assessment, err error) {
 	found = &assessment{}
-	if len(agents) == 0 && diagnose.NodeReady(node) {
+	// The DaemonSet makes a successor while an agent still waits for its pause.
+	if !slices.ContainsFunc(agents, func(pod corev1.Pod) bool { return pod.DeletionTimestamp == nil }) && diagnose.NodeReady(node) {
 		if found.ready, err = r.Agents.WhyAbsent(ctx, node); err != nil {
 			return nil, err
 		}
