@@ -89,6 +89,8 @@ func TestReleaseRefusesADowngradeThatWouldLoseData(t *testing.T) {
 	run(t, release+"-linux-"+runtime.GOARCH, "image", "push", registry)
 	createPrivilegedNamespace(t)
 	run(t, "helm", "install", "gpuwright", release+".tgz", "-n", namespace, "--set", "registry="+registry, "--wait")
+	// This is the documented step for going back to 0.1.0 with another tool than the one that installed.
+	run(t, "kubectl", "patch", "-n", namespace, "daemonset/"+v1alpha1.AgentName, "-p", `{"spec": {"updateStrategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": "25%"}}}}`)
 	wantRefusalBy := func(cli, chart string, words ...string) {
 		t.Helper()
 		got := try(t, "", cli, "install", "--registry", registry)
