@@ -40,7 +40,7 @@ func runAgent(ctx context.Context, config *rest.Config) error {
 		fail(server.ListenAndServe())
 	}
 	var running atomic.Pointer[agent.Agent]
-	standby := &agent.Standby{Root: hostRoot, Link: link}
+	standby := &agent.Standby{Root: hostRoot, Link: link, PodUID: os.Getenv(agent.PodUIDVariable)}
 	started := sync.OnceFunc(shedProgram)
 	go serve(healthAddress, "/readyz", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		if nodeAgent := running.Load(); nodeAgent != nil && nodeAgent.Ready() {
@@ -58,7 +58,7 @@ func runAgent(ctx context.Context, config *rest.Config) error {
 		Prober:      &probe.Client{Command: []string{layout.Probe}, Root: hostRoot, Timeout: probe.DefaultTimeout, Lead: probe.DefaultLead},
 		HookSource:  layout.Hook,
 		GuardSource: layout.Daemon,
-		PodUID:      os.Getenv("POD_UID"),
+		PodUID:      standby.PodUID,
 	}, link)
 	if err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -18,14 +19,18 @@ import (
 	"github.com/gpuwright/gpuwright/internal/image/layout"
 )
 
-// NodeNameVariable holds the name of an agent's node.
-const NodeNameVariable = "NODE_NAME"
+// The variables that hold the name of an agent's node, and the UID of its pod.
+const (
+	NodeNameVariable = "NODE_NAME"
+	PodUIDVariable   = "POD_UID"
+)
 
 // Standby is a new agent while the one before it still runs. The DaemonSet deletes the old pod once the new one is ready,
 // so the new one is ready only when the node's scheduling is paused. It touches neither the host nor the report.
 type Standby struct {
-	Root host.Root
-	Link *Link
+	Root   host.Root
+	Link   *Link
+	PodUID string
 
 	ready atomic.Bool
 }
@@ -44,6 +49,7 @@ func (s *Standby) Wait(ctx context.Context) {
 	if !slices.ContainsFunc(agents, older) {
 		return
 	}
+	s.killOrphans(agents)
 	slog.Info("waiting for the running agent to stop")
 	defer s.ready.Store(false)
 	var group sync.WaitGroup
@@ -53,6 +59,15 @@ func (s *Standby) Wait(ctx context.Context) {
 	group.Go(func() { s.Link.Run(ctx, func() {}) })
 	group.Go(func() { s.keepRequest(ctx) })
 	_ = wait.PollUntilContextCancel(ctx, pausePoll, true, func(context.Context) (bool, error) { return !slices.ContainsFunc(agents, older), nil })
+}
+
+// killOrphans ends the earlier agents of our own pod. A runtime that restarts under load can lose a container and leave its process, which nobody else would stop.
+func (s *Standby) killOrphans(agents []int) {
+	for _, pid := range agents {
+		if slices.Equal(s.Root.Environment(pid, PodUIDVariable), []string{PodUIDVariable + "=" + s.PodUID}) {
+			slog.Warn("killing an agent that the runtime has lost", "pid", pid, "err", syscall.Kill(pid, syscall.SIGKILL))
+		}
+	}
 }
 
 // keepRequest asks for a pause. It asks again after one of the old agent's own, and after the controller has let it run out.
