@@ -92,3 +92,17 @@ func TestAPlatformsPluginIsWaitedForOnlyOnANewNode(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAnUninstallOvertakesAPause(t *testing.T) {
+	f := newFixture(t, 1)
+	f.pass()
+	f.agent.specPause = make(chan struct{})
+	f.setSpec(v1alpha1.GPUNodeSpec{GPUs: []v1alpha1.GPURule{{Hidden: true}}})
+	if _, report := f.pass(); report.GPUs[0].State != v1alpha1.GPUHealthy {
+		t.Errorf("before the pause the GPU is %s", report.GPUs[0].State)
+	}
+	f.setSpec(v1alpha1.GPUNodeSpec{Uninstall: true})
+	if _, report := f.pass(); !report.BlockedBy(v1alpha1.ReasonUninstalling) {
+		t.Errorf("the blocker is %+v", report.Blocker)
+	}
+}

@@ -20,13 +20,13 @@ const (
 )
 
 // mayTakeDevices reports whether a new spec can leave the kubelet with fewer devices of some resource.
-// The rest of a spec does so only through a maintenance, which needs a grant. An uninstall has no controller to ask.
+// The rest of a spec does so only through a maintenance, which needs a grant.
 func mayTakeDevices(old, next *v1alpha1.GPUNodeSpec) bool {
 	same := equality.Semantic.DeepEqual
 	newGrant := next.Maintenance != nil && !old.Maintenance.Allows(next.Maintenance.ID)
 	newWithdrawal := slices.ContainsFunc(next.Orders, func(order v1alpha1.GPUOrder) bool { return order.Withdrawn && !old.OrderFor(order.UUID).Withdrawn })
-	return !next.Uninstall && (newGrant || newWithdrawal || !same(old.GPUs, next.GPUs) || old.Allocation != next.Allocation ||
-		!same(old.Host, next.Host) || old.Handover.Step != next.Handover.Step)
+	return newGrant || newWithdrawal || !same(old.GPUs, next.GPUs) || old.Allocation != next.Allocation ||
+		!same(old.Host, next.Host) || old.Handover.Step != next.Handover.Step
 }
 
 // kubeletHasDevices reports whether the kubelet could admit a pod with a device of ours.
@@ -46,6 +46,9 @@ func (a *Agent) pauseIfOffering(ctx context.Context) {
 
 // specAwaitsPause reports whether the loop has to keep its old spec for now. The loop goes on meanwhile, as an allocation may need a pass.
 func (a *Agent) specAwaitsPause(ctx context.Context, node *v1alpha1.GPUNode) bool {
+	if node.Spec.Uninstall { // which has stopped the controller, so no pause would come
+		return false
+	}
 	if a.specPause == nil {
 		if !mayTakeDevices(&a.state.Spec, new(a.state.specFrom(node))) || !a.offering(ctx) {
 			return false
