@@ -8,7 +8,6 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -41,11 +40,8 @@ func runAgent(ctx context.Context, config *rest.Config) error {
 	}
 	var running atomic.Pointer[agent.Agent]
 	standby := &agent.Standby{Root: hostRoot, Link: link, PodUID: os.Getenv(agent.PodUIDVariable)}
-	started := sync.OnceFunc(shedProgram)
 	go serve(healthAddress, "/readyz", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		if nodeAgent := running.Load(); nodeAgent != nil && nodeAgent.Ready() {
-			go started()
-		} else if !standby.Ready() {
+		if nodeAgent := running.Load(); (nodeAgent == nil || !nodeAgent.Ready()) && !standby.Ready() {
 			http.Error(w, "the agent has not reported yet", http.StatusServiceUnavailable)
 		}
 	}))

@@ -29,8 +29,9 @@ import (
 
 // The chart has the same values.
 const (
-	healthAddress = ":8081"
-	hostRoot      = "/host"
+	healthAddress            = ":8081"
+	controllerMetricsAddress = ":8080"
+	hostRoot                 = "/host"
 )
 
 func main() {
@@ -99,8 +100,8 @@ func run(ctx context.Context, args []string) error {
 	if err != nil {
 		return fmt.Errorf("-node-selector: %w", err)
 	}
-	go beThrifty(ctx)
 	return controller.Run(ctx, config, controller.Config{
-		Namespace: namespace, NodeSelector: selector, HealthAddress: healthAddress, DriverImage: *driverImage, MaxUnavailable: *maxUnavailable, Breaker: breaker,
+		Namespace: namespace, NodeSelector: selector, HealthAddress: healthAddress, MetricsAddress: controllerMetricsAddress,
+		DriverImage: *driverImage, MaxUnavailable: *maxUnavailable, Breaker: breaker,
 	})
 }

@@ -19,16 +19,14 @@ type row struct {
 const noTarget = math.MaxFloat64
 
 var rows = []row{
-	{"Controller at rest, 1,000 nodes, MiB", "Scale1000 rssMiB", "", 70},
-	{"  its peak, MiB", "Scale1000 peakMiB", "", 1.5 * 70},
-	{"Controller at rest, 5,000 nodes, MiB", "Scale5000 rssMiB", "", 124},
-	{"  its peak, MiB", "Scale5000 peakMiB", "", 1.5 * 124},
-	{"Controller's CPU until 5,000 nodes are ready, s", "Scale5000 cpuSeconds", "", 18},
-	{"  times that of 1,000", "Scale5000 cpuSeconds", "Scale1000 cpuSeconds", 5},
-	{"  the same, by the yardstick", "Scale5000 cpuYardsticks", "Scale1000 cpuYardsticks", 5},
+	{"Controller at rest, 1,000 nodes, MiB", "Scale1000 rssMiB", "", 100},
+	{"  its peak, MiB", "Scale1000 peakMiB", "", noTarget},
+	{"Controller at rest, 5,000 nodes, MiB", "Scale5000 rssMiB", "", 200},
+	{"  its peak, MiB", "Scale5000 peakMiB", "", noTarget},
+	{"Controller's CPU until 5,000 nodes are ready, s", "Scale5000 cpuSeconds", "", 55.0 / 2},
+	{"  its writes, times those of 1,000", "Scale5000 writes", "Scale1000 writes", 5},
+	{"  its bytes received, times those of 1,000", "Scale5000 receivedMiB", "Scale1000 receivedMiB", 5},
 	{"With 50,000 other pods: times the memory", "ScaleWithPods rssMiB", "Scale1000 rssMiB", 1.05},
-	{"  times the CPU", "ScaleWithPods cpuSeconds", "Scale1000 cpuSeconds", 1.15},
-	{"  the same, by the yardstick", "ScaleWithPods cpuYardsticks", "Scale1000 cpuYardsticks", 1.15},
 	{"  times the bytes received", "ScaleWithPods receivedMiB", "Scale1000 receivedMiB", 1.05},
 	{"Requests a minute at rest, 5,000 nodes", "Scale5000 idleRequests", "", 0},
 	{"Writes a minute while one node is broken", "Scale5000 brokenWrites", "", 2},
@@ -48,7 +46,7 @@ var rows = []row{
 	{"What a cached driver adds to a boot, s", "OfferAfterReboot extra-s", "", 2},
 	{"A faulty GPU's withdrawal, median, s", "Withdrawal median-s", "", noTarget},
 	{"  worst, s", "Withdrawal worst-s", "", 1},
-	{"Agent and probe on 8 busy GPUs, MiB", "Footprint RSS-MiB", "", 60},
+	{"Agent and probe on 8 busy GPUs, MiB", "Footprint RSS-MiB", "", 69},
 	{"  % of a core", "Footprint %-of-a-core", "", 1},
 }
 

@@ -12,12 +12,6 @@ import (
 // GPUNodes is their resource.
 const GPUNodes = "gpunodes"
 
-// The paths of all rows and of all Nodes.
-var (
-	RowsPath  = "/apis/" + v1alpha1.GroupVersion.String() + "/" + GPUNodes
-	NodesPath = "/api/v1/nodes"
-)
-
 // New leaves config as it is.
 func New(config *rest.Config) (*rest.RESTClient, error) {
 	scheme := runtime.NewScheme()

@@ -26,8 +26,6 @@ import (
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/apiclient"
-	"github.com/gpuwright/gpuwright/internal/controller/compact"
 	"github.com/gpuwright/gpuwright/internal/controller/deviceclass"
 	"github.com/gpuwright/gpuwright/internal/controller/drivers"
 	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
@@ -36,6 +34,7 @@ import (
 	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
 	"github.com/gpuwright/gpuwright/internal/controller/rollout"
 	"github.com/gpuwright/gpuwright/internal/controller/runtimeclass"
+	"github.com/gpuwright/gpuwright/internal/controller/trim"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 )
 
@@ -46,8 +45,8 @@ const leaseRenewDeadline = 10 * time.Second
 type Config struct {
 	Namespace string
 	// NodeSelector matches the nodes that the agent's DaemonSet covers.
-	NodeSelector  labels.Selector
-	HealthAddress string
+	NodeSelector                  labels.Selector
+	HealthAddress, MetricsAddress string
 	// DriverImage is the repository for policies that name none.
 	DriverImage string
 	// MaxUnavailable caps the nodes in maintenance.
@@ -69,10 +68,6 @@ func Run(ctx context.Context, restConfig *rest.Config, config Config) error {
 		return err
 	}
 	restConfig.QPS = -1 // the API server's priority and fairness paces us
-	bare, err := apiclient.New(compact.InBatches(restConfig))
-	if err != nil {
-		return err
-	}
 	pod, err := os.Hostname()
 	if err != nil {
 		return err
@@ -84,14 +79,8 @@ func Run(ctx context.Context, restConfig *rest.Config, config Config) error {
 		return err
 	}
 	manager, err := ctrl.NewManager(restConfig, ctrl.Options{
-		NewClient: func(config *rest.Config, options client.Options) (client.Client, error) {
-			plain, err := client.New(config, options)
-			informers, _ := options.Cache.Reader.(cache.Informers)
-			return compact.Client{Client: plain, Cache: informers}, err
-		},
-		MapperProvider:                      newMapper,
 		Scheme:                              scheme,
-		Metrics:                             metrics.Options{BindAddress: "0"},
+		Metrics:                             metrics.Options{BindAddress: config.MetricsAddress},
 		HealthProbeBindAddress:              config.HealthAddress,
 		LeaderElection:                      true,
 		LeaderElectionID:                    v1alpha1.AppName,
@@ -99,8 +88,8 @@ func Run(ctx context.Context, restConfig *rest.Config, config Config) error {
 		RenewDeadline:                       new(leaseRenewDeadline),
 		LeaderElectionReleaseOnCancel:       true,
 		Cache: cache.Options{
-			DefaultTransform: compact.Trim,
-			NewInformer:      compact.Informers{Client: bare, PodNamespace: config.Namespace, PodLabels: onNodes}.New,
+			DefaultTransform: trim.Transform,
+			NewInformer:      trim.NewInformer,
 			ByObject: map[client.Object]cache.ByObject{
 				&appsv1.DaemonSet{}: {Namespaces: maps.Clone(own), Label: onNodes},
 				&corev1.Event{}: {
@@ -116,14 +105,10 @@ func Run(ctx context.Context, restConfig *rest.Config, config Config) error {
 	if err != nil {
 		return err
 	}
-	writer, err := reconciling.NewWriter(restConfig, client.Options{Scheme: scheme, Mapper: manager.GetRESTMapper()})
-	if err != nil {
-		return err
-	}
 	agents := &rollout.Agents{Client: manager.GetClient(), Namespace: config.Namespace}
 	nodeReconciler := &nodes.Reconciler{
 		Client: manager.GetClient(), Agents: agents, Recorder: manager.GetEventRecorder(v1alpha1.AppName), Selector: config.NodeSelector, Now: time.Now,
-		ClusterLimit: config.MaxUnavailable, Breaker: config.Breaker, Writer: writer,
+		ClusterLimit: config.MaxUnavailable, Breaker: config.Breaker, Writer: &reconciling.Writer{Client: manager.GetClient()},
 		Drivers: &drivers.Pods{Client: manager.GetClient(), Live: manager.GetAPIReader(), Namespace: config.Namespace, Repository: config.DriverImage},
 		Drainer: &maintenance.Drainer{Client: manager.GetClient(), Live: manager.GetAPIReader(), Namespace: config.Namespace},
 	}

@@ -24,8 +24,7 @@ func (b *bench) coldStart(ctx context.Context) error {
 	if err := b.startController(ctx); err != nil {
 		return err
 	}
-	unit, err := b.withYardstick(ctx, func() error { return b.awaitRows(ctx, b.Nodes, metav1.ConditionTrue) })
-	if err != nil {
+	if err := b.awaitRows(ctx, b.Nodes, metav1.ConditionTrue); err != nil {
 		return err
 	}
 	b.result.Seconds = time.Since(began).Seconds()
@@ -33,7 +32,6 @@ func (b *bench) coldStart(ctx context.Context) error {
 	made, err := b.untilSilent(ctx)
 	used, usageErr := usageOf(b.controller)
 	b.result.CPUSeconds, b.result.ReceivedMiB, b.result.Reads, b.result.Writes = used.cpuSeconds, used.receivedMiB, made.reads, made.writes
-	b.result.CPUYardsticks = used.cpuSeconds / unit.Seconds()
 	return errors.Join(err, usageErr, b.checkLabels(ctx))
 }
 

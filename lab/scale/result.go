@@ -17,8 +17,6 @@ type Result struct {
 	ReceivedMiB float64 `json:"receivedMiB"`
 	Reads       int     `json:"reads"`
 	Writes      int     `json:"writes"`
-	// CPUYardsticks is that CPU time over what a fixed piece of work cost meanwhile.
-	CPUYardsticks float64 `json:"cpuYardsticks"`
 
 	// At rest: the median, and the others for each minute.
 	RSSMiB         float64 `json:"rssMiB"`

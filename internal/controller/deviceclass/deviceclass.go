@@ -21,7 +21,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/controller/compact"
 	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
 )
 
@@ -75,7 +74,7 @@ func (r *Reconciler) Register(manager ctrl.Manager) error {
 func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
 	var policies v1alpha1.GPUPolicyList
 	var present resourcev1.DeviceClassList
-	rows, err := compact.Rows(ctx, r.Client)
+	rows, err := reconciling.GPUNodes(ctx, r.Client)
 	if err := errors.Join(err, r.Client.List(ctx, &policies), r.Live.List(ctx, &present)); meta.IsNoMatchError(err) {
 		return ctrl.Result{}, nil // each node says why it has no DRA
 	} else if err != nil {

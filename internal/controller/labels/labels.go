@@ -43,9 +43,6 @@ func Remove(node *metav1.ObjectMeta) { overlay.Lift(node, labelsFor(&v1alpha1.Re
 
 const migStrategy, sharingStrategy = Prefix + "mig.strategy", Prefix + "gpu.sharing-strategy"
 
-// SharingKeys are the labels that Unshared goes by.
-var SharingKeys = []string{migStrategy, sharingStrategy}
-
 // Unshared returns a Node's labels as they would be if its GPUs were all offered whole.
 func Unshared(present map[string]string, report *v1alpha1.Report) map[string]string {
 	if present[migStrategy] == "" && present[sharingStrategy] != timeSlicing {

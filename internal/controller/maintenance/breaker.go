@@ -8,7 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/controller/compact"
+	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 )
 
@@ -50,6 +50,6 @@ func nodesHave(count int) string {
 
 // Ask is Open for the rows in a cache.
 func (b Breaker) Ask(ctx context.Context, cache client.Reader) (*v1alpha1.Finding, error) {
-	rows, err := compact.Rows(ctx, cache)
+	rows, err := reconciling.GPUNodes(ctx, cache)
 	return b.Open(rows), err
 }

@@ -17,7 +17,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/controller/compact"
 	"github.com/gpuwright/gpuwright/internal/controller/policy"
 	"github.com/gpuwright/gpuwright/internal/controller/readiness"
 	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
@@ -55,7 +54,7 @@ func (r *Reconciler) Register(manager ctrl.Manager) error {
 // Reconcile implements reconcile.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
 	r.idle.Store(false)
-	rows, err := compact.Rows(ctx, r.Client)
+	rows, err := reconciling.GPUNodes(ctx, r.Client)
 	if err != nil {
 		return ctrl.Result{}, err
 	}

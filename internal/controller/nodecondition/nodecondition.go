@@ -39,6 +39,15 @@ func Next(node *corev1.Node, outcome diagnose.Outcome, now time.Time) *corev1.No
 	return condition
 }
 
+// Set puts the condition on a Node, in the place of any earlier one.
+func Set(node *corev1.Node, condition *corev1.NodeCondition) {
+	if at := slices.IndexFunc(node.Status.Conditions, isOurs); at >= 0 {
+		node.Status.Conditions[at] = *condition
+	} else {
+		node.Status.Conditions = append(node.Status.Conditions, *condition)
+	}
+}
+
 // Remove takes the condition off a Node that has it.
 func Remove(ctx context.Context, cluster client.Client, node *corev1.Node) error {
 	if !Present(node) {

@@ -2,12 +2,12 @@ package nodes
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/controller/readiness"
@@ -52,22 +52,18 @@ func registered(node *corev1.Node, row *v1alpha1.GPUNode) readiness.Counts {
 
 // setAllocatable changes only resources that the Node has. The kubelet writes its own count over ours at its next status update.
 func (r *Reconciler) setAllocatable(ctx context.Context, node *corev1.Node, counts readiness.Counts) error {
-	patch := &nodePatch{}
+	wanted, changed := node.DeepCopy(), false
 	for name, count := range counts {
 		if has, known := node.Status.Allocatable[corev1.ResourceName(name)]; known && has.Value() != int64(count) {
-			if patch.Status.Allocatable == nil {
-				patch.Status.Allocatable = corev1.ResourceList{}
-			}
-			patch.Status.Allocatable[corev1.ResourceName(name)] = *resource.NewQuantity(int64(count), resource.DecimalSI)
+			wanted.Status.Allocatable[corev1.ResourceName(name)], changed = *resource.NewQuantity(int64(count), resource.DecimalSI), true
 		}
 	}
-	if patch.Status.Allocatable == nil {
+	if !changed {
 		return nil
 	}
-	if err := r.Writer.PatchStatus(ctx, node, patch); err != nil {
+	if err := r.Writer.PatchStatus(ctx, wanted, client.MergeFrom(node)); err != nil {
 		return err
 	}
-	node.Status.Allocatable = maps.Clone(node.Status.Allocatable)
-	maps.Copy(node.Status.Allocatable, patch.Status.Allocatable)
+	*node = *wanted
 	return nil
 }

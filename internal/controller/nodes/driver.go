@@ -101,7 +101,7 @@ func (r *Reconciler) drain(ctx context.Context, node *corev1.Node, row *v1alpha1
 	}
 	wanted := row.DeepCopy()
 	wanted.Spec.Maintenance.DrainedRound = maintenance.Granted(row).Round
-	return wanted, nil, r.Writer.Patch(ctx, wanted, reconciling.PartFrom(row, specOf))
+	return wanted, nil, r.Writer.Patch(ctx, wanted, reconciling.LockedMergeFrom(row))
 }
 
 func (r *Reconciler) queued(wish *v1alpha1.Maintenance, resolved *policy.Resolved) *v1alpha1.Finding {

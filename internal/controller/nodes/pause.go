@@ -11,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/controller/compact"
 	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
 	"github.com/gpuwright/gpuwright/internal/controller/readiness"
+	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
 	"github.com/gpuwright/gpuwright/internal/workload"
 )
 
@@ -111,7 +111,7 @@ func (r *Reconciler) replacementWaits(ctx context.Context, row *v1alpha1.GPUNode
 	if !row.Status.PauseRequest.Replacement || row.Status.Paused() {
 		return false, nil
 	}
-	rows, err := compact.Rows(ctx, r.Client)
+	rows, err := reconciling.GPUNodes(ctx, r.Client)
 	replacing := 0
 	for _, other := range rows {
 		if request := other.Status.PauseRequest; request != nil && request.Replacement && other.Name != row.Name {

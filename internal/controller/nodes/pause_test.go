@@ -16,6 +16,7 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
+	"github.com/gpuwright/gpuwright/internal/controller/readiness"
 )
 
 // timeline reconciles one node on a clock that the test moves.
@@ -156,4 +157,23 @@ func (o onlyPod) List(ctx context.Context, list client.ObjectList, _ ...client.L
 		return nil
 	}
 	return o.Reader.List(ctx, list)
+}
+
+// A patch replaces a Node's taints whole, so one that is made from an older Node must not get through.
+func TestATaintThatSomebodyHasJustAddedOutlastsOurWrites(t *testing.T) {
+	w := readyWorld()
+	r, _ := w.reconciler(t)
+	cached, key := &corev1.Node{}, client.ObjectKeyFromObject(w.node)
+	if err := r.Client.Get(t.Context(), key, cached); err != nil {
+		t.Fatal(err)
+	}
+	stored := cached.DeepCopy()
+	stored.Spec.Taints = []corev1.Taint{{Key: "example.com/theirs", Effect: corev1.TaintEffectNoSchedule}}
+	if err := errors.Join(r.Client.Update(t.Context(), stored), r.setAllocatable(t.Context(), cached, readiness.Counts{v1alpha1.ResourceGPU: 0}),
+		r.editNode(t.Context(), cached, func(node *corev1.Node) { maintenance.SetTaint(node, true) }), r.Client.Get(t.Context(), key, stored)); err != nil {
+		t.Fatal(err)
+	}
+	if len(stored.Spec.Taints) != 2 {
+		t.Errorf("the taints are %v", stored.Spec.Taints)
+	}
 }

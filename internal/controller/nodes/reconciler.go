@@ -147,7 +147,7 @@ func (r *Reconciler) serve(ctx context.Context, node *corev1.Node, row *v1alpha1
 		// The row's event brings us back. After another plugin, the first verdict must not wait for that.
 		row = newRow(node, resolved.Spec)
 		r.starting.Store(node.Name, startingWait{v1alpha1.ReasonWaitingForAgent, r.Now()})
-		if err := r.Writer.CreateRow(ctx, row); err != nil || !hadAnotherPlugin(node, row) {
+		if err := r.Client.Create(ctx, row); err != nil || !hadAnotherPlugin(node, row) {
 			return briefWait, err
 		}
 	} else if row, err = r.setSpec(ctx, row, resolved.Spec); err != nil {
@@ -225,7 +225,5 @@ func (r *Reconciler) setSpec(ctx context.Context, row *v1alpha1.GPUNode, spec v1
 	}
 	wanted := row.DeepCopy()
 	wanted.Spec = spec
-	return wanted, r.Writer.Patch(ctx, wanted, reconciling.PartFrom(row, specOf))
+	return wanted, r.Writer.Patch(ctx, wanted, reconciling.LockedMergeFrom(row))
 }
-
-func specOf(row *v1alpha1.GPUNode) *v1alpha1.GPUNode { return &v1alpha1.GPUNode{Spec: row.Spec} }

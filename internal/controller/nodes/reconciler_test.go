@@ -1,7 +1,6 @@
 package nodes
 
 import (
-	"context"
 	"errors"
 	"testing"
 	"time"
@@ -61,7 +60,7 @@ func (w *world) reconciler(t *testing.T) (*Reconciler, *events.FakeRecorder) {
 		return now
 	}}
 	r.Drivers, r.Drainer = &drivers.Pods{Client: cluster, Live: cluster}, &maintenance.Drainer{Client: cluster, Live: cluster}
-	r.Writer = &reconciling.Writer{Client: cluster, CreateRow: func(ctx context.Context, row *v1alpha1.GPUNode) error { return cluster.Create(ctx, row) }}
+	r.Writer = &reconciling.Writer{Client: cluster}
 	return r, recorder
 }
 

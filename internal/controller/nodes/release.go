@@ -22,7 +22,7 @@ func (r *Reconciler) exclude(ctx context.Context, node *corev1.Node, row *v1alph
 	}
 	wanted := row.DeepCopy()
 	if wanted.Spec.Maintenance, wanted.Spec.Driver.Change = nil, ""; !equality.Semantic.DeepEqual(wanted.Spec, row.Spec) {
-		return r.Writer.Patch(ctx, wanted, reconciling.PartFrom(row, specOf))
+		return r.Writer.Patch(ctx, wanted, reconciling.LockedMergeFrom(row))
 	}
 	finding := diagnose.New(v1alpha1.ReasonNodeExcluded, "The node no longer matches agent.nodeSelector, and has gpuwright's files")
 	// With no agent to end them, these would hold their place in the budget for good.

@@ -16,6 +16,7 @@ import (
 	"github.com/gpuwright/gpuwright/internal/controller/labels"
 	"github.com/gpuwright/gpuwright/internal/controller/nodecondition"
 	"github.com/gpuwright/gpuwright/internal/controller/policy"
+	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
 	"github.com/gpuwright/gpuwright/internal/controller/runtimeclass"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 	"github.com/gpuwright/gpuwright/internal/platform/distribution"
@@ -80,7 +81,7 @@ func (r *Reconciler) patchVerdict(ctx context.Context, node *corev1.Node, row, w
 	if equality.Semantic.DeepEqual(wanted.Status.Verdict, row.Status.Verdict) {
 		return false, nil
 	}
-	if err := r.Writer.PatchStatus(ctx, wanted, verdictPatch(row)); err != nil {
+	if err := r.Writer.PatchStatus(ctx, wanted, reconciling.LockedMergeFrom(row)); err != nil {
 		return false, err
 	}
 	r.announce(node, row, v1alpha1.ConditionReady, ready)

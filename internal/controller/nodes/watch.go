@@ -19,8 +19,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/controller/compact"
 	"github.com/gpuwright/gpuwright/internal/controller/drivers"
+	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
 )
 
 const (
@@ -97,7 +97,7 @@ func (r *Reconciler) servedBy(ctx context.Context, set client.Object) []ctrl.Req
 }
 
 func (r *Reconciler) everyRow(ctx context.Context, _ client.Object) []ctrl.Request {
-	rows, err := compact.Rows(ctx, r.Client)
+	rows, err := reconciling.GPUNodes(ctx, r.Client)
 	if err != nil {
 		ctrl.LoggerFrom(ctx).Error(err, "listing GPUNodes")
 	}

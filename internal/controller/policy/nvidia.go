@@ -24,9 +24,6 @@ var handsOff = &v1alpha1.GPUPolicy{Spec: v1alpha1.GPUPolicySpec{
 	Driver:     &v1alpha1.DriverPolicy{Mode: v1alpha1.DriverModeHost},
 }}
 
-// followedLabels are all that this file reads.
-var followedLabels = []string{v1alpha1.LabelDeployOperands, v1alpha1.LabelSkipDriverUpgrade, v1alpha1.LabelMIGConfig, v1alpha1.LabelDeployDevicePlugin}
-
 // KeptOff reports whether a node's labels keep gpuwright off its GPUs.
 func KeptOff(nodeLabels labels.Set) bool { return nodeLabels[v1alpha1.LabelDeployOperands] == "false" }
 

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/controller/compact"
+	"github.com/gpuwright/gpuwright/internal/controller/trim"
 )
 
 func named(name string, spec v1alpha1.GPUPolicySpec) v1alpha1.GPUPolicy {
@@ -60,7 +60,7 @@ func TestACachedRowStillTellsOfARefusedPowerLimit(t *testing.T) {
 	set := NewSet([]v1alpha1.GPUPolicy{named("all", v1alpha1.GPUPolicySpec{GPUs: hide(0)})})
 	row := &v1alpha1.GPUNode{Spec: set.Resolve(nil).Spec}
 	row.Status.Warnings = []v1alpha1.Finding{{Reason: v1alpha1.ReasonPowerLimitNotSet}}
-	if _, err := compact.Trim(row); err != nil {
+	if _, err := trim.Transform(row); err != nil {
 		t.Fatal(err)
 	}
 	if finding := set.gpuProgress(set[0].GPUPolicy, []gpuNode{{"n", nil, row}}); finding == nil || finding.Reason != v1alpha1.ReasonPowerLimitNotSet {

@@ -221,8 +221,3 @@ func (s Set) selectsOnGPUs() bool {
 	}
 	return false
 }
-
-// decisive returns the few of a node's labels on which its policies depend.
-func (s Set) decisive() []string {
-	return slices.AppendSeq(slices.Concat(followedLabels, gpulabels.SharingKeys), s.selectedKeys)
-}

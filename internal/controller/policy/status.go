@@ -17,7 +17,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/controller/compact"
 	gpulabels "github.com/gpuwright/gpuwright/internal/controller/labels"
 	"github.com/gpuwright/gpuwright/internal/controller/progress"
 	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
@@ -67,7 +66,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result
 		return ctrl.Result{}, err
 	}
 	set := NewSet(policies.Items)
-	nodes, err := r.gpuNodes(ctx, set)
+	nodes, err := r.gpuNodes(ctx)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
@@ -95,19 +94,19 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result
 	return result, nil
 }
 
-func (r *Reconciler) gpuNodes(ctx context.Context, set Set) ([]gpuNode, error) {
-	rows, err := compact.Rows(ctx, r.Client)
+func (r *Reconciler) gpuNodes(ctx context.Context) ([]gpuNode, error) {
+	rows, err := reconciling.GPUNodes(ctx, r.Client)
 	if err != nil {
 		return nil, err
 	}
 	r.pace.Saw(len(rows))
-	nodes, decisive := make([]gpuNode, 0, len(rows)), compact.OnlyLabels(set.decisive())
-	var node corev1.Node
+	nodes := make([]gpuNode, 0, len(rows))
 	for _, row := range rows {
 		if len(row.Status.GPUs) == 0 {
 			continue
 		}
-		if err := r.Client.Get(ctx, client.ObjectKey{Name: row.Name}, &node, client.UnsafeDisableDeepCopy, decisive); client.IgnoreNotFound(err) != nil {
+		var node corev1.Node
+		if err := r.Client.Get(ctx, client.ObjectKey{Name: row.Name}, &node, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
 			return nil, err
 		} else if err == nil {
 			nodes = append(nodes, gpuNode{row.Name, gpulabels.Unshared(node.Labels, &row.Status.Report), row})

@@ -7,6 +7,8 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
 )
 
 // AsOne makes the same request of every event, for a reconciler that looks at everything at once.
@@ -17,4 +19,15 @@ func AsOne() handler.EventHandler {
 // LockedMergeFrom fails on an object that has changed since it was read. A merge patch replaces lists whole.
 func LockedMergeFrom(original client.Object) client.Patch {
 	return client.MergeFromWithOptions(original, client.MergeFromWithOptimisticLock{})
+}
+
+// GPUNodes returns all GPUNodes, in no order. They share their fields with the cache, and must not be changed.
+func GPUNodes(ctx context.Context, reader client.Reader) ([]*v1alpha1.GPUNode, error) {
+	var list v1alpha1.GPUNodeList
+	err := reader.List(ctx, &list, client.UnsafeDisableDeepCopy)
+	gpuNodes := make([]*v1alpha1.GPUNode, len(list.Items))
+	for i := range list.Items {
+		gpuNodes[i] = &list.Items[i]
+	}
+	return gpuNodes, err
 }

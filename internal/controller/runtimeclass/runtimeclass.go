@@ -17,7 +17,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/controller/compact"
 	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
 	"github.com/gpuwright/gpuwright/internal/diagnose"
 )
@@ -108,7 +107,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (result ctrl
 	if err != nil || class != nil && !v1alpha1.IsOurs(class) {
 		return result, err
 	}
-	rows, err := compact.Rows(ctx, r.Client)
+	rows, err := reconciling.GPUNodes(ctx, r.Client)
 	if err != nil {
 		return result, err
 	}
