@@ -65,9 +65,9 @@ func Objects(ctx context.Context, namespace string, values Values) ([]*unstructu
 	return Split(rendered.Manifest)
 }
 
-// objectsAndHooks includes what a failed `helm uninstall` leaves.
+// objectsAndHooks includes what a failed `helm uninstall` leaves, and the disruption budget of a second controller.
 func objectsAndHooks(ctx context.Context, namespace string) ([]*unstructured.Unstructured, error) {
-	rendered, err := render(ctx, namespace, AnyRegistry)
+	rendered, err := render(ctx, namespace, Values{"registry": AnyRegistry["registry"], "controller": map[string]any{"replicas": 2}})
 	if err != nil {
 		return nil, err
 	}

@@ -37,7 +37,7 @@ func TestSharingEachExampleDoesWhatItSays(t *testing.T) {
 		"startup-taint.yaml":   {"none", accepted("autoscaled")},
 		"time-slicing.yaml":    {"notebooks", offers(counts{whole: 1, shared: 6})},
 	}
-	files, err := filepath.Glob("../../examples/*")
+	files, err := filepath.Glob("../../examples/*.yaml")
 	if must(t, err); len(files) != len(examples) {
 		t.Fatalf("the examples are %v, and %d are tested", files, len(examples))
 	}

@@ -52,6 +52,21 @@ groups:
         annotations:
           summary: The agent at {{ $labels.instance }} does not answer.
           description: Run `gpuwright doctor`, and check that no NetworkPolicy keeps Prometheus from port 9400.
+      - alert: GPUControllerDown
+        expr: absent(leader_election_master_status{name="gpuwright"} == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No controller of gpuwright is at work, so policies, maintenance and the guard of queued pods have stopped.
+          description: Run `gpuwright doctor`, and check that no NetworkPolicy keeps Prometheus from port 8080.
+      - alert: GPUControllerFailing
+        # A failed reconcile is tried again after up to 17 minutes.
+        expr: sum by (controller) (increase(controller_runtime_reconcile_errors_total{job="gpuwright-controller-metrics"}[20m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.controller }} reconciler of gpuwright keeps failing.
+          description: Run `gpuwright doctor`, and read the controller's log.
       - alert: GPUHot
         expr: max by (hostname, gpu, UUID) (DCGM_FI_DEV_GPU_TEMP) >= 88
         for: 10m

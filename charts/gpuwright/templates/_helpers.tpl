@@ -18,6 +18,15 @@ app.kubernetes.io/component: {{ . }}
 {{- merge (dict "kubernetes.io/os" "linux") (.nodeSelector | default dict) | toJson -}}
 {{- end }}
 
+{{/* Takes (list $ "agent"). Our own labels win, since selectors go by them. */}}
+{{- define "gpuwright.podMetadata" -}}
+{{- $own := get (first .).Values (last .) -}}
+labels: {{ merge (include "gpuwright.labels" (last .) | fromYaml) ($own.podLabels | default dict) | toJson }}
+{{- with $own.podAnnotations }}
+annotations: {{ toJson . }}
+{{- end }}
+{{- end }}
+
 {{/* What the pods share. Takes (list $ "agent"). */}}
 {{- define "gpuwright.pod" -}}
 {{- $values := (first .).Values -}}

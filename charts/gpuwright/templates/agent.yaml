@@ -14,8 +14,7 @@ spec:
     # The old agent serves until the new one has its image and has had the node's scheduling paused.
     rollingUpdate: {maxSurge: 25%, maxUnavailable: 0}
   template:
-    metadata:
-      labels: {{- include "gpuwright.labels" "agent" | nindent 8 }}
+    metadata: {{- include "gpuwright.podMetadata" (list $ "agent") | nindent 6 }}
     spec:
       serviceAccountName: gpuwright-agent
       {{- include "gpuwright.pod" (list $ "agent") | nindent 6 }}

@@ -1,7 +1,8 @@
 {{- $terms := list }}
 {{- range $key, $value := include "gpuwright.nodeSelector" .Values.agent | fromJson }}
 {{- $terms = append $terms (printf "%s=%s" $key $value) }}
-{{- end -}}
+{{- end }}
+{{- $replicas := .Values.controller.replicas | default 1 | int -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -13,15 +14,17 @@ metadata:
   annotations:
     gpuwright.io/storage-format: {{ include "gpuwright.storageFormat" $ | quote }}
 spec:
-  replicas: 1
+  replicas: {{ $replicas }}
   selector:
     matchLabels: {{- include "gpuwright.labels" "controller" | nindent 6 }}
   template:
-    metadata:
-      labels: {{- include "gpuwright.labels" "controller" | nindent 8 }}
+    metadata: {{- include "gpuwright.podMetadata" (list $ "controller") | nindent 6 }}
     spec:
       serviceAccountName: gpuwright-controller
       {{- include "gpuwright.pod" (list $ "controller") | nindent 6 }}
+      {{- with .Values.controller.affinity }}
+      affinity: {{ toJson . }}
+      {{- else }}
       affinity:
         nodeAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
@@ -29,6 +32,16 @@ spec:
               preference:
                 matchExpressions:
                   - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+        {{- if gt $replicas 1 }}
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {{- include "gpuwright.labels" "controller" | nindent 20 }}
+        {{- end }}
+      {{- end }}
       terminationGracePeriodSeconds: 10
       securityContext:
         runAsNonRoot: true
@@ -37,6 +50,8 @@ spec:
         - name: controller
           {{- include "gpuwright.container" (list $ "controller") | nindent 10 }}
           readinessProbe: {{ include "gpuwright.readinessProbe" $ }}
+          ports:
+            - {name: metrics, containerPort: 8080}
           args:
             - controller
             - -log-level={{ .Values.logLevel }}
@@ -50,7 +65,26 @@ spec:
           env:
             {{- include "gpuwright.env" $ | nindent 12 }}
             - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
+            {{- /* Without a limit, the field would give the node's whole memory. */}}
+            {{- if dig "resources" "limits" "memory" "" .Values.controller }}
+            - {name: GOMEMLIMIT, valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}}
+            {{- end }}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+{{- /* A budget for a single pod would only block the drain of its node. */}}
+{{- if gt $replicas 1 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: gpuwright-controller
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "gpuwright.labels" "controller" | nindent 4 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "gpuwright.labels" "controller" | nindent 6 }}
+{{- end }}

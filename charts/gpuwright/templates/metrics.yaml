@@ -23,6 +23,16 @@ spec:
   selector: {{- include "gpuwright.labels" "agent" | nindent 4 }}
   ports:
     - {name: gpu-metrics, port: 9400, targetPort: gpu-metrics}
+---
+apiVersion: v1
+kind: Service
+metadata: {{- include "gpuwright.monitoringMetadata" (list $ "gpuwright-controller-metrics" dict) | nindent 2 }}
+  annotations: {prometheus.io/scrape: "true", prometheus.io/port: "8080"}
+spec:
+  clusterIP: None
+  selector: {{- include "gpuwright.labels" "controller" | nindent 4 }}
+  ports:
+    - {name: metrics, port: 8080, targetPort: metrics}
 {{- if include "gpuwright.wanted" (list $ $metrics.serviceMonitor "ServiceMonitor") }}
 ---
 apiVersion: monitoring.coreos.com/v1
@@ -41,6 +51,8 @@ spec:
         {{- range list "pod" "namespace" "container" }}
         - {action: replace, sourceLabels: [{{ . }}], targetLabel: exported_{{ . }}}
         {{- end }}
+    - port: metrics
+      interval: {{ $metrics.interval | default "15s" | quote }}
 {{- end }}
 {{- if include "gpuwright.wanted" (list $ $metrics.alerts "PrometheusRule") }}
 ---

@@ -133,3 +133,33 @@ tests:
             exp_annotations:
               summary: "Pod n/p has not used 1 of its GPUs for two hours."
               description: Another job could have them.
+  - interval: 1m
+    input_series:
+      - {series: 'leader_election_master_status{name="gpuwright", instance="a"}', values: '1x9 stale'}
+      - {series: 'leader_election_master_status{name="gpuwright", instance="b"}', values: '0x20'}
+      - {series: 'leader_election_master_status{name="kube-scheduler"}', values: '1x20'}
+    alert_rule_test:
+      - eval_time: 14m
+        alertname: GPUControllerDown
+      - eval_time: 16m
+        alertname: GPUControllerDown
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No controller of gpuwright is at work, so policies, maintenance and the guard of queued pods have stopped.
+              description: Run `gpuwright doctor`, and check that no NetworkPolicy keeps Prometheus from port 8080.
+  - interval: 1m
+    input_series:
+      - {series: 'controller_runtime_reconcile_errors_total{job="gpuwright-controller-metrics", controller="nodes"}', values: '0 1x15 2x15 3x15'}
+      - {series: 'controller_runtime_reconcile_errors_total{job="gpuwright-controller-metrics", controller="policies"}', values: '0 5x50'}
+      - {series: 'controller_runtime_reconcile_errors_total{job="another", controller="theirs"}', values: '0+1x50'}
+    alert_rule_test:
+      - eval_time: 29m
+        alertname: GPUControllerFailing
+      - eval_time: 35m
+        alertname: GPUControllerFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, controller: nodes}
+            exp_annotations:
+              summary: The nodes reconciler of gpuwright keeps failing.
+              description: Run `gpuwright doctor`, and read the controller's log.
