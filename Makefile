@@ -16,7 +16,7 @@ CGO_PACKAGES := ./cmd/gpuwright-probe ./cmd/gpuwright-hook
 GENERATED := docs/troubleshooting.md api/v1alpha1/zz_generated.deepcopy.go charts/gpuwright/templates/crds
 
 VERSION := $(shell sed -n 's/^version: //p' charts/gpuwright/Chart.yaml)
-LINK := -s -w -X github.com/gpuwright/gpuwright/internal/version.Version=$(VERSION)
+LINK := -s -w -X github.com/gpuwright/gpuwright/internal/base/version.Version=$(VERSION)
 NATIVE := $(shell go env GOHOSTARCH)
 # The commit of 0.1.0, which the tests upgrade from.
 PREVIOUS_RELEASE := 8d3ac0c3b20f09eb9140831626adc8cac33dd595
@@ -28,7 +28,7 @@ REGISTRY := localhost
 DIST := dist
 
 # Each image is built in a directory of its own, and takes the place of this file, which never exists.
-EMBEDDED := internal/image/image.tar
+EMBEDDED := internal/cli/embedded/image.tar
 OWN_WORK := bin/image
 DIST_WORK := bin/release/$(VERSION)
 RELEASE := $(DIST_WORK)/files/gpuwright-$(VERSION)
@@ -67,7 +67,7 @@ test-quick: compiler-$(NATIVE) ## Run the unit tests, which need neither root no
 	go test ./...
 
 test-kernel: bin/lab ## Load and unload stand-in modules on a real kernel, under qemu
-	go test -c -tags kernel -o bin/kernel.test ./internal/agent/driver
+	go test -c -tags kernel -o bin/kernel.test ./internal/agent/ops/driver
 	$(AS_ROOT) bin/lab vm bin/kernel.test -test.v -test.run=TestKernel
 
 # An emulated machine's clock runs slow, so `lab vm-host` keeps the time limit.
@@ -167,7 +167,7 @@ $(OWN_WORK)/checksums: $(call programs,$(OWN_WORK),$(NATIVE))
 $(DIST_WORK)/checksums: $(call programs,$(DIST_WORK),$(IMAGE_ARCHS))
 
 # Go knows what is out of date. It touches a program that is not, so an image's inputs are compared by content.
-$(OWN_WORK)/checksums $(DIST_WORK)/checksums: $(wildcard hack/image/*.go internal/oci/*.go)
+$(OWN_WORK)/checksums $(DIST_WORK)/checksums: $(wildcard hack/image/*.go internal/cli/oci/*.go)
 	@sha256sum $^ > $@.new; cmp -s $@.new $@ && rm $@.new || mv $@.new $@
 
 %/image.tar: %/checksums

@@ -18,14 +18,14 @@ import (
 	"github.com/urfave/cli/v3"
 	"golang.org/x/sys/unix"
 
-	"github.com/gpuwright/gpuwright/internal/handler"
-	"github.com/gpuwright/gpuwright/internal/inject/hookchain"
+	"github.com/gpuwright/gpuwright/internal/node/inject/hookchain"
+	"github.com/gpuwright/gpuwright/internal/node/runtimeshim"
 )
 
 func main() {
 	logger := logrus.New()
-	if filepath.Base(os.Args[0]) == handler.Name {
-		logger.Fatal(handler.Run(os.Args))
+	if filepath.Base(os.Args[0]) == runtimeshim.Name {
+		logger.Fatal(runtimeshim.Run(os.Args))
 	}
 	if err := run(logger, hookchain.Split(os.Args)); err != nil {
 		logger.Fatal(err)

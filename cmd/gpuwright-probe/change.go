@@ -11,8 +11,8 @@ import (
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/mig"
-	"github.com/gpuwright/gpuwright/internal/probe"
+	"github.com/gpuwright/gpuwright/internal/model/mig"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 func (f finder) limitPower(pciAddress, milliwatts string) error {

@@ -10,7 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/probe"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 // describeGPUAlone asks with the other cards out of NVML's reach, as they are in a container.

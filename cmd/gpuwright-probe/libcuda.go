@@ -20,7 +20,7 @@ import (
 	"unsafe"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/probe"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 // libcuda calls the CUDA driver API by symbol name, so that a missing symbol is an ordinary error.

@@ -10,9 +10,9 @@ import (
 	"github.com/NVIDIA/nvidia-container-toolkit/pkg/lookup"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/host"
-	"github.com/gpuwright/gpuwright/internal/platform/distribution"
-	"github.com/gpuwright/gpuwright/internal/probe"
+	"github.com/gpuwright/gpuwright/internal/model/distro"
+	"github.com/gpuwright/gpuwright/internal/node/host"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 const (
@@ -42,7 +42,7 @@ func (f finder) searches() [][]string {
 	if f.Dir != "" {
 		return [][]string{{f.Dir}}
 	}
-	dirs := distribution.DriverDirs()
+	dirs := distro.DriverDirs()
 	// An install under a prefix is often known only by a link to its nvidia-smi.
 	if link, err := machine.LookPath("nvidia-smi"); err == nil {
 		if program, err := filepath.EvalSymlinks(link); err == nil {

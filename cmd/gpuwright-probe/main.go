@@ -15,7 +15,7 @@ import (
 	"github.com/NVIDIA/go-nvml/pkg/dl"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/probe"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 func main() {

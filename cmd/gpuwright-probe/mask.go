@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gpuwright/gpuwright/internal/host"
+	"github.com/gpuwright/gpuwright/internal/node/host"
 )
 
 // privateMounts is a mount namespace of this thread's own, whose changes the host never sees.

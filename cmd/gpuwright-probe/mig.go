@@ -13,8 +13,8 @@ import (
 	cdi "tags.cncf.io/container-device-interface/specs-go"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/mig"
-	"github.com/gpuwright/gpuwright/internal/probe"
+	"github.com/gpuwright/gpuwright/internal/model/mig"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 // check turns NVML's result into an error that says what was tried.

@@ -11,7 +11,7 @@ import (
 	"syscall"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/probe"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 // reset runs nvidia-smi, since NVML has no call for it.

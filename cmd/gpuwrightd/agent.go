@@ -16,9 +16,9 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/agent"
 	"github.com/gpuwright/gpuwright/internal/agent/metrics"
-	"github.com/gpuwright/gpuwright/internal/host"
-	"github.com/gpuwright/gpuwright/internal/image/layout"
-	"github.com/gpuwright/gpuwright/internal/probe"
+	"github.com/gpuwright/gpuwright/internal/base/imagepaths"
+	"github.com/gpuwright/gpuwright/internal/node/host"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 func runAgent(ctx context.Context, config *rest.Config) error {
@@ -51,9 +51,9 @@ func runAgent(ctx context.Context, config *rest.Config) error {
 
 	nodeAgent, err := agent.New(agent.Config{
 		Root:        host.Root(hostRoot),
-		Prober:      &probe.Client{Command: []string{layout.Probe}, Root: hostRoot, Timeout: probe.DefaultTimeout, Lead: probe.DefaultLead},
-		HookSource:  layout.Hook,
-		GuardSource: layout.Daemon,
+		Prober:      &probe.Client{Command: []string{imagepaths.Probe}, Root: hostRoot, Timeout: probe.DefaultTimeout, Lead: probe.DefaultLead},
+		HookSource:  imagepaths.Hook,
+		GuardSource: imagepaths.Daemon,
 		PodUID:      standby.PodUID,
 	}, link)
 	if err != nil {

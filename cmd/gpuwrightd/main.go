@@ -20,11 +20,11 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/base/version"
 	"github.com/gpuwright/gpuwright/internal/controller"
-	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
-	"github.com/gpuwright/gpuwright/internal/guard"
-	"github.com/gpuwright/gpuwright/internal/nvdriver"
-	"github.com/gpuwright/gpuwright/internal/version"
+	"github.com/gpuwright/gpuwright/internal/model/budget"
+	"github.com/gpuwright/gpuwright/internal/model/driverimage"
+	"github.com/gpuwright/gpuwright/internal/node/runtimeguard"
 )
 
 // The chart has the same values.
@@ -50,11 +50,11 @@ func main() {
 }
 
 func run(ctx context.Context, args []string) error {
-	onHost := guard.Guard{Root: "/", Runtime: guard.Service{Root: "/"}}
+	onHost := runtimeguard.Guard{Root: "/", Runtime: runtimeguard.Service{Root: "/"}}
 	switch {
-	case slices.Equal(args, []string{guard.Command}):
+	case slices.Equal(args, []string{runtimeguard.Command}):
 		return onHost.Run(ctx)
-	case slices.Equal(args, []string{guard.RecoverCommand}):
+	case slices.Equal(args, []string{runtimeguard.RecoverCommand}):
 		return onHost.Recover()
 	}
 	if len(args) == 0 || !slices.Contains([]string{v1alpha1.ComponentAgent, v1alpha1.ComponentController, "uninstall"}, args[0]) {
@@ -64,9 +64,9 @@ func run(ctx context.Context, args []string) error {
 	flags := flag.NewFlagSet(args[0], flag.ContinueOnError)
 	flags.TextVar(&level, "log-level", slog.LevelInfo, "debug, info, warn or error")
 	nodeSelector := flags.String("node-selector", "", "the nodes that the agent runs on (controller only)")
-	driverImage := flags.String("driver-image", nvdriver.Repository, "the repository of NVIDIA's driver images (controller only)")
+	driverImage := flags.String("driver-image", driverimage.Repository, "the repository of NVIDIA's driver images (controller only)")
 	maxUnavailable := flags.Int("max-unavailable", 1, "the most nodes in maintenance at once (controller only)")
-	breaker := maintenance.DefaultBreaker
+	breaker := budget.DefaultBreaker
 	flags.IntVar(&breaker.MaxNodes, "max-failing-nodes", breaker.MaxNodes, "repair stops when more nodes than this have a faulty GPU (controller only)")
 	flags.IntVar(&breaker.MaxPercent, "max-failing-percent", breaker.MaxPercent, "and more than this share of the GPU nodes (controller only)")
 	// A chart of another release may give other flags.

@@ -13,8 +13,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/version"
+	"github.com/gpuwright/gpuwright/internal/base/version"
+	"github.com/gpuwright/gpuwright/internal/cluster/crds"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
 )
 
 const (
@@ -26,7 +27,7 @@ const (
 // chartMismatch reads no argument, which a chart of another release may word otherwise.
 func chartMismatch() *v1alpha1.Finding {
 	if chart := os.Getenv("CHART_VERSION"); chart != "" && chart != version.Version {
-		return diagnose.New(v1alpha1.ReasonImageVersionMismatch, "The chart is of gpuwright %s and the image is of %s", chart, version.Version)
+		return findings.New(v1alpha1.ReasonImageVersionMismatch, "The chart is of gpuwright %s and the image is of %s", chart, version.Version)
 	}
 	return nil
 }
@@ -43,7 +44,7 @@ func standBy(ctx context.Context, config *rest.Config, component string) error {
 	for {
 		obstacle := chartMismatch()
 		if obstacle == nil && isController {
-			if finding, usable := diagnose.OfCRDs(ctx, cluster, version.Version); !usable {
+			if finding, usable := crds.OfCRDs(ctx, cluster, version.Version); !usable {
 				obstacle = finding
 			}
 		}
@@ -51,7 +52,7 @@ func standBy(ctx context.Context, config *rest.Config, component string) error {
 			return nil
 		}
 		if time.Since(told) > standByReminder {
-			slog.Error("standing by", "reason", obstacle.Reason, "why", diagnose.Word(obstacle).Message)
+			slog.Error("standing by", "reason", obstacle.Reason, "why", findings.Word(obstacle).Message)
 			// Agents may write no events, and have the controller's image.
 			if !isController || announce(ctx, cluster, obstacle) == nil {
 				told = time.Now()

@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/teardown"
-	"github.com/gpuwright/gpuwright/internal/text"
+	"github.com/gpuwright/gpuwright/internal/base/text"
+	"github.com/gpuwright/gpuwright/internal/cluster/teardown"
 )
 
 // runUninstall is the chart's pre-delete hook. Helm shows what it prints.

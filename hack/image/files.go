@@ -15,7 +15,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gpuwright/gpuwright/internal/probe"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 // files maps paths in the image to files here.

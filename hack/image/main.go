@@ -18,9 +18,9 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/image/layout"
-	"github.com/gpuwright/gpuwright/internal/imagename"
-	"github.com/gpuwright/gpuwright/internal/oci"
+	"github.com/gpuwright/gpuwright/internal/base/imagename"
+	"github.com/gpuwright/gpuwright/internal/base/imagepaths"
+	"github.com/gpuwright/gpuwright/internal/cli/oci"
 )
 
 // maxSize is the most that a node may have to pull.
@@ -69,14 +69,14 @@ func (b *builder) addJSON(mediaType types.MediaType, value any) v1.Descriptor {
 
 func (b *builder) variant(arch, compiler string) (v1.Descriptor, error) {
 	program := func(imagePath string) string { return filepath.Join(b.programDir, arch, path.Base(imagePath)) }
-	probeFiles, err := glibc(program(layout.Probe), compiler)
+	probeFiles, err := glibc(program(imagepaths.Probe), compiler)
 	if err != nil {
 		return v1.Descriptor{}, err
 	}
-	probeFiles[layout.Probe] = program(layout.Probe)
+	probeFiles[imagepaths.Probe] = program(imagepaths.Probe)
 
 	config := v1.ConfigFile{OS: "linux", Architecture: arch, RootFS: v1.RootFS{Type: "layers"}, Config: v1.Config{
-		Entrypoint: []string{layout.Daemon},
+		Entrypoint: []string{imagepaths.Daemon},
 		User:       "65532:65532",
 		Env:        []string{"PATH=/usr/bin"},
 		Labels:     map[string]string{"org.opencontainers.image.title": v1alpha1.AppName, oci.LabelVersion: b.version},
@@ -84,7 +84,7 @@ func (b *builder) variant(arch, compiler string) (v1.Descriptor, error) {
 	manifest := v1.Manifest{SchemaVersion: 2, MediaType: types.OCIManifestSchema1}
 	var size int64
 	// `gpuwright inspect` unpacks the first layer only.
-	for _, content := range []files{probeFiles, {layout.Hook: program(layout.Hook)}, {layout.Daemon: program(layout.Daemon)}} {
+	for _, content := range []files{probeFiles, {imagepaths.Hook: program(imagepaths.Hook)}, {imagepaths.Daemon: program(imagepaths.Daemon)}} {
 		plain, err := content.tar()
 		if err != nil {
 			return v1.Descriptor{}, err

@@ -7,8 +7,8 @@ import (
 	"os"
 	"text/template"
 
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/platform/distribution"
+	"github.com/gpuwright/gpuwright/internal/model/distro"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
 )
 
 //go:embed page.tmpl
@@ -16,9 +16,9 @@ var page string
 
 func main() {
 	data := struct {
-		Sections      []diagnose.Section
-		Distributions []distribution.Distribution
-	}{diagnose.Catalog, distribution.All}
+		Sections      []findings.Section
+		Distributions []distro.Distribution
+	}{findings.Catalog, distro.All}
 	if err := template.Must(template.New("").Parse(page)).Execute(os.Stdout, data); err != nil {
 		log.Fatal(err)
 	}

@@ -16,22 +16,22 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/agent/deviceplugin"
-	"github.com/gpuwright/gpuwright/internal/agent/dra"
-	"github.com/gpuwright/gpuwright/internal/agent/driver"
 	"github.com/gpuwright/gpuwright/internal/agent/health"
 	"github.com/gpuwright/gpuwright/internal/agent/holding"
 	"github.com/gpuwright/gpuwright/internal/agent/maintenance"
 	"github.com/gpuwright/gpuwright/internal/agent/monitor"
-	"github.com/gpuwright/gpuwright/internal/agent/repair"
-	"github.com/gpuwright/gpuwright/internal/agent/runtimechange"
+	"github.com/gpuwright/gpuwright/internal/agent/ops/driver"
+	"github.com/gpuwright/gpuwright/internal/agent/ops/repair"
+	"github.com/gpuwright/gpuwright/internal/agent/ops/runtimechange"
+	"github.com/gpuwright/gpuwright/internal/agent/publish/deviceplugin"
+	"github.com/gpuwright/gpuwright/internal/agent/publish/dra"
 	"github.com/gpuwright/gpuwright/internal/agent/settings"
 	"github.com/gpuwright/gpuwright/internal/agent/usage"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/host"
-	"github.com/gpuwright/gpuwright/internal/inject"
-	"github.com/gpuwright/gpuwright/internal/platform"
-	"github.com/gpuwright/gpuwright/internal/survey"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/node/host"
+	"github.com/gpuwright/gpuwright/internal/node/inject"
+	"github.com/gpuwright/gpuwright/internal/node/inventory"
+	"github.com/gpuwright/gpuwright/internal/node/kubelet"
 )
 
 const (
@@ -47,7 +47,7 @@ const (
 
 // Prober asks the driver, and tries it.
 type Prober interface {
-	survey.Prober
+	inventory.Prober
 	monitor.Watcher
 	repair.Resetter
 	settings.Changer
@@ -127,9 +127,9 @@ type Agent struct {
 type outcome struct {
 	// nodeUID is the GPUNode's, and ownerUID the Node's.
 	nodeUID, ownerUID types.UID
-	survey            *survey.Survey
+	survey            *inventory.Survey
 	description       *inject.Description
-	injection         survey.Injection
+	injection         inventory.Injection
 	report            v1alpha1.Report
 	offer             deviceplugin.Offer
 	driver            driver.Result
@@ -141,7 +141,7 @@ type outcome struct {
 	// provisional is true while the node's policy is not known. Nothing is offered then.
 	provisional bool
 	// other is the other plugin, while it runs.
-	other *platform.OtherPlugin
+	other *kubelet.OtherPlugin
 	// endsPause is the ID of the pause request that this pass has made use of, if any.
 	endsPause string
 	// again is true if a step has changed the host, and the survey is out of date.
@@ -314,7 +314,7 @@ func (a *Agent) describe(ctx context.Context, uuids []string) (*inject.Descripti
 		latest = a.latest.Load()
 	}
 	if blocker := latest.report.Blocker; blocker != nil {
-		return nil, fmt.Errorf("%s: %s", blocker.Reason, diagnose.Word(blocker, latest.survey.Platform.Distribution).Message)
+		return nil, fmt.Errorf("%s: %s", blocker.Reason, findings.Word(blocker, latest.survey.Platform.Distribution).Message)
 	}
 	if latest.description == nil {
 		return nil, errors.New("this node has no GPU")

@@ -6,13 +6,13 @@ import (
 	"sync"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/agent/deviceplugin"
-	"github.com/gpuwright/gpuwright/internal/survey"
+	"github.com/gpuwright/gpuwright/internal/agent/publish/deviceplugin"
+	"github.com/gpuwright/gpuwright/internal/node/inventory"
 )
 
 // checkCUDA proves each card before it is offered, once for each boot and driver, and again when another is lost.
 // A card that a workload had at the time is proven when that has let go.
-func (a *Agent) checkCUDA(ctx context.Context, s *survey.Survey, rebooted, newlyLost bool) {
+func (a *Agent) checkCUDA(ctx context.Context, s *inventory.Survey, rebooted, newlyLost bool) {
 	settled := map[string]v1alpha1.CUDACheck{}
 	if !rebooted && a.state.Driver == s.LoadedDriver && !a.driver.Unproven() && !newlyLost {
 		for _, gpu := range a.state.GPUs {
@@ -49,7 +49,7 @@ func (a *Agent) checkCUDA(ctx context.Context, s *survey.Survey, rebooted, newly
 		group.Go(func() {
 			card.CUDACheck = v1alpha1.CUDACheckPassed
 			if err := a.Prober.CheckCUDA(ctx, checkedPart(card), card.PCIAddress); err != nil {
-				card.CUDACheck, card.Problem = v1alpha1.CUDACheckFailed, survey.Explain(err, v1alpha1.ReasonCUDACheckFailed)
+				card.CUDACheck, card.Problem = v1alpha1.CUDACheckFailed, inventory.Explain(err, v1alpha1.ReasonCUDACheckFailed)
 			}
 		})
 	}
@@ -57,7 +57,7 @@ func (a *Agent) checkCUDA(ctx context.Context, s *survey.Survey, rebooted, newly
 }
 
 // checkedPart is the card, or with MIG its first device: CUDA cannot use such a card whole.
-func checkedPart(card *survey.Card) string {
+func checkedPart(card *inventory.Card) string {
 	if len(card.MIGDevices) > 0 {
 		return card.MIGDevices[0].UUID
 	}
@@ -65,7 +65,7 @@ func checkedPart(card *survey.Card) string {
 }
 
 // newlyLost reports whether a card has fallen off the bus since the last pass, which can leave the driver unusable for all.
-func (a *Agent) newlyLost(s, earlier *survey.Survey) bool {
+func (a *Agent) newlyLost(s, earlier *inventory.Survey) bool {
 	// What is saved does not show the loss of a card that is hidden or withdrawn.
 	before := slices.DeleteFunc(slices.Clone(a.state.GPUs), func(gpu v1alpha1.GPU) bool {
 		return gpu.State == v1alpha1.GPUHidden || gpu.State == v1alpha1.GPUWithdrawn
@@ -73,7 +73,7 @@ func (a *Agent) newlyLost(s, earlier *survey.Survey) bool {
 	if earlier != nil {
 		before = earlier.GPUs()
 	}
-	return slices.ContainsFunc(s.Cards, func(card survey.Card) bool {
+	return slices.ContainsFunc(s.Cards, func(card inventory.Card) bool {
 		return card.HasProblem(v1alpha1.ReasonGPULost) && slices.ContainsFunc(before, func(was v1alpha1.GPU) bool {
 			return was.PCIAddress == card.PCIAddress && !was.HasProblem(v1alpha1.ReasonGPULost)
 		})
@@ -81,7 +81,7 @@ func (a *Agent) newlyLost(s, earlier *survey.Survey) bool {
 }
 
 // isFree is never true in exclusive mode, where the card is on offer and a pod that comes during the check would fail.
-func isFree(ctx context.Context, s *survey.Survey, card *survey.Card) bool {
+func isFree(ctx context.Context, s *inventory.Survey, card *inventory.Card) bool {
 	if card.Probed.InUse || card.Probed.Exclusive {
 		return false
 	}
@@ -91,7 +91,7 @@ func isFree(ctx context.Context, s *survey.Survey, card *survey.Card) bool {
 
 // belongsToWorkload reports whether a context of ours could cost a workload memory or, in exclusive mode, its card.
 // After a reboot the kubelet's assignments are leftovers: it starts no GPU container before we register.
-func (a *Agent) belongsToWorkload(s *survey.Survey, card *survey.Card, rebooted bool) bool {
+func (a *Agent) belongsToWorkload(s *inventory.Survey, card *inventory.Card, rebooted bool) bool {
 	if card.Probed.InUse {
 		return true
 	}

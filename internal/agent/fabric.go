@@ -4,10 +4,10 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/nvdriver"
-	"github.com/gpuwright/gpuwright/internal/survey"
-	"github.com/gpuwright/gpuwright/internal/text"
+	"github.com/gpuwright/gpuwright/internal/base/text"
+	"github.com/gpuwright/gpuwright/internal/model/driverimage"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/node/inventory"
 )
 
 const (
@@ -18,8 +18,8 @@ const (
 )
 
 // checkFabric keeps every GPU back while the NVLink fabric is coming up. A card that stays out of one that is up costs only itself.
-func (a *Agent) checkFabric(s *survey.Survey) {
-	var out []*survey.Card
+func (a *Agent) checkFabric(s *inventory.Survey) {
+	var out []*inventory.Card
 	joined, refusal := 0, ""
 	for i := range s.Cards {
 		switch card := &s.Cards[i]; {
@@ -41,14 +41,14 @@ func (a *Agent) checkFabric(s *survey.Survey) {
 	}
 	var lack string
 	if out[0].PCIDeviceID >= blackwell && joined == 0 {
-		lack = nvdriver.FabricModulesNote(a.Root.ModuleLoaded)
+		lack = driverimage.FabricModulesNote(a.Root.ModuleLoaded)
 	}
-	finding := diagnose.New(v1alpha1.ReasonWaitingForFabric, "Waiting for %s to join the NVLink fabric", text.Count(len(out), "GPU"))
+	finding := findings.New(v1alpha1.ReasonWaitingForFabric, "Waiting for %s to join the NVLink fabric", text.Count(len(out), "GPU"))
 	switch {
 	case refusal != "":
-		finding = diagnose.New(v1alpha1.ReasonFabricNotReady, "Joining the NVLink fabric has failed (%s)%s", refusal, lack)
+		finding = findings.New(v1alpha1.ReasonFabricNotReady, "Joining the NVLink fabric has failed (%s)%s", refusal, lack)
 	case lack != "" || a.driver.Now().Sub(a.fabricSince) > fabricPatience:
-		finding = diagnose.New(v1alpha1.ReasonFabricNotReady, "The NVLink fabric is not up%s", lack)
+		finding = findings.New(v1alpha1.ReasonFabricNotReady, "The NVLink fabric is not up%s", lack)
 	}
 	blocks := joined == 0 || finding.Reason == v1alpha1.ReasonWaitingForFabric
 	for _, card := range out {
@@ -59,7 +59,7 @@ func (a *Agent) checkFabric(s *survey.Survey) {
 }
 
 // outOfFabric goes by CUDA where that has been tried: a card that is passed into a virtual machine may work and never join.
-func outOfFabric(card *survey.Card) bool {
+func outOfFabric(card *inventory.Card) bool {
 	if card.Problem != nil && card.Problem.Reason == v1alpha1.ReasonFabricNotReady {
 		return true
 	}

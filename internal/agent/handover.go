@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/agent/driver"
 	"github.com/gpuwright/gpuwright/internal/agent/maintenance"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/survey"
+	"github.com/gpuwright/gpuwright/internal/agent/ops/driver"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/node/inventory"
 )
 
 // handoverBegun is also true of work that has run out of time, since NVIDIA's pods do not come back for that.
@@ -21,7 +21,7 @@ func (a *Agent) handoverBegun() bool {
 }
 
 // giveWay blocks the node, and lets go of its GPUs, while NVIDIA's pods need that.
-func (a *Agent) giveWay(ctx context.Context, s *survey.Survey) (result driver.Result) {
+func (a *Agent) giveWay(ctx context.Context, s *inventory.Survey) (result driver.Result) {
 	step, begun := a.state.Spec.Handover.Step, a.handoverBegun()
 	releasing := step == v1alpha1.HandoverRelease && a.driver.Loaded()
 	if step == "" || !begun && (releasing || step == v1alpha1.HandoverRetire) {
@@ -32,14 +32,14 @@ func (a *Agent) giveWay(ctx context.Context, s *survey.Survey) (result driver.Re
 	err := a.maintenance.Advance(nil, nil, time.Now())
 	switch {
 	case step == v1alpha1.HandoverRetire:
-		s.Blocker = diagnose.New(v1alpha1.ReasonRetiringNVIDIAPods, "Waiting for NVIDIA's toolkit and driver pods to stop")
+		s.Blocker = findings.New(v1alpha1.ReasonRetiringNVIDIAPods, "Waiting for NVIDIA's toolkit and driver pods to stop")
 	case releasing && err == nil:
 		result, err = a.driver.Release(ctx, s)
 	default:
-		s.Blocker = diagnose.New(v1alpha1.ReasonLeftToNVIDIA, "gpuwright leaves the GPUs to NVIDIA's operator, whose device plugin is not up or whose driver is being replaced")
+		s.Blocker = findings.New(v1alpha1.ReasonLeftToNVIDIA, "gpuwright leaves the GPUs to NVIDIA's operator, whose device plugin is not up or whose driver is being replaced")
 	}
 	if err != nil {
-		result.Again, s.Blocker = false, diagnose.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot record its next step: %v", err)
+		result.Again, s.Blocker = false, findings.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot record its next step: %v", err)
 	}
 	return result
 }
@@ -74,17 +74,17 @@ func (a *Agent) stepHandover(result *outcome, examined bool) {
 	}
 	if err != nil {
 		slog.Warn("the handover was not recorded", "err", err)
-		result.report.Warnings = append(result.report.Warnings, *diagnose.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot record its next step: %v", err))
+		result.report.Warnings = append(result.report.Warnings, *findings.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot record its next step: %v", err))
 	}
 }
 
-func awaitsDriver(s *survey.Survey) bool {
-	return s.AwaitsCard() || s.Blocker != nil && diagnose.StateOf(s.Blocker.Reason) == diagnose.Waiting
+func awaitsDriver(s *inventory.Survey) bool {
+	return s.AwaitsCard() || s.Blocker != nil && findings.StateOf(s.Blocker.Reason) == findings.Waiting
 }
 
-func (a *Agent) whyNotRetired(s *survey.Survey) *v1alpha1.Finding {
+func (a *Agent) whyNotRetired(s *inventory.Survey) *v1alpha1.Finding {
 	if working, before := driver.WorkingGPUs(s), a.handover.WorkingGPUs(); working < before {
-		return cmp.Or(s.Blocker, diagnose.New(v1alpha1.ReasonDriverFailed, "The driver drives %d of the %d cards that worked before", working, before))
+		return cmp.Or(s.Blocker, findings.New(v1alpha1.ReasonDriverFailed, "The driver drives %d of the %d cards that worked before", working, before))
 	}
 	return s.Blocker
 }

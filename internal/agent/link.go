@@ -19,7 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/apiclient"
+	"github.com/gpuwright/gpuwright/internal/cluster/apiclient"
 )
 
 const patchTimeout = 15 * time.Second

@@ -8,8 +8,8 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/agent/metrics"
 	"github.com/gpuwright/gpuwright/internal/agent/monitor"
-	"github.com/gpuwright/gpuwright/internal/probe"
-	"github.com/gpuwright/gpuwright/internal/survey"
+	"github.com/gpuwright/gpuwright/internal/node/inventory"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 const (
@@ -33,13 +33,13 @@ func (o *outcome) watchPlan() monitor.Plan {
 // hear withdraws a faulty card at once, whatever the loop is waiting for.
 func (a *Agent) hear(notice probe.Notice) {
 	latest := a.latest.Load()
-	at := slices.IndexFunc(latest.survey.Cards, func(card survey.Card) bool { return card.PCIAddress == notice.PCIAddress })
+	at := slices.IndexFunc(latest.survey.Cards, func(card inventory.Card) bool { return card.PCIAddress == notice.PCIAddress })
 	if at < 0 || latest.report.BlockedBy(v1alpha1.ReasonUninstalling) {
 		return
 	}
 	// The driver asks so on every card when one is lost. The watch tells of a loss first, but only a pass finds one outside it.
 	if notice.Reading.AsksForReboot() && !a.health.KnowsOfLoss() &&
-		slices.ContainsFunc(latest.survey.Cards, func(card survey.Card) bool { return !a.monitor.Holds(card.PCIAddress) }) {
+		slices.ContainsFunc(latest.survey.Cards, func(card inventory.Card) bool { return !a.monitor.Holds(card.PCIAddress) }) {
 		a.requestPass()
 		return
 	}
@@ -60,7 +60,7 @@ func (a *Agent) hear(notice probe.Notice) {
 
 // reuseAnswers spares cards the probe. Opening a hidden one could disturb its real user,
 // and the watch tells of any change to a proven one.
-func (a *Agent) reuseAnswers(s, earlier *survey.Survey) {
+func (a *Agent) reuseAnswers(s, earlier *inventory.Survey) {
 	probeAll := time.Since(a.probedAll) > fullProbePeriod
 	if probeAll {
 		a.probedAll = time.Now()
@@ -74,7 +74,7 @@ func (a *Agent) reuseAnswers(s, earlier *survey.Survey) {
 	}
 	for i := range s.Cards {
 		card := &s.Cards[i]
-		at := slices.IndexFunc(earlier.Cards, func(old survey.Card) bool { return old.PCIAddress == card.PCIAddress && old.Probed != nil })
+		at := slices.IndexFunc(earlier.Cards, func(old inventory.Card) bool { return old.PCIAddress == card.PCIAddress && old.Probed != nil })
 		if at < 0 || card.Problem != nil {
 			continue
 		}
@@ -91,7 +91,7 @@ func (a *Agent) reuseAnswers(s, earlier *survey.Survey) {
 }
 
 // recordReadings gives metrics to the cards that are not watched.
-func (a *Agent) recordReadings(s *survey.Survey) {
+func (a *Agent) recordReadings(s *inventory.Survey) {
 	for i := range s.Cards {
 		card := &s.Cards[i]
 		switch {

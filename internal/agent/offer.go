@@ -7,20 +7,20 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/agent/deviceplugin"
-	"github.com/gpuwright/gpuwright/internal/agent/dra"
 	"github.com/gpuwright/gpuwright/internal/agent/holding"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/platform"
-	"github.com/gpuwright/gpuwright/internal/survey"
-	"github.com/gpuwright/gpuwright/internal/text"
-	"github.com/gpuwright/gpuwright/internal/topology"
+	"github.com/gpuwright/gpuwright/internal/agent/publish/deviceplugin"
+	"github.com/gpuwright/gpuwright/internal/agent/publish/dra"
+	"github.com/gpuwright/gpuwright/internal/base/text"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/topology"
+	"github.com/gpuwright/gpuwright/internal/node/inventory"
+	"github.com/gpuwright/gpuwright/internal/node/kubelet"
 )
 
 func (a *Agent) findHoldings(ctx context.Context, result *outcome) {
 	result.heldAt, result.held = time.Now(), a.dra.Holdings()
 	assignments, err := result.survey.Kubelet.Assignments(ctx, result.survey.Runtime)
-	if errors.Is(err, platform.ErrAssignmentsUnknown) {
+	if errors.Is(err, kubelet.ErrAssignmentsUnknown) {
 		result.held = append(result.held, holding.Unknown)
 	}
 	gpus := result.survey.Report(nil, nil).GPUs
@@ -39,13 +39,13 @@ func (a *Agent) findHoldings(ctx context.Context, result *outcome) {
 func (a *Agent) reportStalePods(result *outcome) {
 	report := &result.report
 	if report.StalePods = a.plugins.Stale(result.held).Pods(); len(report.StalePods) > 0 {
-		report.Warnings = append(report.Warnings, *diagnose.New(v1alpha1.ReasonAllocationOutOfDate,
+		report.Warnings = append(report.Warnings, *findings.New(v1alpha1.ReasonAllocationOutOfDate,
 			"These pods keep their GPUs, and have a container that cannot start: %s", text.Some(report.StalePods)))
 	}
 }
 
 // listed is empty where the kubelet cannot say.
-func (a *Agent) listed(ctx context.Context) (assignments []platform.Assignment) {
+func (a *Agent) listed(ctx context.Context) (assignments []kubelet.Assignment) {
 	if latest := a.latest.Load(); latest != nil && latest.survey != nil && latest.survey.Kubelet != nil {
 		assignments, _ = latest.survey.Kubelet.Listed(ctx)
 	}
@@ -69,7 +69,7 @@ func (a *Agent) offer(result, earlier *outcome) deviceplugin.Offer {
 }
 
 // devices lists what the device plugins tell the kubelet of.
-func devices(s *survey.Survey, report *v1alpha1.Report) (devices []deviceplugin.Device) {
+func devices(s *inventory.Survey, report *v1alpha1.Report) (devices []deviceplugin.Device) {
 	if report.DRA != nil {
 		return nil
 	}
@@ -125,7 +125,7 @@ func (a *Agent) show() {
 		report.DRA.Published = int32(a.dra.Published())
 	}
 	if err := a.registration.Load(); err != nil && *err != nil && report.Blocker == nil {
-		report.Blocker = diagnose.New(v1alpha1.ReasonRegistrationFailed, "The GPUs cannot be offered: %v", *err)
+		report.Blocker = findings.New(v1alpha1.ReasonRegistrationFailed, "The GPUs cannot be offered: %v", *err)
 	}
 	if problem := a.monitor.Problem(); problem != nil {
 		report.Warnings = append(report.Warnings, *problem)

@@ -7,8 +7,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/agent/deviceplugin"
-	"github.com/gpuwright/gpuwright/internal/platform"
+	"github.com/gpuwright/gpuwright/internal/agent/publish/deviceplugin"
+	"github.com/gpuwright/gpuwright/internal/node/kubelet"
 )
 
 func (f *fixture) setSpec(spec v1alpha1.GPUNodeSpec) {
@@ -36,7 +36,7 @@ func TestNoGPUIsOfferedThatSomebodyMayHave(t *testing.T) {
 		`{"Data": {`:      2,
 	} {
 		f := newFixture(t, 1, 2)
-		f.Write(platform.DevicePluginDir+"/kubelet_internal_checkpoint", checkpoint)
+		f.Write(kubelet.DevicePluginDir+"/kubelet_internal_checkpoint", checkpoint)
 		if _, report := f.pass(); report.Count(v1alpha1.GPUWithheld) != withheld || report.Count(v1alpha1.GPUHealthy) != 2-withheld {
 			t.Errorf("with the checkpoint %s the GPUs are %+v, want %d withheld", checkpoint, report.GPUs, withheld)
 		}
@@ -67,7 +67,7 @@ func TestOtherPluginIsRemembered(t *testing.T) {
 		}
 	}
 	wantAside("at first", false)
-	other := f.Listen(platform.DevicePluginDir + "/nvidia-gpu.sock")
+	other := f.Listen(kubelet.DevicePluginDir + "/nvidia-gpu.sock")
 	wantAside("beside it", true)
 	_ = other.Close()
 	wantAside("while it restarts", true)

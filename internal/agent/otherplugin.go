@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/agent/deviceplugin"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/survey"
-	"github.com/gpuwright/gpuwright/internal/text"
+	"github.com/gpuwright/gpuwright/internal/agent/publish/deviceplugin"
+	"github.com/gpuwright/gpuwright/internal/base/text"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/node/inventory"
 )
 
 // goneForGood is how long another plugin and its pod have to be absent from a running node. A restart or an upgrade of theirs takes less.
@@ -38,17 +38,17 @@ func (a *Agent) standAside(ctx context.Context, result, earlier *outcome) {
 	case result.other != nil:
 		a.other.goneSince = time.Time{}
 		a.state.OtherPlugin = &v1alpha1.OtherPlugin{Description: text.Line(result.other.Description, maxDescription), Pod: result.other.Pod(ctx, s.Runtime)}
-		s.Blocker = diagnose.New(v1alpha1.ReasonRivalPlugin, "Another plugin offers this node's GPUs, through %s, so gpuwright stands aside", result.other.Description)
+		s.Blocker = findings.New(v1alpha1.ReasonRivalPlugin, "Another plugin offers this node's GPUs, through %s, so gpuwright stands aside", result.other.Description)
 	case handover.TakingOver, before != nil && a.otherPluginIsGone(ctx, s):
 		a.state.OtherPlugin, a.other.goneSince = nil, time.Time{}
 	case before != nil:
 		a.state.OtherPlugin = &v1alpha1.OtherPlugin{Description: before.Description, Pod: before.Pod, Absent: true}
 		if handover.Step == "" { // any other step says better what the node waits for
-			s.Blocker = diagnose.New(v1alpha1.ReasonRivalPlugin, "Another plugin offered this node's GPUs, through %s, and may only be restarting. "+
+			s.Blocker = findings.New(v1alpha1.ReasonRivalPlugin, "Another plugin offered this node's GPUs, through %s, and may only be restarting. "+
 				"gpuwright stands aside until it and its pod have been gone for %.0f s, or until `gpuwright takeover %s`", before.Description, goneForGood.Seconds(), a.link.name)
 		}
 	case handover.PlatformPlugin && !a.state.examined():
-		s.Blocker = diagnose.New(v1alpha1.ReasonRivalPlugin, "The platform brings a device plugin for this node, so gpuwright stands aside until `gpuwright takeover %s`", a.link.name)
+		s.Blocker = findings.New(v1alpha1.ReasonRivalPlugin, "The platform brings a device plugin for this node, so gpuwright stands aside until `gpuwright takeover %s`", a.link.name)
 	}
 	// An agent that starts before the API server has only its own file to go by.
 	if a.state.examined() && !reflect.DeepEqual(before, a.state.OtherPlugin) {
@@ -59,7 +59,7 @@ func (a *Agent) standAside(ctx context.Context, result, earlier *outcome) {
 }
 
 // otherPluginIsGone counts only the time in which the plugin could have come back.
-func (a *Agent) otherPluginIsGone(ctx context.Context, s *survey.Survey) bool {
+func (a *Agent) otherPluginIsGone(ctx context.Context, s *inventory.Survey) bool {
 	switch {
 	case s.Kubelet.MayStartAgain(ctx, s.Runtime, a.state.OtherPlugin.Pod):
 		a.other.goneSince = time.Time{}

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/survey"
-	"github.com/gpuwright/gpuwright/internal/version"
+	"github.com/gpuwright/gpuwright/internal/base/version"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/node/inventory"
 )
 
 // maxLooks is more than the longest run of steps that wait for nothing: stop a driver, try the next, and go back.
@@ -43,7 +43,7 @@ func (a *Agent) look(ctx context.Context) *outcome {
 	a.health.Follow(a.specInForce(), bootID)
 
 	earlier := cmp.Or(a.latest.Load(), &outcome{})
-	s := survey.Start(a.Root, survey.Known{GPUs: a.state.GPUs, Rebooted: rebooted, Overrides: a.state.Spec.Host, Earlier: earlier.survey})
+	s := inventory.Start(a.Root, inventory.Known{GPUs: a.state.GPUs, Rebooted: rebooted, Overrides: a.state.Spec.Host, Earlier: earlier.survey})
 	result := &outcome{nodeUID: a.state.NodeUID, ownerUID: a.state.OwnerUID, survey: s, leaving: a.state.Spec.Uninstall}
 	var injection *v1alpha1.Injection
 	switch {
@@ -118,7 +118,7 @@ func (a *Agent) stepRepair(ctx context.Context, result *outcome) {
 	var err error
 	if result.again, err = a.repair.Step(ctx, result.survey, result.report.GPUs, a.state.Spec.Maintenance); err != nil {
 		result.again = false
-		result.report.Warnings = append(result.report.Warnings, *diagnose.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot record its next repair: %v", err))
+		result.report.Warnings = append(result.report.Warnings, *findings.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot record its next repair: %v", err))
 	}
 }
 
@@ -132,7 +132,7 @@ func (a *Agent) stepSettings(ctx context.Context, result *outcome) {
 		report.Warnings = append(report.Warnings, *failure)
 	}
 	if err := a.settings.Step(ctx, result.survey, report.GPUs, a.gate.Complete(result.held, result.heldAt), a.state.Spec.Maintenance); err != nil {
-		report.Warnings = append(report.Warnings, *diagnose.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot record its next MIG change: %v", err))
+		report.Warnings = append(report.Warnings, *findings.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot record its next MIG change: %v", err))
 	}
 }
 
@@ -167,7 +167,7 @@ func (a *Agent) examine(ctx context.Context, result, earlier *outcome, rebooted 
 	s.AskDriver(ctx, a.Prober)
 	// A mismatch of versions also fails modprobe, and is the better explanation.
 	if uvmErr != nil {
-		s.Block(survey.Explain(uvmErr, v1alpha1.ReasonHostSetupFailed))
+		s.Block(inventory.Explain(uvmErr, v1alpha1.ReasonHostSetupFailed))
 	}
 	if ctx.Err() != nil {
 		return
@@ -194,6 +194,6 @@ func (a *Agent) examine(ctx context.Context, result, earlier *outcome, rebooted 
 	}
 	result.description = s.Describe(result.injection.Method)
 	if err := a.prepareInjection(result.description, result.injection); err != nil {
-		s.Block(diagnose.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot prepare the host: %v", err))
+		s.Block(findings.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot prepare the host: %v", err))
 	}
 }

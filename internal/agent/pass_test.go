@@ -14,10 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/host"
-	"github.com/gpuwright/gpuwright/internal/host/hosttest"
-	"github.com/gpuwright/gpuwright/internal/platform"
-	"github.com/gpuwright/gpuwright/internal/probe"
+	"github.com/gpuwright/gpuwright/internal/node/host"
+	"github.com/gpuwright/gpuwright/internal/node/host/hosttest"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 // fixture is a host whose cards are at 0000:0N:00.0 and have the UUID GPU-N, with a prober that answers for them.
@@ -240,9 +239,9 @@ func TestOtherPluginIsLeftAloneUntilGone(t *testing.T) {
 	f := newFixture(t, 1)
 	kubelet := grpc.NewServer()
 	defer kubelet.Stop()
-	listener := f.Listen(platform.DevicePluginDir + "/kubelet.sock")
+	listener := f.Listen(kubelet.DevicePluginDir + "/kubelet.sock")
 	go func() { _ = kubelet.Serve(listener) }()
-	other := f.Listen(platform.DevicePluginDir + "/nvidia-gpu.sock")
+	other := f.Listen(kubelet.DevicePluginDir + "/nvidia-gpu.sock")
 	if report := f.want("", ""); !report.BlockedBy(v1alpha1.ReasonRivalPlugin) || f.Exists(host.StateDir) {
 		t.Errorf("the report is %+v; the host was written to: %t", report, f.Exists(host.StateDir))
 	}

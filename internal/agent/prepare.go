@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/host"
-	"github.com/gpuwright/gpuwright/internal/inject"
-	"github.com/gpuwright/gpuwright/internal/probe"
-	"github.com/gpuwright/gpuwright/internal/survey"
+	"github.com/gpuwright/gpuwright/internal/node/host"
+	"github.com/gpuwright/gpuwright/internal/node/inject"
+	"github.com/gpuwright/gpuwright/internal/node/inventory"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 const modprobeTimeout = 30 * time.Second
@@ -31,7 +31,7 @@ var lazyDevices = []struct {
 }
 
 // prepareDriver does for containers what the first CUDA program on the host would do.
-func (a *Agent) prepareDriver(ctx context.Context, s *survey.Survey) error {
+func (a *Agent) prepareDriver(ctx context.Context, s *inventory.Survey) error {
 	if _, registered := a.Root.CharMajor("nvidia-uvm"); !registered && a.Root.ModuleLoaded("nvidia") {
 		if s.InContainer {
 			return probe.Fail(v1alpha1.ReasonDriverIncomplete, "The outer host has not loaded nvidia-uvm, which CUDA needs")
@@ -64,7 +64,7 @@ func (a *Agent) majorOf(module string) (major uint32, registered bool) {
 }
 
 // makeGPUDevices does what a host driver's udev rule does. The driver pod makes these only in its own /dev.
-func (a *Agent) makeGPUDevices(cards []survey.Card) error {
+func (a *Agent) makeGPUDevices(cards []inventory.Card) error {
 	const controlMinor = 255
 	major, registered := a.majorOf("nvidia")
 	if !registered {
@@ -83,7 +83,7 @@ func (a *Agent) makeGPUDevices(cards []survey.Card) error {
 }
 
 // prepareInjection puts on the host what the chosen method needs, and withdraws a spec that is no longer true.
-func (a *Agent) prepareInjection(description *inject.Description, injection survey.Injection) error {
+func (a *Agent) prepareInjection(description *inject.Description, injection inventory.Injection) error {
 	described := description != nil && len(description.GPUs) > 0
 	err := a.journal.RemoveFiles(func(file string) bool {
 		return path.Base(file) == inject.SpecName && (!described || file != injection.SpecPath)

@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/host"
-	"github.com/gpuwright/gpuwright/internal/image/layout"
+	"github.com/gpuwright/gpuwright/internal/base/imagepaths"
+	"github.com/gpuwright/gpuwright/internal/node/host"
 )
 
 // The variables that hold the name of an agent's node, and the UID of its pod.
@@ -90,7 +90,7 @@ func (s *Standby) keepRequest(ctx context.Context) {
 // otherAgents finds the node's agents but this one. A host also shows those of the nodes that are containers on it.
 func otherAgents(root host.Root, nodeName string) []int {
 	return slices.DeleteFunc(root.PIDs(), func(pid int) bool {
-		return pid == os.Getpid() || root.Executable(pid) != path.Base(layout.Daemon) || !slices.Contains(root.Command(pid), v1alpha1.ComponentAgent) ||
+		return pid == os.Getpid() || root.Executable(pid) != path.Base(imagepaths.Daemon) || !slices.Contains(root.Command(pid), v1alpha1.ComponentAgent) ||
 			!slices.Contains(root.Environment(pid, NodeNameVariable), NodeNameVariable+"="+nodeName)
 	})
 }

@@ -4,8 +4,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/host"
-	"github.com/gpuwright/gpuwright/internal/survey"
+	"github.com/gpuwright/gpuwright/internal/node/host"
+	"github.com/gpuwright/gpuwright/internal/node/inventory"
 )
 
 const (
@@ -27,7 +27,7 @@ type state struct {
 	BootID string         `json:"bootID"`
 	Driver string         `json:"driver"`
 	// Injection is the method that this boot's pods have been given.
-	Injection survey.Injection `json:"injection,omitzero"`
+	Injection inventory.Injection `json:"injection,omitzero"`
 	// OtherPlugin is saved only on a node that the agent has examined. Any other is not written to, and has it in its GPUNode.
 	OtherPlugin *v1alpha1.OtherPlugin `json:"otherPlugin,omitempty"`
 }

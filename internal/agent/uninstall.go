@@ -5,15 +5,15 @@ import (
 	"context"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/agent/deviceplugin"
-	"github.com/gpuwright/gpuwright/internal/agent/driver"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/host"
-	"github.com/gpuwright/gpuwright/internal/survey"
+	"github.com/gpuwright/gpuwright/internal/agent/ops/driver"
+	"github.com/gpuwright/gpuwright/internal/agent/publish/deviceplugin"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/node/host"
+	"github.com/gpuwright/gpuwright/internal/node/inventory"
 )
 
 // uninstall stops offering GPUs and undoes our changes to the host. The report then lists what is left.
-func (a *Agent) uninstall(ctx context.Context, s *survey.Survey) driver.Result {
+func (a *Agent) uninstall(ctx context.Context, s *inventory.Survey) driver.Result {
 	// First, so that no pod is given a GPU after we have found them all idle.
 	if latest := a.latest.Load(); latest != nil {
 		withdrawn := *latest
@@ -46,21 +46,21 @@ func (a *Agent) uninstall(ctx context.Context, s *survey.Survey) driver.Result {
 	default:
 		err = a.journal.Undo(ctx, assigned)
 	}
-	s.Blocker = cmp.Or(runtimeLeft, diagnose.New(v1alpha1.ReasonUninstalling, "The agent has stopped offering the GPUs and has undone its changes"))
+	s.Blocker = cmp.Or(runtimeLeft, findings.New(v1alpha1.ReasonUninstalling, "The agent has stopped offering the GPUs and has undone its changes"))
 	if err != nil {
-		s.Blocker = diagnose.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot undo its changes: %v", err)
+		s.Blocker = findings.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot undo its changes: %v", err)
 	}
 	return result
 }
 
 // undoSettings comes before the driver goes. The records stay in memory, so that the report names what is left.
-func (a *Agent) undoSettings(ctx context.Context, s *survey.Survey) {
+func (a *Agent) undoSettings(ctx context.Context, s *inventory.Survey) {
 	a.settings.Maintenance.Forget()
 	latest := a.latest.Load()
 	if len(a.settings.HostChanges()) == 0 || s.LoadedDriver == "" {
 		return
 	}
-	asked := &outcome{survey: survey.Start(a.Root, survey.Known{Overrides: a.state.Spec.Host, Earlier: cmp.Or(latest, &outcome{}).survey})}
+	asked := &outcome{survey: inventory.Start(a.Root, inventory.Known{Overrides: a.state.Spec.Host, Earlier: cmp.Or(latest, &outcome{}).survey})}
 	asked.survey.AskRuntime(ctx, a.PodUID)
 	a.driver.Guide(asked.survey)
 	asked.survey.AskDriver(ctx, a.Prober)

@@ -9,9 +9,9 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 
-	"github.com/gpuwright/gpuwright/internal/host"
-	"github.com/gpuwright/gpuwright/internal/inject"
-	"github.com/gpuwright/gpuwright/internal/platform"
+	"github.com/gpuwright/gpuwright/internal/node/host"
+	"github.com/gpuwright/gpuwright/internal/node/inject"
+	"github.com/gpuwright/gpuwright/internal/node/kubelet"
 )
 
 // registrationLag is more than a device plugin takes from making its socket to listing its devices.
@@ -83,7 +83,7 @@ func matters(event fsnotify.Event) bool {
 	case name == inject.SpecName:
 		return event.Has(fsnotify.Remove)
 	case strings.HasSuffix(name, ".sock"):
-		return !platform.IsOurSocket(name) && event.Has(fsnotify.Create|fsnotify.Remove)
+		return !kubelet.IsOurSocket(name) && event.Has(fsnotify.Create|fsnotify.Remove)
 	case name == "ld.so.cache" || strings.HasPrefix(name, "nvidia"):
 		return event.Has(fsnotify.Create | fsnotify.Remove)
 	}

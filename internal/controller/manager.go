@@ -26,16 +26,17 @@ import (
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/controller/agentpods"
 	"github.com/gpuwright/gpuwright/internal/controller/deviceclass"
-	"github.com/gpuwright/gpuwright/internal/controller/drivers"
+	"github.com/gpuwright/gpuwright/internal/controller/driverpods"
 	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
 	"github.com/gpuwright/gpuwright/internal/controller/nodes"
-	"github.com/gpuwright/gpuwright/internal/controller/policy"
+	"github.com/gpuwright/gpuwright/internal/controller/policystatus"
 	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
-	"github.com/gpuwright/gpuwright/internal/controller/rollout"
 	"github.com/gpuwright/gpuwright/internal/controller/runtimeclass"
 	"github.com/gpuwright/gpuwright/internal/controller/trim"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/model/budget"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
 )
 
 // leaseRenewDeadline is controller-runtime's default.
@@ -51,7 +52,7 @@ type Config struct {
 	DriverImage string
 	// MaxUnavailable caps the nodes in maintenance.
 	MaxUnavailable int
-	Breaker        maintenance.Breaker
+	Breaker        budget.Breaker
 }
 
 // Run works until ctx ends.
@@ -94,7 +95,7 @@ func Run(ctx context.Context, restConfig *rest.Config, config Config) error {
 				&appsv1.DaemonSet{}: {Namespaces: maps.Clone(own), Label: onNodes},
 				&corev1.Event{}: {
 					Namespaces: maps.Clone(own),
-					Field:      fields.SelectorFromSet(fields.Set{"involvedObject.name": v1alpha1.AgentName, "reason": diagnose.EventFailedCreate}),
+					Field:      fields.SelectorFromSet(fields.Set{"involvedObject.name": v1alpha1.AgentName, "reason": findings.EventFailedCreate}),
 				},
 				&nodev1.RuntimeClass{}: {Field: named(v1alpha1.RuntimeClassName)},
 				runtimeclass.CRD():     {Field: named(runtimeclass.OperatorCRD)},
@@ -105,15 +106,15 @@ func Run(ctx context.Context, restConfig *rest.Config, config Config) error {
 	if err != nil {
 		return err
 	}
-	agents := &rollout.Agents{Client: manager.GetClient(), Namespace: config.Namespace}
+	agents := &agentpods.Agents{Client: manager.GetClient(), Namespace: config.Namespace}
 	nodeReconciler := &nodes.Reconciler{
 		Client: manager.GetClient(), Agents: agents, Recorder: manager.GetEventRecorder(v1alpha1.AppName), Selector: config.NodeSelector, Now: time.Now,
 		ClusterLimit: config.MaxUnavailable, Breaker: config.Breaker, Writer: &reconciling.Writer{Client: manager.GetClient()},
-		Drivers: &drivers.Pods{Client: manager.GetClient(), Live: manager.GetAPIReader(), Namespace: config.Namespace, Repository: config.DriverImage},
+		Drivers: &driverpods.Pods{Client: manager.GetClient(), Live: manager.GetAPIReader(), Namespace: config.Namespace, Repository: config.DriverImage},
 		Drainer: &maintenance.Drainer{Client: manager.GetClient(), Live: manager.GetAPIReader(), Namespace: config.Namespace},
 	}
 	grants := &maintenance.Reconciler{Client: manager.GetClient(), Live: manager.GetAPIReader(), ClusterLimit: config.MaxUnavailable, Breaker: config.Breaker}
-	policyReconciler := &policy.Reconciler{Client: manager.GetClient()}
+	policyReconciler := &policystatus.Reconciler{Client: manager.GetClient()}
 	classReconciler := &runtimeclass.Reconciler{Client: manager.GetClient(), Live: manager.GetAPIReader()}
 	deviceClasses := &deviceclass.Reconciler{Client: manager.GetClient(), Live: manager.GetAPIReader()}
 	watcher, err := client.NewWithWatch(restConfig, client.Options{Scheme: scheme, Mapper: manager.GetRESTMapper(), HTTPClient: manager.GetHTTPClient()})

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/image/layout"
-	"github.com/gpuwright/gpuwright/internal/probe"
+	"github.com/gpuwright/gpuwright/internal/base/imagepaths"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 // checkContainers gives each GPU to a container of gpuwright's image, by each injection method.
@@ -38,7 +38,7 @@ func checkContainer(ctx context.Context, m *machine, g *gpu, method v1alpha1.Inj
 	if err == nil {
 		defer c.remove()
 		// The usage is printed only if the mounts and hooks have worked, and it does not touch the GPU.
-		_, err = c.run(ctx, layout.Probe, "-help")
+		_, err = c.run(ctx, imagepaths.Probe, "-help")
 	}
 	if g.verify(name+" starts", err); err != nil {
 		return
@@ -73,7 +73,7 @@ func checkListedGPUs(ctx context.Context, c *container, g *gpu) error {
 // checkSelfTest runs what the pod of `gpuwright test` runs.
 func checkSelfTest(ctx context.Context, c *container, g *gpu) error {
 	const resultFile = "/tmp/result"
-	if _, err := c.run(ctx, layout.Probe, probe.CommandSelfTest, resultFile); err != nil {
+	if _, err := c.run(ctx, imagepaths.Probe, probe.CommandSelfTest, resultFile); err != nil {
 		return err
 	}
 	// For a MIG device, CUDA gives the UUID of its GPU.

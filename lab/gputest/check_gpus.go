@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/mig"
+	"github.com/gpuwright/gpuwright/internal/model/mig"
 )
 
 // checkGPUs reports the probe's `gpu`, which describes one card with the others masked.

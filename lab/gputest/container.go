@@ -12,9 +12,9 @@ import (
 	deviceplugin "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 	"tags.cncf.io/container-device-interface/pkg/cdi"
 
-	"github.com/gpuwright/gpuwright/internal/host"
-	"github.com/gpuwright/gpuwright/internal/image/layout"
-	"github.com/gpuwright/gpuwright/internal/inject"
+	"github.com/gpuwright/gpuwright/internal/base/imagepaths"
+	"github.com/gpuwright/gpuwright/internal/node/host"
+	"github.com/gpuwright/gpuwright/internal/node/inject"
 )
 
 // container is an OCI bundle of gpuwright's image that has been given one GPU.
@@ -74,7 +74,7 @@ func (c *container) addCDI(description *inject.Description, answer *deviceplugin
 	if len(names) == 0 {
 		return nil
 	}
-	spec, err := description.Spec(imageDir + layout.Hook)
+	spec, err := description.Spec(imageDir + imagepaths.Hook)
 	if err != nil {
 		return err
 	}

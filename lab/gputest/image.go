@@ -9,8 +9,8 @@ import (
 	"os"
 	"path"
 
-	"github.com/gpuwright/gpuwright/internal/image"
-	"github.com/gpuwright/gpuwright/internal/image/layout"
+	"github.com/gpuwright/gpuwright/internal/base/imagepaths"
+	"github.com/gpuwright/gpuwright/internal/cli/embedded"
 )
 
 // imageDir holds the carried image's files.
@@ -18,7 +18,7 @@ const imageDir = scratchDir + "/image"
 
 // unpackImage stops at the layer with the hook, since no check runs the daemon. The program carries one architecture.
 func unpackImage(ctx context.Context) error {
-	carried, err := image.Carried()
+	carried, err := embedded.Carried()
 	if err != nil {
 		return err
 	}
@@ -31,7 +31,7 @@ func unpackImage(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(unpackLayer(layer), layer.Close()); err != nil || root.Exists(imageDir+layout.Hook) {
+		if err := errors.Join(unpackLayer(layer), layer.Close()); err != nil || root.Exists(imageDir+imagepaths.Hook) {
 			return err
 		}
 	}

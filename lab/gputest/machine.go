@@ -7,18 +7,18 @@ import (
 	"os"
 	"slices"
 
-	"github.com/gpuwright/gpuwright/internal/agent/driver"
-	"github.com/gpuwright/gpuwright/internal/host"
-	"github.com/gpuwright/gpuwright/internal/image"
-	"github.com/gpuwright/gpuwright/internal/probe"
-	"github.com/gpuwright/gpuwright/internal/survey"
+	"github.com/gpuwright/gpuwright/internal/cli/embedded"
+	"github.com/gpuwright/gpuwright/internal/node/host"
+	"github.com/gpuwright/gpuwright/internal/node/inventory"
+	"github.com/gpuwright/gpuwright/internal/node/manageddriver"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 const root = host.Root("/")
 
 // machine is what the checks work on.
 type machine struct {
-	survey *survey.Survey
+	survey *inventory.Survey
 	prober *probe.Client
 	// noNamespace is why nothing can be mounted, or nil if the program has a mount namespace of its own.
 	noNamespace error
@@ -30,7 +30,7 @@ type machine struct {
 }
 
 type gpu struct {
-	*survey.Card
+	*inventory.Card
 	*subject
 }
 
@@ -40,14 +40,14 @@ func surveyMachine(ctx context.Context, noNamespace error) (*machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &machine{survey: survey.Start(root, survey.Known{}), noNamespace: noNamespace}
+	m := &machine{survey: inventory.Start(root, inventory.Known{}), noNamespace: noNamespace}
 	if len(m.survey.Cards) == 0 && m.survey.Blocker == nil {
 		return nil, errors.New("this machine has no NVIDIA GPU on its PCI bus")
 	}
-	if m.prober, err = image.CarriedProbe(ctx); err != nil {
+	if m.prober, err = embedded.CarriedProbe(ctx); err != nil {
 		return nil, err
 	}
-	driver.Locate(root, m.survey)
+	manageddriver.Locate(root, m.survey)
 	m.survey.AskDriver(ctx, m.prober)
 
 	hostname, _ := os.Hostname()

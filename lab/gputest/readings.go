@@ -14,7 +14,7 @@ import (
 	"github.com/gpuwright/gpuwright/internal/agent/metrics"
 	"github.com/gpuwright/gpuwright/internal/agent/monitor"
 	"github.com/gpuwright/gpuwright/internal/agent/usage"
-	"github.com/gpuwright/gpuwright/internal/probe"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 // ratesNeed is how far apart two readings must be for the later one to have the profiler's rates.

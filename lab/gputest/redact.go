@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/text"
+	"github.com/gpuwright/gpuwright/internal/base/text"
 )
 
 var (

@@ -14,7 +14,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/crane"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/oci/ocitest"
+	"github.com/gpuwright/gpuwright/internal/cli/oci/ocitest"
 )
 
 // onSteadyNode keeps the controller out of the way of the release suite's reboots.

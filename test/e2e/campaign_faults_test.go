@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/host"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/node/host"
 )
 
 // saboteur deals out the faults. One that finds its victim down already does nothing, and is not counted.
@@ -153,7 +153,7 @@ func (s *saboteur) killAgent(node string) bool {
 
 // deletePod is an orderly restart.
 func (s *saboteur) deletePod(component, node string) bool {
-	pods := slices.DeleteFunc(ownPods(s.t, component, node), func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil || !diagnose.PodReady(&pod) })
+	pods := slices.DeleteFunc(ownPods(s.t, component, node), func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil || !findings.PodReady(&pod) })
 	return len(pods) > 0 && cluster.Delete(s.t.Context(), &pods[0]) == nil
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/version"
+	"github.com/gpuwright/gpuwright/internal/base/version"
 )
 
 func TestDistroMicroK8sWithAnOldCardAndNoDriver(t *testing.T) {

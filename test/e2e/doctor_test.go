@@ -14,8 +14,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/doctor"
+	"github.com/gpuwright/gpuwright/internal/cli/doctor"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
 )
 
 // awaitFinding waits until `gpuwright doctor` gives this reason for this subject, with this exit code.
@@ -142,7 +142,7 @@ func TestDoctorTaintsAnImageAndNoGPU(t *testing.T) {
 	var waiting corev1.Pod
 	eventually(t, func() error {
 		agents := ownPods(t, v1alpha1.ComponentAgent, "")
-		at := slices.IndexFunc(agents, func(pod corev1.Pod) bool { return diagnose.OfPod(&pod) != nil })
+		at := slices.IndexFunc(agents, func(pod corev1.Pod) bool { return findings.OfPod(&pod) != nil })
 		if at < 0 {
 			return errors.New("no new agent has failed")
 		}

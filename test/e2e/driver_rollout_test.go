@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/overview"
+	"github.com/gpuwright/gpuwright/internal/cli/overview"
 )
 
 // service is a Deployment with one GPU pod on a node.

@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/top"
+	"github.com/gpuwright/gpuwright/internal/cli/top"
 )
 
 // h100Load is what the simulated card is given.

@@ -142,7 +142,7 @@ func TestSharingMigrateReadsTheCluster(t *testing.T) {
 
 func TestSharingMigratePrintsWhatKubectlAndTheChartTake(t *testing.T) {
 	requireInstalled(t)
-	const sample = "../../internal/migrate/testdata/values.yaml"
+	const sample = "../../internal/cli/nvidiaconfig/testdata/values.yaml"
 	for _, format := range []string{"text", "json"} {
 		if got := try(t, run(t, "gpuwright", "migrate", sample, "-o", format), "kubectl", "apply", "--dry-run=server", "-f", "-"); got.code != 0 {
 			t.Errorf("as %s: %s", format, got)

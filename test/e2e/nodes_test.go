@@ -11,8 +11,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/overview"
-	"github.com/gpuwright/gpuwright/internal/podtest"
+	"github.com/gpuwright/gpuwright/internal/cli/overview"
+	"github.com/gpuwright/gpuwright/internal/cli/smoketest"
 )
 
 func TestNodesHaveNVIDIAsLabels(t *testing.T) {
@@ -75,11 +75,11 @@ func TestStatusAndTestCoverEveryGPUNode(t *testing.T) {
 	}
 	wantText(t, status.Image, "@sha256:")
 
-	results := map[string]podtest.Verdict{}
-	for _, result := range decode[struct{ Nodes []podtest.Result }](t, run(t, "gpuwright", "test", "-o", "json")).Nodes {
+	results := map[string]smoketest.Verdict{}
+	for _, result := range decode[struct{ Nodes []smoketest.Result }](t, run(t, "gpuwright", "test", "-o", "json")).Nodes {
 		results[result.Node] = result.Result
 	}
-	want := map[string]podtest.Verdict{"big": podtest.Passed, "v16": podtest.Skipped, "v17": podtest.Passed, "v2": podtest.Passed}
+	want := map[string]smoketest.Verdict{"big": smoketest.Passed, "v16": smoketest.Skipped, "v17": smoketest.Passed, "v2": smoketest.Passed}
 	if diff := cmp.Diff(want, results); diff != "" {
 		t.Errorf("results (-want +got):\n%s", diff)
 	}

@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gpuwright/gpuwright/internal/nvdriver"
+	"github.com/gpuwright/gpuwright/internal/model/driverimage"
 	"github.com/gpuwright/gpuwright/lab/gpusim"
 )
 
@@ -115,17 +115,17 @@ func hostVolume(name, hostPath string, kind corev1.HostPathType) corev1.Volume {
 func driverPod() corev1.PodSpec {
 	return corev1.PodSpec{
 		Containers: []corev1.Container{{
-			Name: "nvidia-driver-ctr", Image: fmt.Sprintf("%s:%s-ubuntu24.04", nvdriver.Repository, gpusim.DefaultDriverVersion),
+			Name: "nvidia-driver-ctr", Image: fmt.Sprintf("%s:%s-ubuntu24.04", driverimage.Repository, gpusim.DefaultDriverVersion),
 			SecurityContext: &corev1.SecurityContext{Privileged: new(true)},
 			VolumeMounts: []corev1.VolumeMount{
 				{Name: "run-nvidia", MountPath: "/run/nvidia", MountPropagation: new(corev1.MountPropagationBidirectional)},
-				{Name: "firmware-path", MountPath: nvdriver.FirmwarePath},
+				{Name: "firmware-path", MountPath: driverimage.FirmwarePath},
 				{Name: "firmware", MountPath: "/lib/firmware"},
 			},
 		}},
 		Volumes: []corev1.Volume{
 			hostVolume("run-nvidia", "/run/nvidia", corev1.HostPathDirectoryOrCreate),
-			hostVolume("firmware-path", nvdriver.FirmwarePath, corev1.HostPathUnset),
+			hostVolume("firmware-path", driverimage.FirmwarePath, corev1.HostPathUnset),
 			hostVolume("firmware", "/run/nvidia/driver/lib/firmware", corev1.HostPathDirectoryOrCreate),
 		},
 	}

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
 )
 
 const nvidiaSocket = "nvidia-gpu.sock"
@@ -110,7 +110,7 @@ func TestDoctorOtherPluginIsLeftAloneThroughEveryRestart(t *testing.T) {
 	run(t, "kubectl", "delete", "gpupolicy", "juju")
 	awaitRow(t, "juju", v1alpha1.ReasonRivalPlugin, "0/2")
 	agent := &ownPods(t, v1alpha1.ComponentAgent, "juju")[0]
-	awaitPod(t, agent, "ready again", func() bool { return agent.Status.ContainerStatuses[0].RestartCount > 0 && diagnose.PodReady(agent) })
+	awaitPod(t, agent, "ready again", func() bool { return agent.Status.ContainerStatuses[0].RestartCount > 0 && findings.PodReady(agent) })
 	run(t, "gpuwright", "takeover", "juju")
 	awaitRow(t, "juju", v1alpha1.ReasonGPUsReady, "2/2")
 	awaitRow(t, "plain", v1alpha1.ReasonGPUsReady, "1/1")

@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/platform"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/node/kubelet"
 )
 
 // requireInstalled leaves gpuwright installed with no settings but these flags, and every node ready.
@@ -121,7 +121,7 @@ func restartAgent(t testing.TB, node string) {
 	t.Helper()
 	old := deleteAgent(t, node)
 	eventually(t, func() error {
-		if pods := ownPods(t, v1alpha1.ComponentAgent, node); len(pods) != 1 || pods[0].UID == old.UID || !diagnose.PodReady(&pods[0]) {
+		if pods := ownPods(t, v1alpha1.ComponentAgent, node); len(pods) != 1 || pods[0].UID == old.UID || !findings.PodReady(&pods[0]) {
 			return fmt.Errorf("no new agent is ready on %s", node)
 		}
 		return nil
@@ -149,7 +149,7 @@ func restartKubelet(t *testing.T, node, resource string) {
 		}
 		return nil
 	})
-	awaitListed(t, node, platform.PluginSocket(resource))
+	awaitListed(t, node, kubelet.PluginSocket(resource))
 }
 
 // awaitListed waits until the kubelet has a plugin's devices, which is when it writes its checkpoint.
@@ -167,7 +167,7 @@ func kill(t testing.TB, pod *corev1.Pod, before string) {
 	// Stopped first, the program cannot react to what the script does.
 	onNode(t, pod.Spec.NodeName, task+"SIGSTOP; "+before+"; "+task+"SIGKILL")
 	awaitPod(t, pod, "restarted", func() bool {
-		return pod.Status.ContainerStatuses[0].RestartCount > status.RestartCount && diagnose.PodReady(pod)
+		return pod.Status.ContainerStatuses[0].RestartCount > status.RestartCount && findings.PodReady(pod)
 	})
 }
 

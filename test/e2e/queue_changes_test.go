@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
 )
 
 var queueModeNames = flag.String("modes", "whole,slices,mig,dra", "the ways of offering GPUs that the queue is tried with")
@@ -189,7 +189,7 @@ func TestQueueUsesTheGPUBesideAPodOnAWithdrawnOne(t *testing.T) {
 	// When the holder goes, its place must not be given to a pod that waits.
 	waiting := create(t, workload(eight, "latest", 1, idle))
 	eventually(t, func() error {
-		if must(t, cluster.Get(t.Context(), client.ObjectKeyFromObject(waiting), waiting)); diagnose.Unschedulable(waiting) == "" {
+		if must(t, cluster.Get(t.Context(), client.ObjectKeyFromObject(waiting), waiting)); findings.Unschedulable(waiting) == "" {
 			return fmt.Errorf("the third pod is %+v", waiting.Status)
 		}
 		return nil
@@ -197,7 +197,7 @@ func TestQueueUsesTheGPUBesideAPodOnAWithdrawnOne(t *testing.T) {
 	remove(t, holder)
 	awaitAllocatable(t, eight, 1)
 	remove(t, second)
-	awaitPod(t, waiting, "running", func() bool { return diagnose.PodReady(waiting) })
+	awaitPod(t, waiting, "running", func() bool { return findings.PodReady(waiting) })
 }
 
 func TestQueueOutlastsAFrozenAgent(t *testing.T) {
@@ -210,5 +210,5 @@ func TestQueueOutlastsAFrozenAgent(t *testing.T) {
 	// The kubelet admits pods one at a time, and waits without end for a device plugin's answer.
 	create(t, workload(eight, "latest", 1, idle))
 	start(t, workload(eight, "latest", 0, idle))
-	awaitPod(t, agent, "restarted", func() bool { return agent.Status.ContainerStatuses[0].RestartCount > 0 && diagnose.PodReady(agent) })
+	awaitPod(t, agent, "restarted", func() bool { return agent.Status.ContainerStatuses[0].RestartCount > 0 && findings.PodReady(agent) })
 }

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/version"
+	"github.com/gpuwright/gpuwright/internal/base/version"
 )
 
 // `make e2e-builds` makes these.

@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
 )
 
 // restartContainer ends a pod's container, and returns the kubelet's message if the next start is refused.
@@ -30,7 +30,7 @@ func restartContainer(t *testing.T, pod *corev1.Pod) (refusal string) {
 		if waiting := status.State.Waiting; waiting != nil && strings.Contains(waiting.Message, "out of date") {
 			refusal = waiting.Message
 		}
-		return refusal != "" || status.RestartCount > before && diagnose.PodReady(pod)
+		return refusal != "" || status.RestartCount > before && findings.PodReady(pod)
 	})
 	return refusal
 }

@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
 )
 
 // job holds a CUDA context and uses it every second. It exits at the first failure.
@@ -32,7 +32,7 @@ func wantUndisturbed(t *testing.T, pod *corev1.Pod) {
 		}
 		return nil
 	})
-	awaitPod(t, pod, "running", func() bool { return diagnose.PodReady(pod) })
+	awaitPod(t, pod, "running", func() bool { return findings.PodReady(pod) })
 	if status := pod.Status.ContainerStatuses[0]; status.ContainerID != container || status.RestartCount != 0 {
 		t.Errorf("the job was restarted: %+v", status)
 	}
@@ -114,7 +114,7 @@ func awaitServing(t *testing.T, labels map[string]string) {
 		var pods corev1.PodList
 		must(t, cluster.List(t.Context(), &pods, client.MatchingLabels(labels)))
 		for i := range pods.Items {
-			if diagnose.PodReady(&pods.Items[i]) && tryIn(t, &pods.Items[i], "cuda-check").code == 0 {
+			if findings.PodReady(&pods.Items[i]) && tryIn(t, &pods.Items[i], "cuda-check").code == 0 {
 				return nil
 			}
 		}

@@ -12,7 +12,7 @@ import (
 	cdi "tags.cncf.io/container-device-interface/specs-go"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/podtest"
+	"github.com/gpuwright/gpuwright/internal/cli/smoketest"
 )
 
 // These tests run in the virtual machine of `make test-vm`. One node has CDI, and one test adds a node with plain mounts.
@@ -56,8 +56,8 @@ func TestVMInstallsAndPassesItsOwnTest(t *testing.T) {
 	if row := awaitVMNode(t); row.Status.Injection.Method != v1alpha1.InjectionCDI {
 		t.Errorf("injection is %+v", row.Status.Injection)
 	}
-	results := decode[struct{ Nodes []podtest.Result }](t, run(t, "gpuwright", "test", "-o", "json")).Nodes
-	if len(results) != 1 || results[0].Result != podtest.Passed {
+	results := decode[struct{ Nodes []smoketest.Result }](t, run(t, "gpuwright", "test", "-o", "json")).Nodes
+	if len(results) != 1 || results[0].Result != smoketest.Passed {
 		t.Errorf("the results are %+v", results)
 	}
 	run(t, "gpuwright", "doctor")

@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
 )
 
 // idle keeps a container running until it is told to stop.
@@ -61,7 +61,7 @@ func create(t testing.TB, pod *corev1.Pod) *corev1.Pod {
 // start also waits for it to run.
 func start(t testing.TB, pod *corev1.Pod) *corev1.Pod {
 	t.Helper()
-	awaitPod(t, create(t, pod), "running", func() bool { return diagnose.PodReady(pod) })
+	awaitPod(t, create(t, pod), "running", func() bool { return findings.PodReady(pod) })
 	return pod
 }
 

@@ -10,7 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/mig"
+	"github.com/gpuwright/gpuwright/internal/model/mig"
 	cards "github.com/gpuwright/gpuwright/lab/gpusim/mig"
 )
 

@@ -13,11 +13,11 @@ import (
 	"github.com/gpuwright/gpuwright/internal/agent/holding"
 	"github.com/gpuwright/gpuwright/internal/agent/maintenance"
 	"github.com/gpuwright/gpuwright/internal/agent/settings"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/host/hosttest"
-	"github.com/gpuwright/gpuwright/internal/platform"
-	"github.com/gpuwright/gpuwright/internal/probe"
-	"github.com/gpuwright/gpuwright/internal/survey"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/node/host/hosttest"
+	"github.com/gpuwright/gpuwright/internal/node/inventory"
+	"github.com/gpuwright/gpuwright/internal/node/kubelet"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 	cards "github.com/gpuwright/gpuwright/lab/gpusim/mig"
 )
 
@@ -112,10 +112,10 @@ func (n *node) startAgent(t *rapid.T) {
 	}
 }
 
-func (n *node) survey() *survey.Survey {
-	s := &survey.Survey{Kubelet: &platform.Kubelet{}, Driver: &probe.Driver{}}
+func (n *node) survey() *inventory.Survey {
+	s := &inventory.Survey{Kubelet: &kubelet.Kubelet{}, Driver: &probe.Driver{}}
 	for i, c := range n.cards {
-		s.Cards = append(s.Cards, survey.Card{GPU: v1alpha1.GPU{Index: int32(i), PCIAddress: c.address, GPUIdentity: v1alpha1.GPUIdentity{UUID: c.uuid}}})
+		s.Cards = append(s.Cards, inventory.Card{GPU: v1alpha1.GPU{Index: int32(i), PCIAddress: c.address, GPUIdentity: v1alpha1.GPUIdentity{UUID: c.uuid}}})
 	}
 	n.manager.Guide(s)
 	for i, c := range n.cards {
@@ -126,7 +126,7 @@ func (n *node) survey() *survey.Survey {
 			found.Probed.MIGProfiles = profilesOf(c.rules)
 		}
 		if found.Probed.MIGEnabled = c.enabled; c.enabled {
-			found.Problem = diagnose.New(v1alpha1.ReasonMIGEnabled, "on")
+			found.Problem = findings.New(v1alpha1.ReasonMIGEnabled, "on")
 		}
 	}
 	return s

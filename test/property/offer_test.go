@@ -11,8 +11,8 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/agent/holding"
-	"github.com/gpuwright/gpuwright/internal/host/hosttest"
-	"github.com/gpuwright/gpuwright/internal/mig"
+	"github.com/gpuwright/gpuwright/internal/model/mig"
+	"github.com/gpuwright/gpuwright/internal/node/host/hosttest"
 	cards "github.com/gpuwright/gpuwright/lab/gpusim/mig"
 )
 

@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/host"
-	"github.com/gpuwright/gpuwright/internal/probe"
-	"github.com/gpuwright/gpuwright/internal/survey"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/node/host"
+	"github.com/gpuwright/gpuwright/internal/node/inventory"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 const (
@@ -81,12 +81,12 @@ func (b *Book) Hear(gpu *v1alpha1.GPU, notice probe.Notice) (changed bool) {
 	case notice.Reading != nil:
 		shown = r.read(notice.Reading, b.otherLost(r))
 	case notice.Failure != nil:
-		shown = judgeFailure(diagnose.New(notice.Failure.Reason, "%s", notice.Failure.Evidence))
+		shown = judgeFailure(findings.New(notice.Failure.Reason, "%s", notice.Failure.Evidence))
 	case recoveryFor(notice.XID, policy) != "":
 		r.raise(notice.XID, b.bootID, policy)
 		r.heard = b.Now()
 	case actionFor(notice.XID, policy) == v1alpha1.XIDApplication:
-		b.note(gpu, diagnose.New(v1alpha1.ReasonGPUApplicationError, "The driver raised %s, and the GPU stays in service", nameXID(notice.XID)))
+		b.note(gpu, findings.New(v1alpha1.ReasonGPUApplicationError, "The driver raised %s, and the GPU stays in service", nameXID(notice.XID)))
 	}
 	if shown != nil {
 		r.Shown, r.heard = shown, b.Now()
@@ -96,7 +96,7 @@ func (b *Book) Hear(gpu *v1alpha1.GPU, notice probe.Notice) (changed bool) {
 }
 
 // Clear carries out the admin's orders to forget.
-func (b *Book) Clear(cards []survey.Card) {
+func (b *Book) Clear(cards []inventory.Card) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for i := range cards {
@@ -107,7 +107,7 @@ func (b *Book) Clear(cards []survey.Card) {
 		}
 		if r := b.recordOf(gpu); order.Cleared != r.Cleared {
 			if r.Episode != nil {
-				b.note(gpu, diagnose.New(v1alpha1.ReasonGPURecovered, "An admin has cleared its fault"))
+				b.note(gpu, findings.New(v1alpha1.ReasonGPURecovered, "An admin has cleared its fault"))
 			}
 			*r = record{Cleared: order.Cleared}
 		}
@@ -130,13 +130,13 @@ func (b *Book) WouldFault(gpu *v1alpha1.GPU, reading *probe.Reading) bool {
 }
 
 // Review takes in a survey that began at a time.
-func (b *Book) Review(cards []survey.Card, began time.Time) {
+func (b *Book) Review(cards []inventory.Card, began time.Time) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	// The survey that finds a card back may hold readings of the others from before.
 	wasLost, lostBefore := b.anyLost, b.lostRecords()
-	b.anyLost = slices.ContainsFunc(cards, func(card survey.Card) bool { return card.HasProblem(v1alpha1.ReasonGPULost) })
-	awaited := slices.ContainsFunc(cards, func(card survey.Card) bool { return card.HasProblem(v1alpha1.ReasonWaitingForGPU) })
+	b.anyLost = slices.ContainsFunc(cards, func(card inventory.Card) bool { return card.HasProblem(v1alpha1.ReasonGPULost) })
+	awaited := slices.ContainsFunc(cards, func(card inventory.Card) bool { return card.HasProblem(v1alpha1.ReasonWaitingForGPU) })
 	var present []string
 	for i := range cards {
 		card := &cards[i]
@@ -166,7 +166,7 @@ func (b *Book) Review(cards []survey.Card, began time.Time) {
 		b.settle(&card.GPU, r)
 	}
 	// A card that cannot give its UUID may be any of those that we remember.
-	if !slices.ContainsFunc(cards, func(card survey.Card) bool { return card.UUID == "" }) {
+	if !slices.ContainsFunc(cards, func(card inventory.Card) bool { return card.UUID == "" }) {
 		maps.DeleteFunc(b.Cards, func(key string, _ *record) bool { return !slices.Contains(present, key) })
 	}
 }
@@ -205,7 +205,7 @@ func (b *Book) settle(gpu *v1alpha1.GPU, r *record) {
 		b.note(gpu, &r.standing(&b.spec.Health).Finding)
 	case standing == nil && r.Episode != nil:
 		r.Episode = nil
-		b.note(gpu, diagnose.New(v1alpha1.ReasonGPURecovered, "Its fault has ended"))
+		b.note(gpu, findings.New(v1alpha1.ReasonGPURecovered, "Its fault has ended"))
 	}
 }
 
@@ -234,7 +234,7 @@ func (b *Book) Mark(gpus []v1alpha1.GPU) {
 			}
 		}
 		if order := b.spec.OrderFor(gpu.Key()); order.Withdrawn {
-			gpu.State, gpu.Problem = v1alpha1.GPUWithdrawn, diagnose.New(v1alpha1.ReasonGPUWithdrawn, "%s", strings.TrimSuffix("An admin has withdrawn it: "+order.Note, ": "))
+			gpu.State, gpu.Problem = v1alpha1.GPUWithdrawn, findings.New(v1alpha1.ReasonGPUWithdrawn, "%s", strings.TrimSuffix("An admin has withdrawn it: "+order.Note, ": "))
 		}
 	}
 }
@@ -252,7 +252,7 @@ func (b *Book) Describe(report *v1alpha1.Report) {
 		}
 	}
 	if len(blemishes) > 0 {
-		report.Warnings = append(report.Warnings, *diagnose.New(v1alpha1.ReasonGPUDegraded, "%s", strings.Join(blemishes, ". ")))
+		report.Warnings = append(report.Warnings, *findings.New(v1alpha1.ReasonGPUDegraded, "%s", strings.Join(blemishes, ". ")))
 	}
 }
 

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/host"
-	"github.com/gpuwright/gpuwright/internal/host/hosttest"
-	"github.com/gpuwright/gpuwright/internal/probe"
-	"github.com/gpuwright/gpuwright/internal/survey"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/node/host"
+	"github.com/gpuwright/gpuwright/internal/node/host/hosttest"
+	"github.com/gpuwright/gpuwright/internal/node/inventory"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 // fixture is a book on two cards. A pass reads each as well, unless a test says otherwise.
@@ -23,7 +23,7 @@ type fixture struct {
 	spec   v1alpha1.GPUNodeSpec
 	boot   string
 	now    time.Time
-	cards  []survey.Card
+	cards  []inventory.Card
 	values []map[probe.Field]float64
 }
 
@@ -31,7 +31,7 @@ func newFixture(t *testing.T) *fixture {
 	f := &fixture{t: t, host: hosttest.New(t), boot: "first", now: time.Unix(2e9, 0)}
 	for i := range int32(2) {
 		values := map[probe.Field]float64{probe.EnergyMillijoules: 1000, probe.RemapFailed: 0, probe.NVLinksUp: 18}
-		card := survey.Card{Probed: &probe.GPU{SwitchLinks: 18, Reading: probe.Reading{Values: values}}}
+		card := inventory.Card{Probed: &probe.GPU{SwitchLinks: 18, Reading: probe.Reading{Values: values}}}
 		card.Index, card.UUID, card.PCIAddress = i, fmt.Sprint("GPU-", i), fmt.Sprint("pci", i)
 		f.cards, f.values = append(f.cards, card), append(f.values, values)
 	}
@@ -162,7 +162,7 @@ func TestALostCardDoesNotTakeTheOthersWithIt(t *testing.T) {
 	f := newFixture(t)
 	f.values[0][probe.RecoveryAction] = probe.RebootAction
 	probed := f.cards[1].Probed
-	f.cards[1].Probed, f.cards[1].Problem = nil, diagnose.New(v1alpha1.ReasonGPULost, "lost")
+	f.cards[1].Probed, f.cards[1].Problem = nil, findings.New(v1alpha1.ReasonGPULost, "lost")
 	f.want("", "GPULost Reboot")
 	if warnings := f.report().Warnings; len(warnings) != 1 || !strings.Contains(warnings[0].Evidence, "rebooted") {
 		t.Errorf("the warnings are %v", warnings)
@@ -176,7 +176,7 @@ func TestACardThatComesBackDoesNotCondemnTheNextByAnOldReading(t *testing.T) {
 	f := newFixture(t)
 	f.values[1][probe.RecoveryAction] = probe.RebootAction
 	probed := f.cards[0].Probed
-	f.cards[0].Probed, f.cards[0].Problem = nil, diagnose.New(v1alpha1.ReasonGPULost, "lost")
+	f.cards[0].Probed, f.cards[0].Problem = nil, findings.New(v1alpha1.ReasonGPULost, "lost")
 	f.want("GPULost Reboot", "")
 	f.cards[0].Probed, f.cards[0].Problem = probed, nil
 	f.want("", "")
@@ -186,11 +186,11 @@ func TestARebootRequestWaitsForACardThatHasNotAnswered(t *testing.T) {
 	f := newFixture(t)
 	f.values[0][probe.RecoveryAction] = probe.RebootAction
 	probed := f.cards[1].Probed
-	f.cards[1].Probed, f.cards[1].Problem = nil, diagnose.New(v1alpha1.ReasonWaitingForGPU, "slow")
+	f.cards[1].Probed, f.cards[1].Problem = nil, findings.New(v1alpha1.ReasonWaitingForGPU, "slow")
 	f.want("", "")
 	f.cards[1].Probed, f.cards[1].Problem = probed, nil
 	f.want("RecoveryRequired Reboot", "")
-	f.cards[1].Probed, f.cards[1].Problem = nil, diagnose.New(v1alpha1.ReasonWaitingForGPU, "slow again")
+	f.cards[1].Probed, f.cards[1].Problem = nil, findings.New(v1alpha1.ReasonWaitingForGPU, "slow again")
 	f.want("RecoveryRequired Reboot", "")
 }
 

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
 )
 
 const (
@@ -22,7 +22,7 @@ type incident struct {
 }
 
 func (b *Book) note(gpu *v1alpha1.GPU, finding *v1alpha1.Finding) {
-	noted := incident{*diagnose.OfGPU(&v1alpha1.GPU{Index: gpu.Index, PCIAddress: gpu.PCIAddress, Problem: finding}), gpu.UUID}
+	noted := incident{*findings.OfGPU(&v1alpha1.GPU{Index: gpu.Index, PCIAddress: gpu.PCIAddress, Problem: finding}), gpu.UUID}
 	if finding.Reason != v1alpha1.ReasonGPUApplicationError || !slices.Contains(b.unaddressed, noted) {
 		b.unaddressed = append(b.unaddressed, noted)
 	}

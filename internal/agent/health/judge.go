@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/probe"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 // verdict is a fault, and what it takes to end it.
@@ -17,7 +17,7 @@ type verdict struct {
 }
 
 func needs(recovery v1alpha1.Recovery, reason v1alpha1.Reason, format string, args ...any) *verdict {
-	return &verdict{*diagnose.New(reason, format, args...), recovery}
+	return &verdict{*findings.New(reason, format, args...), recovery}
 }
 
 // recoveries are in order of cost.

@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
 )
 
 // Remedy returns the next repair that the policy allows for a marked card, or nothing.
@@ -33,7 +33,7 @@ func (b *Book) BeginRepair(gpu *v1alpha1.GPU, repair *v1alpha1.Maintenance) {
 	r.Episode.LastRepair, r.Repairs = repair.ID, append(recent(r.Repairs, b.Now()), b.Now())
 	r.Episode.Repairs++
 	r.Episode.ResetTried = r.Episode.ResetTried || repair.Recovery == v1alpha1.RecoveryReset
-	b.note(gpu, diagnose.New(v1alpha1.ReasonRepairStarted, "Beginning %s", repair.Purpose))
+	b.note(gpu, findings.New(v1alpha1.ReasonRepairStarted, "Beginning %s", repair.Purpose))
 }
 
 // WasReset ends a fault that only an event told of, and that a reset cures.
@@ -54,7 +54,7 @@ func (b *Book) EndRepair(gpu *v1alpha1.GPU, repair *v1alpha1.Maintenance, failur
 		return nil
 	}
 	r.Episode.RepairError = cmp.Or(failure, "the fault is still there")
-	failed := diagnose.New(v1alpha1.ReasonRepairFailed, "No recovery after %s: %s", repair.Purpose, r.Episode.RepairError)
+	failed := findings.New(v1alpha1.ReasonRepairFailed, "No recovery after %s: %s", repair.Purpose, r.Episode.RepairError)
 	b.note(gpu, failed)
 	return failed
 }

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/text"
+	"github.com/gpuwright/gpuwright/internal/base/text"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
 )
 
 // lag is more than the kubelet takes to record what it has been granted.
@@ -83,10 +83,10 @@ func (g *Gate) Open(report *v1alpha1.Report, found Holdings, at time.Time) {
 func whyWithheld(uncounted Holdings) *v1alpha1.Finding {
 	switch first, pods := uncounted[0], text.Some(uncounted.Names()); {
 	case first == Unknown:
-		return diagnose.New(v1alpha1.ReasonWaitingForPods, "A pod may have it: the kubelet does not answer, and its checkpoint cannot be read")
+		return findings.New(v1alpha1.ReasonWaitingForPods, "A pod may have it: the kubelet does not answer, and its checkpoint cannot be read")
 	case first.Anywhere:
-		return diagnose.New(v1alpha1.ReasonWaitingForPods, "It may be the device %s of %s, and is offered once these have gone: %s", first.ID, first.Resource, pods)
+		return findings.New(v1alpha1.ReasonWaitingForPods, "It may be the device %s of %s, and is offered once these have gone: %s", first.ID, first.Resource, pods)
 	default:
-		return diagnose.New(v1alpha1.ReasonWaitingForPods, "It is held as it was offered before, through %s, and is offered anew once these have gone: %s", first.Resource, pods)
+		return findings.New(v1alpha1.ReasonWaitingForPods, "It is held as it was offered before, through %s, and is offered anew once these have gone: %s", first.Resource, pods)
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/host"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/node/host"
 )
 
 // Subject is what a tracker's maintenances are about. A node has one grant, so no two are ever at work together.
@@ -122,9 +122,9 @@ func (r *record) carryOn(bootID string, now time.Time) {
 		r.BootID, r.Boots, r.Since = bootID, r.Boots+1, now
 	}
 	if r.Boots > maxBoots {
-		r.Phase, r.Problem = v1alpha1.MaintenanceFailed, diagnose.New(v1alpha1.ReasonMaintenanceFailed, "The node went down %d times during it", maxBoots)
+		r.Phase, r.Problem = v1alpha1.MaintenanceFailed, findings.New(v1alpha1.ReasonMaintenanceFailed, "The node went down %d times during it", maxBoots)
 	} else if now.Sub(r.Since) > workTimeout {
-		r.Phase, r.Problem = v1alpha1.MaintenanceFailed, diagnose.New(v1alpha1.ReasonMaintenanceFailed, "It did not finish in %.0f minutes", workTimeout.Minutes())
+		r.Phase, r.Problem = v1alpha1.MaintenanceFailed, findings.New(v1alpha1.ReasonMaintenanceFailed, "It did not finish in %.0f minutes", workTimeout.Minutes())
 	}
 }
 

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/host/hosttest"
+	"github.com/gpuwright/gpuwright/internal/node/host/hosttest"
 )
 
 type fixture struct {

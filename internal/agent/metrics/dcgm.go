@@ -8,8 +8,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/platform"
-	"github.com/gpuwright/gpuwright/internal/probe"
+	"github.com/gpuwright/gpuwright/internal/node/cri"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 const (
@@ -67,7 +67,7 @@ func (c *scrape) dcgm(gpu *v1alpha1.GPU) {
 	busID := strings.Repeat("0", max(len("00000000:00:00.0")-len(gpu.PCIAddress), 0)) + strings.ToUpper(gpu.PCIAddress)
 	labels := []string{fmt.Sprint(gpu.Index), gpu.UUID, busID, fmt.Sprint("nvidia", gpu.Index), gpu.Product, c.Node, c.Node, driver}
 	// A series for each holder would count the card more than once.
-	var holder platform.Container
+	var holder cri.Container
 	if holders := c.Usage.Holders[gpu.UUID]; len(holders) == 1 {
 		holder = holders[0]
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/agent/monitor"
 	"github.com/gpuwright/gpuwright/internal/agent/usage"
-	"github.com/gpuwright/gpuwright/internal/platform"
+	"github.com/gpuwright/gpuwright/internal/node/cri"
 )
 
 // Snapshot is what a scrape is answered from.
@@ -77,7 +77,7 @@ func (c *scrape) add(s series, kind prometheus.ValueType, value float64, labels 
 }
 
 // addFor adds the labels of a container, if there is one.
-func (c *scrape) addFor(container platform.Container, s series, kind prometheus.ValueType, value float64, labels ...string) {
+func (c *scrape) addFor(container cri.Container, s series, kind prometheus.ValueType, value float64, labels ...string) {
 	if container.Pod != "" {
 		s.labels = slices.Concat(s.labels, []string{"namespace", "pod", "container"})
 		labels = slices.Concat(labels, []string{container.Namespace, container.Pod, container.Name})

@@ -7,10 +7,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/platform"
-	"github.com/gpuwright/gpuwright/internal/probe"
-	"github.com/gpuwright/gpuwright/internal/version"
+	"github.com/gpuwright/gpuwright/internal/base/version"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/node/cri"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 func ofNode(name, help string, labels ...string) series {
@@ -47,11 +47,11 @@ func flag(set bool) float64 {
 func (c *scrape) node() {
 	c.add(buildInfo, gauge, 1, c.Node, version.Version)
 	if ready := meta.FindStatusCondition(c.Conditions, v1alpha1.ConditionReady); ready != nil {
-		state := diagnose.StateOf(v1alpha1.Reason(ready.Reason))
-		c.add(nodeReady, gauge, flag(state == diagnose.Ready), c.Node, string(state), ready.Reason)
+		state := findings.StateOf(v1alpha1.Reason(ready.Reason))
+		c.add(nodeReady, gauge, flag(state == findings.Ready), c.Node, string(state), ready.Reason)
 	}
 	if due := meta.FindStatusCondition(c.Conditions, v1alpha1.ConditionMaintenanceDue); due != nil {
-		c.add(maintenanceDue, gauge, 1, c.Node, string(diagnose.StateOf(v1alpha1.Reason(due.Reason))), due.Reason)
+		c.add(maintenanceDue, gauge, 1, c.Node, string(findings.StateOf(v1alpha1.Reason(due.Reason))), due.Reason)
 	}
 }
 
@@ -100,7 +100,7 @@ func (c *scrape) use(gpu *v1alpha1.GPU) {
 			c.addFor(holder, gpuIdle, gauge, 0, labels...)
 		}
 	}
-	load, memory := map[platform.Container]float64{}, map[platform.Container]float64{}
+	load, memory := map[cri.Container]float64{}, map[cri.Container]float64{}
 	for _, process := range reading.Processes {
 		owner, inPod := c.Usage.Owners[process.PID]
 		if inPod && process.UtilizationPercent != nil {

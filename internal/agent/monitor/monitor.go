@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/probe"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 const (
@@ -194,5 +194,5 @@ func (m *Monitor) Problem() *v1alpha1.Finding {
 	if m.failures < 2 || time.Since(m.failedAt) > forgiven {
 		return nil
 	}
-	return diagnose.New(v1alpha1.ReasonHealthNotWatched, "The GPUs cannot be watched: %v", m.failure)
+	return findings.New(v1alpha1.ReasonHealthNotWatched, "The GPUs cannot be watched: %v", m.failure)
 }

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/internal/agent/health"
-	"github.com/gpuwright/gpuwright/internal/probe"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 const (

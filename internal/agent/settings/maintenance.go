@@ -8,10 +8,10 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/agent/holding"
 	"github.com/gpuwright/gpuwright/internal/agent/maintenance"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/mig"
-	"github.com/gpuwright/gpuwright/internal/survey"
-	"github.com/gpuwright/gpuwright/internal/text"
+	"github.com/gpuwright/gpuwright/internal/base/text"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/mig"
+	"github.com/gpuwright/gpuwright/internal/node/inventory"
 )
 
 // covers reports whether the maintenance is about a card, and in one of these phases.
@@ -41,9 +41,9 @@ func (m *Manager) conclude(gpus []v1alpha1.GPU, grant *v1alpha1.MaintenanceGrant
 		case gpu.HasProblem(v1alpha1.ReasonWaitingForGPU):
 			finished = false
 		case !changeable(gpu):
-			finished, failure = false, cmp.Or(failure, diagnose.OfGPU(gpu))
+			finished, failure = false, cmp.Or(failure, findings.OfGPU(gpu))
 		case c.target != nil:
-			finished, failure = false, cmp.Or(failure, diagnose.OfGPU(&v1alpha1.GPU{Index: gpu.Index, PCIAddress: gpu.PCIAddress, Problem: c.failure}))
+			finished, failure = false, cmp.Or(failure, findings.OfGPU(&v1alpha1.GPU{Index: gpu.Index, PCIAddress: gpu.PCIAddress, Problem: c.failure}))
 		}
 	}
 	// The cards follow an edit of the policy, so what they prove, or fail at, is the new layout.
@@ -68,7 +68,7 @@ func changeID(indices []int32, layouts []mig.Layout) string {
 	return v1alpha1.Fingerprint(indices, layouts)
 }
 
-func (m *Manager) wish(due []*survey.Card, held holding.Holdings) *maintenance.Wish {
+func (m *Manager) wish(due []*inventory.Card, held holding.Holdings) *maintenance.Wish {
 	if len(due) == 0 {
 		return nil
 	}

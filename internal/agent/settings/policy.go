@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/probe"
-	"github.com/gpuwright/gpuwright/internal/survey"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/node/inventory"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 // firstDRAKubelet is the release that brought resource.k8s.io/v1.
@@ -34,7 +34,7 @@ func (m *Manager) Follow(spec *v1alpha1.GPUNodeSpec) {
 	}
 }
 
-func (m *Manager) choose(s *survey.Survey, injection *v1alpha1.Injection) {
+func (m *Manager) choose(s *inventory.Survey, injection *v1alpha1.Injection) {
 	m.refusal = cmp.Or(m.asked.whyNotDRA(injection), m.whyUnfit(s))
 	switch {
 	case m.refusal != nil && m.Accepted == nil:
@@ -66,19 +66,19 @@ func (p *Policy) whyNotDRA(injection *v1alpha1.Injection) *v1alpha1.Finding {
 		return nil
 	}
 	if kubelet, err := version.ParseGeneric(p.kubeletVersion); err == nil && kubelet.LessThan(firstDRAKubelet) {
-		return diagnose.New(v1alpha1.ReasonDRAUnavailable, "DRA needs a kubelet of %s or later, and the node has %s", firstDRAKubelet, p.kubeletVersion)
+		return findings.New(v1alpha1.ReasonDRAUnavailable, "DRA needs a kubelet of %s or later, and the node has %s", firstDRAKubelet, p.kubeletVersion)
 	}
 	if injection.Method != v1alpha1.InjectionCDI {
-		return diagnose.New(v1alpha1.ReasonDRAUnavailable, "DRA needs CDI, which the node does not use: %s", injection.Why)
+		return findings.New(v1alpha1.ReasonDRAUnavailable, "DRA needs CDI, which the node does not use: %s", injection.Why)
 	}
 	if at := slices.IndexFunc(p.Rules, func(rule v1alpha1.GPURule) bool { return rule.TimeSlicing != nil || rule.ResourceName != "" }); at >= 0 {
-		return diagnose.New(v1alpha1.ReasonPolicyDoesNotFit, "spec.gpus[%d] has timeSlicing or resourceName, and another policy puts the node on DRA, which has neither", at)
+		return findings.New(v1alpha1.ReasonPolicyDoesNotFit, "spec.gpus[%d] has timeSlicing or resourceName, and another policy puts the node on DRA, which has neither", at)
 	}
 	return nil
 }
 
 // whyUnfit checks the spec's rules against every card that has ever answered, before any is touched.
-func (m *Manager) whyUnfit(s *survey.Survey) *v1alpha1.Finding {
+func (m *Manager) whyUnfit(s *inventory.Survey) *v1alpha1.Finding {
 	kinds := map[string]string{}
 	for i := range s.Cards {
 		found := &s.Cards[i]
@@ -88,14 +88,14 @@ func (m *Manager) whyUnfit(s *survey.Survey) *v1alpha1.Finding {
 		}
 		profiles, err := profilesUnder(&rule, known.probed)
 		if err := cmp.Or(err, checkPower(&rule, known.probed)); err != nil {
-			return diagnose.New(v1alpha1.ReasonPolicyDoesNotFit, "spec.gpus[%d] does not fit GPU %d (%s): %v",
+			return findings.New(v1alpha1.ReasonPolicyDoesNotFit, "spec.gpus[%d] does not fit GPU %d (%s): %v",
 				v1alpha1.RuleFor(m.asked.Rules, &found.GPU), found.Index, found.Product, err)
 		}
 		offer := rule.Offer()
 		for _, profile := range profiles {
 			name, kind := offer.Resource(profile), cmp.Or(profile, "whole GPUs")
 			if other := cmp.Or(kinds[name], kind); other != kind && !m.asked.DRA {
-				return diagnose.New(v1alpha1.ReasonPolicyDoesNotFit, "spec.gpus would have %s stand for both %s and %s; give one of them another resourceName or migNaming", name, other, kind)
+				return findings.New(v1alpha1.ReasonPolicyDoesNotFit, "spec.gpus would have %s stand for both %s and %s; give one of them another resourceName or migNaming", name, other, kind)
 			}
 			kinds[name] = kind
 		}

@@ -6,12 +6,12 @@ import (
 	"sync"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/survey"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/node/inventory"
 )
 
 // LimitPower gives each card in service its rule's limit, or the one that it had before there was such a rule. It disturbs no pod.
-func (m *Manager) LimitPower(ctx context.Context, s *survey.Survey, gpus []v1alpha1.GPU) *v1alpha1.Finding {
+func (m *Manager) LimitPower(ctx context.Context, s *inventory.Survey, gpus []v1alpha1.GPU) *v1alpha1.Finding {
 	var group sync.WaitGroup
 	failures := make([]*v1alpha1.Finding, len(s.Cards))
 	for i := range s.Cards {
@@ -34,7 +34,7 @@ func (m *Manager) LimitPower(ctx context.Context, s *survey.Survey, gpus []v1alp
 				err = m.Changer.LimitPower(ctx, found.PCIAddress, wanted)
 			}
 			if err != nil {
-				failures[i] = diagnose.New(v1alpha1.ReasonPowerLimitNotSet, "GPU %d (%s) has not got its limit of %d W: %v", found.Index, found.PCIAddress, wanted/1000, err)
+				failures[i] = findings.New(v1alpha1.ReasonPowerLimitNotSet, "GPU %d (%s) has not got its limit of %d W: %v", found.Index, found.PCIAddress, wanted/1000, err)
 				return
 			}
 			found.Probed.PowerLimitMilliwatts = wanted

@@ -9,10 +9,10 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/agent/maintenance"
-	"github.com/gpuwright/gpuwright/internal/host"
-	"github.com/gpuwright/gpuwright/internal/mig"
-	"github.com/gpuwright/gpuwright/internal/probe"
-	"github.com/gpuwright/gpuwright/internal/survey"
+	"github.com/gpuwright/gpuwright/internal/model/mig"
+	"github.com/gpuwright/gpuwright/internal/node/host"
+	"github.com/gpuwright/gpuwright/internal/node/inventory"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 const (
@@ -111,7 +111,7 @@ func (m *Manager) cardOf(uuid string) *card {
 }
 
 // Settle decides which policy the node follows, and how each card that has answered stands to that.
-func (m *Manager) Settle(s *survey.Survey, injection *v1alpha1.Injection) {
+func (m *Manager) Settle(s *inventory.Survey, injection *v1alpha1.Injection) {
 	for i := range s.Cards {
 		if found := &s.Cards[i]; found.Probed != nil {
 			m.cardOf(found.UUID).probed = found.Probed
@@ -129,7 +129,7 @@ func (m *Manager) Settle(s *survey.Survey, injection *v1alpha1.Injection) {
 }
 
 // compare brings a card's record up to date, as far as that takes no change to the card.
-func (m *Manager) compare(found *survey.Card) {
+func (m *Manager) compare(found *inventory.Card) {
 	rule, c := found.RuleOf(m.inForce.Rules), m.cardOf(found.UUID)
 	r, seen := m.Records[found.UUID]
 	if !seen {

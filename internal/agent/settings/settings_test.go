@@ -5,10 +5,10 @@ import (
 	"testing"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/host"
-	"github.com/gpuwright/gpuwright/internal/host/hosttest"
-	"github.com/gpuwright/gpuwright/internal/probe"
-	"github.com/gpuwright/gpuwright/internal/survey"
+	"github.com/gpuwright/gpuwright/internal/node/host"
+	"github.com/gpuwright/gpuwright/internal/node/host/hosttest"
+	"github.com/gpuwright/gpuwright/internal/node/inventory"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 // The rest of this package is tested by test/property.
@@ -22,9 +22,9 @@ func settle(t *testing.T, state string, spec v1alpha1.GPUNodeSpec, method v1alph
 	if err := m.Load(); err != nil {
 		t.Fatal(err)
 	}
-	card := survey.Card{GPU: v1alpha1.GPU{GPUIdentity: v1alpha1.GPUIdentity{UUID: "GPU-a"}}, Probed: &probe.GPU{}}
+	card := inventory.Card{GPU: v1alpha1.GPU{GPUIdentity: v1alpha1.GPUIdentity{UUID: "GPU-a"}}, Probed: &probe.GPU{}}
 	m.Follow(&spec)
-	m.Settle(&survey.Survey{Driver: &probe.Driver{}, Cards: []survey.Card{card}}, &v1alpha1.Injection{Method: method})
+	m.Settle(&inventory.Survey{Driver: &probe.Driver{}, Cards: []inventory.Card{card}}, &v1alpha1.Injection{Method: method})
 	return m
 }
 

@@ -9,11 +9,11 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/agent/holding"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/mig"
-	"github.com/gpuwright/gpuwright/internal/probe"
-	"github.com/gpuwright/gpuwright/internal/survey"
-	"github.com/gpuwright/gpuwright/internal/text"
+	"github.com/gpuwright/gpuwright/internal/base/text"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/mig"
+	"github.com/gpuwright/gpuwright/internal/node/inventory"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 const (
@@ -32,7 +32,7 @@ type attempts struct {
 }
 
 // Guide keeps a survey from opening the cards that are being changed.
-func (m *Manager) Guide(s *survey.Survey) {
+func (m *Manager) Guide(s *inventory.Survey) {
 	for i := range s.Cards {
 		found := &s.Cards[i]
 		c := m.cards[found.UUID]
@@ -42,9 +42,9 @@ func (m *Manager) Guide(s *survey.Survey) {
 		select {
 		case err := <-c.running:
 			c.running, c.pause = nil, min(max(2*c.pause, firstRetry), lastRetry)
-			c.next, c.failure = m.Now().Add(c.pause), diagnose.New(v1alpha1.ReasonMIGChangeFailed, "The driver has taken %s, and the card does not show that", c.goal)
+			c.next, c.failure = m.Now().Add(c.pause), findings.New(v1alpha1.ReasonMIGChangeFailed, "The driver has taken %s, and the card does not show that", c.goal)
 			if err != nil {
-				c.failure = survey.Explain(err, v1alpha1.ReasonMIGChangeFailed)
+				c.failure = inventory.Explain(err, v1alpha1.ReasonMIGChangeFailed)
 			}
 		default:
 			found.Problem = cmp.Or(found.Problem, changing(c.goal))
@@ -63,13 +63,13 @@ func (m *Manager) Running() (count int) {
 }
 
 func changing(to mig.Layout) *v1alpha1.Finding {
-	return diagnose.New(v1alpha1.ReasonChangingMIG, "The card is being changed to %s", to)
+	return findings.New(v1alpha1.ReasonChangingMIG, "The card is being changed to %s", to)
 }
 
 // Step begins what can be begun, given the cards as the health book has marked them.
 // A card that is in service, or has a user, changes only in a maintenance. Any other has nothing to lose, and does not wait.
-func (m *Manager) Step(ctx context.Context, s *survey.Survey, gpus []v1alpha1.GPU, held holding.Holdings, grant *v1alpha1.MaintenanceGrant) error {
-	var differing, due []*survey.Card
+func (m *Manager) Step(ctx context.Context, s *inventory.Survey, gpus []v1alpha1.GPU, held holding.Holdings, grant *v1alpha1.MaintenanceGrant) error {
+	var differing, due []*inventory.Card
 	for i := range s.Cards {
 		found := &s.Cards[i]
 		if c := m.cards[found.UUID]; c != nil && c.target != nil && changeable(&gpus[i]) {
@@ -109,7 +109,7 @@ func changeable(gpu *v1alpha1.GPU) bool {
 }
 
 // users says who would lose a card.
-func users(found *survey.Card, held holding.Holdings) *v1alpha1.Finding {
+func users(found *inventory.Card, held holding.Holdings) *v1alpha1.Finding {
 	names := held.Of(&found.GPU).Names()
 	if found.Probed != nil && len(names) == 0 {
 		for _, process := range found.Probed.Processes {
@@ -119,11 +119,11 @@ func users(found *survey.Card, held holding.Holdings) *v1alpha1.Finding {
 	if len(names) == 0 {
 		return nil
 	}
-	return diagnose.New(v1alpha1.ReasonDriverBusy, "GPU %d is held by %s", found.Index, text.Some(names))
+	return findings.New(v1alpha1.ReasonDriverBusy, "GPU %d is held by %s", found.Index, text.Some(names))
 }
 
 // begin puts back the layout that a reboot or a reset has taken, and otherwise goes for the wanted one.
-func (m *Manager) begin(ctx context.Context, found *survey.Card) error {
+func (m *Manager) begin(ctx context.Context, found *inventory.Card) error {
 	c, r := m.cards[found.UUID], m.Records[found.UUID]
 	goal := *c.target
 	if r.Changing = r.Changing || r.Layout == nil || c.failure != nil; !r.Changing {

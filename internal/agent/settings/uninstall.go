@@ -8,13 +8,13 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/agent/holding"
-	"github.com/gpuwright/gpuwright/internal/host"
-	"github.com/gpuwright/gpuwright/internal/probe"
-	"github.com/gpuwright/gpuwright/internal/survey"
+	"github.com/gpuwright/gpuwright/internal/node/host"
+	"github.com/gpuwright/gpuwright/internal/node/inventory"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 // Undo gives the cards the layouts and limits that they had. A card that has a user keeps its layout.
-func (m *Manager) Undo(ctx context.Context, s *survey.Survey, held holding.Holdings) {
+func (m *Manager) Undo(ctx context.Context, s *inventory.Survey, held holding.Holdings) {
 	for i := range s.Cards {
 		found := &s.Cards[i]
 		r := m.Records[found.UUID]

@@ -8,27 +8,27 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/host"
-	"github.com/gpuwright/gpuwright/internal/platform"
-	"github.com/gpuwright/gpuwright/internal/probe"
-	"github.com/gpuwright/gpuwright/internal/survey"
+	"github.com/gpuwright/gpuwright/internal/node/cri"
+	"github.com/gpuwright/gpuwright/internal/node/host"
+	"github.com/gpuwright/gpuwright/internal/node/inventory"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 // Usage is one look, and is not changed afterwards.
 type Usage struct {
 	// Holders and IdleSince are by UUID. The latter has the allocated GPUs that are known to do nothing.
-	Holders   map[string][]platform.Container
+	Holders   map[string][]cri.Container
 	IdleSince map[string]time.Time
 	// Owners is by process ID.
-	Owners map[int]platform.Container
+	Owners map[int]cri.Container
 
-	earlierHolders map[string][]platform.Container
-	containers     map[string]platform.Container
+	earlierHolders map[string][]cri.Container
+	containers     map[string]cri.Container
 }
 
 // Next looks again. Where the kubelet or the runtime does not answer, it goes by the last look.
-func (u *Usage) Next(ctx context.Context, root host.Root, s *survey.Survey, readingOf func(pciAddress string) *probe.Reading, now time.Time) *Usage {
-	next := &Usage{IdleSince: map[string]time.Time{}, Owners: map[int]platform.Container{}, earlierHolders: u.Holders, containers: u.containers}
+func (u *Usage) Next(ctx context.Context, root host.Root, s *inventory.Survey, readingOf func(pciAddress string) *probe.Reading, now time.Time) *Usage {
+	next := &Usage{IdleSince: map[string]time.Time{}, Owners: map[int]cri.Container{}, earlierHolders: u.Holders, containers: u.containers}
 	var err error
 	if next.Holders, err = s.Holders(ctx); err != nil {
 		slog.Debug("the kubelet does not say who has the GPUs", "err", err)
@@ -41,7 +41,7 @@ func (u *Usage) Next(ctx context.Context, root host.Root, s *survey.Survey, read
 			continue
 		}
 		for _, process := range reading.Processes {
-			if id := platform.ContainerID(root, process.PID); id != "" {
+			if id := cri.ContainerID(root, process.PID); id != "" {
 				ids[process.PID] = id
 			}
 		}
@@ -60,7 +60,7 @@ func (u *Usage) Next(ctx context.Context, root host.Root, s *survey.Survey, read
 }
 
 // findOwners asks the runtime only when a container is new.
-func (u *Usage) findOwners(ctx context.Context, root host.Root, runtime *platform.Runtime, ids map[int]string) {
+func (u *Usage) findOwners(ctx context.Context, root host.Root, runtime *cri.Runtime, ids map[int]string) {
 	asked := runtime == nil
 	for pid, id := range ids {
 		if _, known := u.containers[id]; !known && !asked {
@@ -84,7 +84,7 @@ func (u *Usage) RecentPods(uuid string) v1alpha1.PodNames {
 }
 
 // PodNames names the pods of containers.
-func PodNames(containers []platform.Container) (names v1alpha1.PodNames) {
+func PodNames(containers []cri.Container) (names v1alpha1.PodNames) {
 	for _, container := range containers {
 		names = append(names, container.Namespace+"/"+container.Pod)
 	}

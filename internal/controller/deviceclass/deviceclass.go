@@ -5,14 +5,12 @@ package deviceclass
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,23 +19,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/cluster/apiclient"
+	"github.com/gpuwright/gpuwright/internal/cluster/classes"
 	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
 )
-
-// Classes returns them as they are to be.
-func Classes() []*resourcev1.DeviceClass {
-	class := func(name, deviceType string) *resourcev1.DeviceClass {
-		expression := fmt.Sprintf("device.driver == '%s' && device.attributes['%[1]s'].type == '%s'", v1alpha1.DRADriver, deviceType)
-		return &resourcev1.DeviceClass{
-			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: v1alpha1.ComponentLabels(v1alpha1.ComponentDeviceClass)},
-			Spec:       resourcev1.DeviceClassSpec{Selectors: []resourcev1.DeviceSelector{{CEL: &resourcev1.CELDeviceSelector{Expression: expression}}}},
-		}
-	}
-	whole := class(v1alpha1.DeviceClassGPU, "gpu")
-	// An API server that cannot map a resource onto a class drops this.
-	whole.Spec.ExtendedResourceName = new(v1alpha1.ResourceGPU)
-	return []*resourcev1.DeviceClass{whole, class(v1alpha1.DeviceClassMIG, "mig")}
-}
 
 // Reconciler never touches a class that is somebody else's.
 type Reconciler struct {
@@ -87,7 +72,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result
 	if wanted {
 		failures = r.watch()
 	}
-	for _, class := range Classes() {
+	for _, class := range classes.DeviceClasses() {
 		var err error
 		switch at := slices.IndexFunc(present.Items, func(other resourcev1.DeviceClass) bool { return other.Name == class.Name }); {
 		case at < 0 && wanted:
@@ -98,7 +83,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result
 		case !equality.Semantic.DeepEqual(class.Spec, present.Items[at].Spec):
 			changed := present.Items[at].DeepCopy()
 			changed.Spec = class.Spec
-			err = r.Client.Patch(ctx, changed, reconciling.LockedMergeFrom(&present.Items[at]))
+			err = r.Client.Patch(ctx, changed, apiclient.LockedMergeFrom(&present.Items[at]))
 		}
 		failures = errors.Join(failures, err)
 	}

@@ -15,10 +15,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/controller/readiness"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/text"
-	"github.com/gpuwright/gpuwright/internal/workload"
+	"github.com/gpuwright/gpuwright/internal/base/text"
+	"github.com/gpuwright/gpuwright/internal/cluster/gpupods"
+	"github.com/gpuwright/gpuwright/internal/model/budget"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/readiness"
 )
 
 // DrainPoll is how often a draining node's pods are listed. No cache holds the pods of others.
@@ -45,33 +46,19 @@ type seenRound struct {
 
 // NeedsTaint is true during a maintenance that would disturb a new pod, although that pod does not get a withheld GPU from the kubelet.
 func NeedsTaint(row *v1alpha1.GPUNode) bool {
-	wish := Granted(row)
+	wish := budget.Granted(row)
 	// A claim stays allocated while it has a pod, so an evicted one's successor would join it on the withheld GPU.
 	// A container that starts just as its runtime restarts can stay stuck.
 	return wish.In(v1alpha1.MaintenanceRequested, v1alpha1.MaintenanceDraining, v1alpha1.MaintenanceWorking) && !row.Status.BlockedBy(v1alpha1.ReasonRivalPlugin) &&
-		(reachOf(row, wish) == allPods || reachOf(row, wish) == noPods || row.Status.DRA != nil)
+		(budget.ReachOf(row, wish) == budget.AllPods || budget.ReachOf(row, wish) == budget.NoPods || row.Status.DRA != nil)
 }
 
 func stillAdvertised(node *corev1.Node, row *v1alpha1.GPUNode, wish *v1alpha1.Maintenance) bool {
 	var staying readiness.Counts
-	if reachOf(row, wish) == namedPods {
+	if budget.ReachOf(row, wish) == budget.NamedPods {
 		staying = readiness.AtMost(&row.Status.Report)
 	}
 	return readiness.Advertised(node, row).Exceeds(staying)
-}
-
-func isOurTaint(taint corev1.Taint) bool { return taint.Key == v1alpha1.TaintMaintenance }
-
-// Tainted reports whether a Node has the taint.
-func Tainted(node *corev1.Node) bool { return slices.ContainsFunc(node.Spec.Taints, isOurTaint) }
-
-// SetTaint puts the taint on a Node, or takes it off.
-func SetTaint(node *corev1.Node, wanted bool) {
-	if !wanted {
-		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isOurTaint)
-	} else if !Tainted(node) {
-		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: v1alpha1.TaintMaintenance, Effect: corev1.TaintEffectNoSchedule})
-	}
 }
 
 // inGrace reports whether a drain is young enough to leave alone the pods that end by themselves. It goes by our own clock.
@@ -90,24 +77,24 @@ func endsByItself(pod *corev1.Pod) bool { return pod.Spec.RestartPolicy != corev
 // awaitQuiet is for a restart of the runtime, which evicts nothing. A kubelet that restarts with it fails each GPU pod
 // whose containers are not running when it returns, so pods get the same time to start or to finish.
 func (d *Drainer) awaitQuiet(ctx context.Context, row *v1alpha1.GPUNode, wish *v1alpha1.Maintenance) (quiet bool, waiting *v1alpha1.Finding, err error) {
-	pods, err := workload.GPUPods(ctx, d.Live, row.Name)
+	pods, err := gpupods.GPUPods(ctx, d.Live, row.Name)
 	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !endsByItself(&pod) && pod.Status.Phase == corev1.PodRunning })
 	if err != nil || len(pods) == 0 || !d.inGrace(row.Name, wish.Round) {
 		return err == nil, nil, err
 	}
-	return false, diagnose.New(v1alpha1.ReasonDraining, "Before %s, %s get up to %.0f s to start or to finish", wish.Purpose, text.Count(len(pods), "GPU pod"), JobGrace.Seconds()), nil
+	return false, findings.New(v1alpha1.ReasonDraining, "Before %s, %s get up to %.0f s to start or to finish", wish.Purpose, text.Count(len(pods), "GPU pod"), JobGrace.Seconds()), nil
 }
 
 // Drain takes the next step on a node whose turn it is. It says what the node waits for, if that is known here.
 func (d *Drainer) Drain(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, mode v1alpha1.DrainMode) (drained bool, waiting *v1alpha1.Finding, err error) {
-	wish := Granted(row)
+	wish := budget.Granted(row)
 	if !wish.In(v1alpha1.MaintenanceDraining) || row.Spec.Maintenance.DrainedRound == wish.Round || !readiness.ReportIsCurrent(node, row) {
 		return false, nil, nil
 	}
 	if row.Status.BlockedBy(v1alpha1.ReasonRivalPlugin) { // the pods are now another plugin's
 		return false, nil, nil
 	}
-	if reachOf(row, wish) == noPods {
+	if budget.ReachOf(row, wish) == budget.NoPods {
 		return d.awaitQuiet(ctx, row, wish)
 	}
 	// Before the kubelet has withdrawn the GPUs, an evicted pod's successor would come straight back.
@@ -121,7 +108,7 @@ func (d *Drainer) Drain(ctx context.Context, node *corev1.Node, row *v1alpha1.GP
 	var names []string
 	for i := range pods {
 		pod := &pods[i]
-		name := workload.Name(pod)
+		name := gpupods.Name(pod)
 		switch {
 		case mode == v1alpha1.DrainWait || pod.DeletionTimestamp != nil:
 		case endsByItself(pod) && d.inGrace(row.Name, wish.Round):
@@ -143,22 +130,22 @@ func (d *Drainer) Drain(ctx context.Context, node *corev1.Node, row *v1alpha1.GP
 	} else if !wish.Withholds() {
 		withheld = "One GPU is"
 	}
-	return false, diagnose.New(v1alpha1.ReasonDraining, "%s withheld for %s, which waits for %s %s: %s",
+	return false, findings.New(v1alpha1.ReasonDraining, "%s withheld for %s, which waits for %s %s: %s",
 		withheld, wish.Purpose, text.Count(len(pods), "pod"), what, text.Some(names)), nil
 }
 
 // affected returns the pods that have to go next, and how. For a reboot the other pods follow the GPU pods, which may take days.
 func (d *Drainer) affected(ctx context.Context, row *v1alpha1.GPUNode, wish *v1alpha1.Maintenance, mode v1alpha1.DrainMode) ([]corev1.Pod, v1alpha1.DrainMode, error) {
-	pods, err := workload.GPUPods(ctx, d.Live, row.Name)
+	pods, err := gpupods.GPUPods(ctx, d.Live, row.Name)
 	// Such a pod is the successor of one that has gone, and to evict it too would never end. Both times are by the node's clock.
 	cameSince := func(pod *corev1.Pod) bool {
 		return pod.Status.StartTime == nil || pod.Status.StartTime.UnixMilli() > wish.Round
 	}
-	switch reach := reachOf(row, wish); {
-	case reach == namedPods:
-		pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !slices.Contains(wish.Pods, workload.Name(&pod)) || cameSince(&pod) })
-	case reach == allPods && len(pods) == 0 && err == nil:
-		pods, err = workload.Pods(ctx, d.Live, row.Name)
+	switch reach := budget.ReachOf(row, wish); {
+	case reach == budget.NamedPods:
+		pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !slices.Contains(wish.Pods, gpupods.Name(&pod)) || cameSince(&pod) })
+	case reach == budget.AllPods && len(pods) == 0 && err == nil:
+		pods, err = gpupods.Pods(ctx, d.Live, row.Name)
 		mode, pods = v1alpha1.DrainEvict, slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
 			return pod.Namespace == d.Namespace || boundToNode(&pod) || cameSince(&pod)
 		})

@@ -1,3 +1,4 @@
+// Package maintenance grants the agents' requests as the budget allows, and drains the nodes that hold a grant.
 package maintenance
 
 import (
@@ -17,10 +18,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/controller/policy"
-	"github.com/gpuwright/gpuwright/internal/controller/readiness"
+	"github.com/gpuwright/gpuwright/internal/cluster/apiclient"
 	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/model/budget"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/policy"
+	"github.com/gpuwright/gpuwright/internal/model/readiness"
 )
 
 // Reconciler gives and takes back the grants of all nodes at once. They are in the GPUNodes, so a restart loses nothing.
@@ -29,7 +32,7 @@ type Reconciler struct {
 	Live   client.Reader
 	// ClusterLimit caps the nodes in maintenance, whatever the policies allow.
 	ClusterLimit int
-	Breaker      Breaker
+	Breaker      budget.Breaker
 
 	pace reconciling.Pace
 	// idle is true while no node has a grant or asks for one.
@@ -90,7 +93,7 @@ func (r *Reconciler) grant(ctx context.Context, row *v1alpha1.GPUNode, id string
 		wanted.Spec.Maintenance = &v1alpha1.MaintenanceGrant{ID: id}
 	}
 	ctrl.LoggerFrom(ctx).Info("changing a grant", "node", row.Name, "grant", id)
-	err := r.Client.Patch(ctx, wanted, reconciling.LockedMergeFrom(row))
+	err := r.Client.Patch(ctx, wanted, apiclient.LockedMergeFrom(row))
 	r.ledger.note(wanted, err)
 	return client.IgnoreNotFound(err)
 }
@@ -102,7 +105,7 @@ func (r *Reconciler) decide(ctx context.Context, rows []*v1alpha1.GPUNode, polic
 	}
 	set := policy.NewSet(policies.Items)
 	stopped := r.Breaker.Open(rows) != nil
-	var nodes []Node
+	var nodes []budget.Node
 	for _, row := range rows {
 		node := &corev1.Node{}
 		if err := r.Client.Get(ctx, client.ObjectKey{Name: row.Name}, node, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
@@ -111,23 +114,23 @@ func (r *Reconciler) decide(ctx context.Context, rows []*v1alpha1.GPUNode, polic
 			nodes = append(nodes, describe(node, row, set.ResolveFor(node, row), stopped))
 		}
 	}
-	return Grants(nodes, r.ClusterLimit), nil
+	return budget.Grants(nodes, r.ClusterLimit), nil
 }
 
 func concerned(row *v1alpha1.GPUNode) bool {
 	return row.Spec.Maintenance != nil || slices.ContainsFunc(row.Status.Maintenances(), func(wish *v1alpha1.Maintenance) bool { return wish.In(v1alpha1.MaintenanceRequested) })
 }
 
-func describe(node *corev1.Node, row *v1alpha1.GPUNode, resolved policy.Resolved, repairStopped bool) Node {
+func describe(node *corev1.Node, row *v1alpha1.GPUNode, resolved policy.Resolved, repairStopped bool) budget.Node {
 	ready := meta.FindStatusCondition(row.Status.Conditions, v1alpha1.ConditionReady)
-	described := Node{
-		Name: row.Name, Wish: RequestOf(row), Budget: resolved.MaintenanceFrom, Limit: resolved.Maintenance.MaxUnavailable,
+	described := budget.Node{
+		Name: row.Name, Wish: budget.RequestOf(row), Budget: resolved.MaintenanceFrom, Limit: resolved.Maintenance.MaxUnavailable,
 		Halted: resolved.Halt != nil || policy.SkipsDriverChanges(node.Labels),
-		Repair: RepairOf(row), Changes: changesOf(row), RepairStopped: repairStopped,
+		Repair: budget.RepairOf(row), Changes: budget.ChangesOf(row), RepairStopped: repairStopped,
 		Settling: ready == nil || ready.Status == metav1.ConditionUnknown || ready.ObservedGeneration != row.Generation,
 	}
 	// A spec that is behind the policies may ask for a change that has been taken back.
-	described.Up = resolved.HasReached(row) && diagnose.NodeReady(node) && readiness.ReportIsCurrent(node, row) && row.Status.Agent.ObservedGeneration == row.Generation
+	described.Up = resolved.HasReached(row) && findings.NodeReady(node) && readiness.ReportIsCurrent(node, row) && row.Status.Agent.ObservedGeneration == row.Generation
 	if grant := row.Spec.Maintenance; grant != nil {
 		described.Grant = grant.ID
 	}

@@ -6,7 +6,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/controller/policy"
+	"github.com/gpuwright/gpuwright/internal/model/budget"
+	"github.com/gpuwright/gpuwright/internal/model/policy"
 )
 
 func TestTheSkipLabelKeepsANodeFromItsTurn(t *testing.T) {
@@ -16,7 +17,7 @@ func TestTheSkipLabelKeepsANodeFromItsTurn(t *testing.T) {
 		row.Status.Maintenance = &v1alpha1.Maintenance{ID: "change", Phase: v1alpha1.MaintenanceRequested}
 		described := describe(node, row, policy.Resolved{}, false)
 		described.Up = true
-		if got := Grants([]Node{described}, 10)["n"]; got != want {
+		if got := budget.Grants([]budget.Node{described}, 10)["n"]; got != want {
 			t.Errorf("with skip=%s the grant is %q, want %q", value, got, want)
 		}
 	}

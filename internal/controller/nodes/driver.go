@@ -9,12 +9,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/controller/drivers"
-	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
-	"github.com/gpuwright/gpuwright/internal/controller/policy"
-	"github.com/gpuwright/gpuwright/internal/controller/progress"
-	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/cluster/apiclient"
+	"github.com/gpuwright/gpuwright/internal/controller/driverpods"
+	"github.com/gpuwright/gpuwright/internal/model/budget"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/policy"
+	"github.com/gpuwright/gpuwright/internal/model/progress"
 )
 
 // podPoll is for what only an event tells of a driver pod.
@@ -40,7 +40,7 @@ func (a *assessment) lookAgainIn(wait time.Duration) {
 }
 
 // syncDriver keeps the node's driver pods, and puts what we know of them in the place of the agent's bare "waiting".
-func (r *Reconciler) syncDriver(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, resolved *policy.Resolved, plan *drivers.Plan, pods []corev1.Pod, found *assessment) error {
+func (r *Reconciler) syncDriver(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, resolved *policy.Resolved, plan *driverpods.Plan, pods []corev1.Pod, found *assessment) error {
 	refusal, err := r.Drivers.Sync(ctx, node, row, plan)
 	managed := row.Status.ManagedDriver
 	if err != nil || managed == nil {
@@ -74,19 +74,19 @@ func (r *Reconciler) syncDriver(ctx context.Context, node *corev1.Node, row *v1a
 		found.again = podPoll
 	}
 
-	switch wish := maintenance.RequestOf(row); {
+	switch wish := budget.RequestOf(row); {
 	case plan.Obstacle != nil && plan.Obstacle.Reason == v1alpha1.ReasonDriverUnavailable:
 		found.due = plan.Obstacle
 	case !progress.Pending(row) || wish == nil:
 	case wish.In(v1alpha1.MaintenanceFailed):
-		found.due = diagnose.New(v1alpha1.ReasonMaintenanceFailed, "The node has undone %s, which failed: %s", wish.Purpose, cmp.Or(wish.Problem, &v1alpha1.Finding{}).Evidence)
+		found.due = findings.New(v1alpha1.ReasonMaintenanceFailed, "The node has undone %s, which failed: %s", wish.Purpose, cmp.Or(wish.Problem, &v1alpha1.Finding{}).Evidence)
 	case resolved.Halt != nil && !wish.In(v1alpha1.MaintenanceWorking):
 		found.due = progress.Halted(resolved.Halt)
 	case wish.In(v1alpha1.MaintenancePreparing) && wish.Problem != nil:
-		found.due = diagnose.FromAgent(wish.Problem)
+		found.due = findings.FromAgent(wish.Problem)
 	case wish.In(v1alpha1.MaintenancePreparing):
 		found.due, err = whyNot(plan.Spec.Target)
-		found.due = cmp.Or(found.due, diagnose.New(v1alpha1.ReasonMaintenanceQueued, "The node is fetching the image for %s", wish.Purpose))
+		found.due = cmp.Or(found.due, findings.New(v1alpha1.ReasonMaintenanceQueued, "The node is fetching the image for %s", wish.Purpose))
 	case wish.In(v1alpha1.MaintenanceRequested):
 		found.due = r.queued(wish, resolved)
 	}
@@ -100,13 +100,13 @@ func (r *Reconciler) drain(ctx context.Context, node *corev1.Node, row *v1alpha1
 		return row, waiting, err
 	}
 	wanted := row.DeepCopy()
-	wanted.Spec.Maintenance.DrainedRound = maintenance.Granted(row).Round
-	return wanted, nil, r.Writer.Patch(ctx, wanted, reconciling.LockedMergeFrom(row))
+	wanted.Spec.Maintenance.DrainedRound = budget.Granted(row).Round
+	return wanted, nil, r.Writer.Patch(ctx, wanted, apiclient.LockedMergeFrom(row))
 }
 
 func (r *Reconciler) queued(wish *v1alpha1.Maintenance, resolved *policy.Resolved) *v1alpha1.Finding {
-	if maintenance.Paused(resolved.Maintenance.MaxUnavailable, r.ClusterLimit) {
-		return diagnose.New(v1alpha1.ReasonMaintenanceQueued, "The node is ready for %s, which is paused: maxUnavailable is 0", wish.Purpose)
+	if budget.Paused(resolved.Maintenance.MaxUnavailable, r.ClusterLimit) {
+		return findings.New(v1alpha1.ReasonMaintenanceQueued, "The node is ready for %s, which is paused: maxUnavailable is 0", wish.Purpose)
 	}
-	return diagnose.New(v1alpha1.ReasonMaintenanceQueued, "The node waits for its turn to make %s", wish.Purpose)
+	return findings.New(v1alpha1.ReasonMaintenanceQueued, "The node waits for its turn to make %s", wish.Purpose)
 }

@@ -12,10 +12,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/controller/nodecondition"
-	"github.com/gpuwright/gpuwright/internal/controller/readiness"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/platform/distribution"
+	"github.com/gpuwright/gpuwright/internal/cluster/nodemarks"
+	"github.com/gpuwright/gpuwright/internal/model/distro"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/readiness"
 )
 
 // refusalPoll is for a refusal that is lifted, which raises no event here.
@@ -36,17 +36,17 @@ func (r *Reconciler) reportFailure(ctx context.Context, name string, failure err
 	if err != nil {
 		return err
 	}
-	finding := diagnose.New(v1alpha1.ReasonControllerRetrying, "A request of the controller's has failed: %v", failure)
+	finding := findings.New(v1alpha1.ReasonControllerRetrying, "A request of the controller's has failed: %v", failure)
 	if isRefusal(failure) {
-		finding = diagnose.New(v1alpha1.ReasonControllerRefused, "The API server refuses a request of the controller's: %v", failure)
+		finding = findings.New(v1alpha1.ReasonControllerRefused, "The API server refuses a request of the controller's: %v", failure)
 	}
 	// A node's own fault is the first cause.
-	if own := readiness.Assess(node, agents, row); diagnose.StateOf(own.Reason) == diagnose.Failed {
-		finding = diagnose.New(own.Reason, "%s. %s", strings.TrimSuffix(own.Evidence, "."), finding.Evidence)
+	if own := readiness.Assess(node, agents, row); findings.StateOf(own.Reason) == findings.Failed {
+		finding = findings.New(own.Reason, "%s. %s", strings.TrimSuffix(own.Evidence, "."), finding.Evidence)
 	}
-	outcome := diagnose.Word(finding, distribution.OfNode(node, &row.Status.Report))
-	if nodecondition.Present(node) {
-		if err := r.editNodeAndCondition(ctx, node, nodecondition.Next(node, outcome, r.Now()), func(*corev1.Node) {}); err != nil {
+	outcome := findings.Word(finding, distro.OfNode(node, &row.Status.Report))
+	if nodemarks.HasCondition(node) {
+		if err := r.editNodeAndCondition(ctx, node, nodemarks.NextCondition(node, outcome, r.Now()), func(*corev1.Node) {}); err != nil {
 			ctrl.LoggerFrom(ctx).V(1).Info("the Node's condition is out of date", "err", err)
 		}
 	}

@@ -11,11 +11,13 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/cluster/gpupods"
+	"github.com/gpuwright/gpuwright/internal/cluster/handover"
+	"github.com/gpuwright/gpuwright/internal/cluster/nodemarks"
 	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
-	"github.com/gpuwright/gpuwright/internal/controller/policy"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/handover"
-	"github.com/gpuwright/gpuwright/internal/workload"
+	"github.com/gpuwright/gpuwright/internal/model/budget"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/policy"
 )
 
 // sharing is how a node is shared with NVIDIA's operator.
@@ -35,7 +37,7 @@ func (r *Reconciler) move(ctx context.Context, node *corev1.Node, row *v1alpha1.
 	}
 	var operands handover.Operands
 	if record.MayHaveOperands(node, row) {
-		pods, err := workload.Pods(ctx, r.Drainer.Live, node.Name)
+		pods, err := gpupods.Pods(ctx, r.Drainer.Live, node.Name)
 		if err != nil {
 			return nil, err
 		}
@@ -44,7 +46,7 @@ func (r *Reconciler) move(ctx context.Context, node *corev1.Node, row *v1alpha1.
 	if metav1.HasAnnotation(node.ObjectMeta, v1alpha1.AnnotationHandover) && !paused { // most nodes never move, and an edit copies the labels
 		err = r.editNode(ctx, node, func(node *corev1.Node) {
 			if record.Advance(node, row, &operands, r.Now()); record.NeedsTaint() {
-				maintenance.SetTaint(node, true)
+				nodemarks.SetTaint(node, true)
 			}
 		})
 	}
@@ -54,7 +56,7 @@ func (r *Reconciler) move(ctx context.Context, node *corev1.Node, row *v1alpha1.
 // giveBack returns a node that gpuwright has left to NVIDIA's operator, once our plugin has gone. A retired driver pod cannot return over our driver.
 func (r *Reconciler) giveBack(ctx context.Context, node *corev1.Node) error {
 	if record, damaged := handover.Read(&node.ObjectMeta); damaged == nil && !record.Settled() && !record.ReplacedDriver() {
-		pods, err := workload.Pods(ctx, r.Drainer.Live, node.Name)
+		pods, err := gpupods.Pods(ctx, r.Drainer.Live, node.Name)
 		if err != nil || slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return v1alpha1.IsAgent(&pod) }) {
 			return err
 		}
@@ -66,7 +68,7 @@ func (r *Reconciler) giveBack(ctx context.Context, node *corev1.Node) error {
 // assessHandover says what a move waits for, and that a rival which is the operator's is no fault.
 func (r *Reconciler) assessHandover(row *v1alpha1.GPUNode, resolved *policy.Resolved, shared *sharing, found *assessment) {
 	if found.ready.Reason == v1alpha1.ReasonRivalPlugin && shared.operands.Plugin != nil {
-		found.ready = diagnose.New(v1alpha1.ReasonLeftToNVIDIA, "NVIDIA's operator serves the node. `gpuwright takeover %s` moves it", row.Name)
+		found.ready = findings.New(v1alpha1.ReasonLeftToNVIDIA, "NVIDIA's operator serves the node. `gpuwright takeover %s` moves it", row.Name)
 	}
 	// No cache holds NVIDIA's pods, so nothing tells when they go.
 	if report := &row.Status.Report; shared.stage == handover.TakingOver || report.BlockedBy(v1alpha1.ReasonRetiringNVIDIAPods) {
@@ -74,10 +76,10 @@ func (r *Reconciler) assessHandover(row *v1alpha1.GPUNode, resolved *policy.Reso
 	} else if report.BlockedBy(v1alpha1.ReasonLeftToNVIDIA) || report.BlockedBy(v1alpha1.ReasonWaitingForNVIDIADriver) {
 		found.again = max(podPoll, r.pace.Round(time.Second/5)) // a whole fleet may wait so
 	}
-	switch wish := maintenance.HandoverOf(row); {
+	switch wish := budget.HandoverOf(row); {
 	case wish.In(v1alpha1.MaintenanceRequested):
 		found.due = r.queued(wish, resolved)
 	case wish.In(v1alpha1.MaintenanceFailed):
-		found.due = diagnose.New(v1alpha1.ReasonHandoverFailed, "The node has begun %s, and does not work as before: %s", wish.Purpose, cmp.Or(wish.Problem, &v1alpha1.Finding{}).Evidence)
+		found.due = findings.New(v1alpha1.ReasonHandoverFailed, "The node has begun %s, and does not work as before: %s", wish.Purpose, cmp.Or(wish.Problem, &v1alpha1.Finding{}).Evidence)
 	}
 }

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/workload"
+	"github.com/gpuwright/gpuwright/internal/cluster/gpupods"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
 )
 
 // eventLife is how long the API server keeps events, by default. Older incidents are not news.
@@ -38,7 +38,7 @@ func (r *Reconciler) gatherNews(ctx context.Context, row *v1alpha1.GPUNode) (fou
 		}
 	}
 	if slices.ContainsFunc(found.incidents, func(incident v1alpha1.Incident) bool { return len(incident.Pods) > 0 }) {
-		found.pods, err = workload.AllGPUPods(ctx, r.Drainer.Live, row.Name)
+		found.pods, err = gpupods.AllGPUPods(ctx, r.Drainer.Live, row.Name)
 	}
 	return found, err
 }
@@ -48,15 +48,15 @@ func (r *Reconciler) tell(node *corev1.Node, row *v1alpha1.GPUNode, found news) 
 	for _, incident := range found.incidents {
 		var subjects []runtime.Object
 		for i := range found.pods {
-			if slices.Contains(incident.Pods, workload.Name(&found.pods[i])) {
+			if slices.Contains(incident.Pods, gpupods.Name(&found.pods[i])) {
 				subjects = append(subjects, &found.pods[i])
 			}
 		}
 		if incident.Reason != v1alpha1.ReasonGPUApplicationError || len(subjects) == 0 {
 			subjects = append(subjects, node)
 		}
-		outcome, eventType := diagnose.Word(&incident.Finding), corev1.EventTypeNormal
-		if outcome.State == diagnose.Failed || outcome.State == diagnose.Warning {
+		outcome, eventType := findings.Word(&incident.Finding), corev1.EventTypeNormal
+		if outcome.State == findings.Failed || outcome.State == findings.Warning {
 			eventType = corev1.EventTypeWarning
 		}
 		// Events that differ only in their notes would be counted as one.

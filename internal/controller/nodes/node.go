@@ -7,16 +7,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/controller/labels"
-	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
-	"github.com/gpuwright/gpuwright/internal/controller/policy"
-	"github.com/gpuwright/gpuwright/internal/overlay"
+	"github.com/gpuwright/gpuwright/internal/cluster/nodemarks"
+	"github.com/gpuwright/gpuwright/internal/model/gpulabels"
+	"github.com/gpuwright/gpuwright/internal/model/overlay"
+	"github.com/gpuwright/gpuwright/internal/model/policy"
 )
 
 func (r *Reconciler) unlabel(ctx context.Context, node *corev1.Node) error {
 	return r.editNode(ctx, node, func(node *corev1.Node) {
-		labels.Remove(&node.ObjectMeta)
-		maintenance.SetTaint(node, false)
+		gpulabels.Remove(&node.ObjectMeta)
+		nodemarks.SetTaint(node, false)
 	})
 }
 
@@ -25,14 +25,14 @@ func (r *Reconciler) publishToNode(ctx context.Context, node *corev1.Node, row *
 		switch {
 		case row.Status.Agent == nil: // the GPUNode is new, and policies and pods may select on the labels of the one before it
 		case row.Status.StandsAside():
-			labels.Remove(&node.ObjectMeta) // they are for the other plugin's own labeler to keep
+			gpulabels.Remove(&node.ObjectMeta) // they are for the other plugin's own labeler to keep
 		default:
-			labels.Apply(&node.ObjectMeta, &row.Status.Report, r.Now())
+			gpulabels.Apply(&node.ObjectMeta, &row.Status.Report, r.Now())
 			if state := migConfigState(resolved.MIGConfig, row, found.ready); len(row.Status.GPUs) > 0 {
 				overlay.Lay(&node.ObjectMeta, map[string]string{v1alpha1.LabelMIGConfigState: state})
 			}
 		}
-		maintenance.SetTaint(node, found.tainted)
+		nodemarks.SetTaint(node, found.tainted)
 	}
 	isStartupTaint := func(taint corev1.Taint) bool { return taint.Key == resolved.StartupTaint }
 	if found.ready.Reason != v1alpha1.ReasonGPUsReady || !slices.ContainsFunc(node.Spec.Taints, isStartupTaint) {

@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gpuwright/gpuwright/internal/controller/nodecondition"
-	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
+	"github.com/gpuwright/gpuwright/internal/cluster/apiclient"
+	"github.com/gpuwright/gpuwright/internal/cluster/nodemarks"
 )
 
 // editNode patches the Node if edit changes its labels, annotations or taints, and leaves node up to date.
@@ -27,7 +27,7 @@ func (r *Reconciler) editNodeAndCondition(ctx context.Context, node *corev1.Node
 	specChanged := !equality.Semantic.DeepEqual(wanted.Spec, node.Spec)
 	metadataChanged := !maps.Equal(wanted.Labels, node.Labels) || !maps.Equal(wanted.Annotations, node.Annotations)
 	if specChanged || metadataChanged && condition == nil {
-		if err := r.Writer.Patch(ctx, wanted, reconciling.LockedMergeFrom(node)); err != nil {
+		if err := r.Writer.Patch(ctx, wanted, apiclient.LockedMergeFrom(node)); err != nil {
 			return err
 		}
 		wanted.DeepCopyInto(node)
@@ -38,7 +38,7 @@ func (r *Reconciler) editNodeAndCondition(ctx context.Context, node *corev1.Node
 	}
 	// A strategic patch merges conditions by their type, so only the metadata needs the lock.
 	patch := client.StrategicMergeFrom(node)
-	if nodecondition.Set(wanted, condition); metadataChanged {
+	if nodemarks.SetCondition(wanted, condition); metadataChanged {
 		patch = client.StrategicMergeFrom(node, client.MergeFromWithOptimisticLock{})
 	}
 	if err := r.Writer.PatchStatus(ctx, wanted, patch); err != nil {

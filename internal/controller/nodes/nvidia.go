@@ -7,10 +7,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
-	"github.com/gpuwright/gpuwright/internal/controller/policy"
-	"github.com/gpuwright/gpuwright/internal/controller/progress"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/model/budget"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/policy"
+	"github.com/gpuwright/gpuwright/internal/model/progress"
 )
 
 // NVIDIA's values of nvidia.com/mig.config.state. Its "rebooting" is never given, as no node is rebooted for MIG.
@@ -27,13 +27,13 @@ var migFailures = []v1alpha1.Reason{
 
 // migConfigState answers the label nvidia.com/mig.config. Success means that pods can request the devices.
 func migConfigState(config policy.MIGConfig, row *v1alpha1.GPUNode, ready *v1alpha1.Finding) string {
-	report, state := &row.Status.Report, diagnose.Word(ready).State
+	report, state := &row.Status.Report, findings.Word(ready).State
 	switch {
 	case config.Name == "":
 		return ""
 	case config.Ignored != "":
 		return migFailed
-	case state == diagnose.Waiting:
+	case state == findings.Waiting:
 		return migPending
 	case report.Refusal != nil, slices.ContainsFunc(report.GPUs, func(gpu v1alpha1.GPU) bool {
 		return slices.ContainsFunc(migFailures, gpu.HasProblem)
@@ -41,7 +41,7 @@ func migConfigState(config policy.MIGConfig, row *v1alpha1.GPUNode, ready *v1alp
 		return migFailed
 	case report.Rearranging():
 		return migPending
-	case state == diagnose.Failed:
+	case state == findings.Failed:
 		return migFailed
 	}
 	return migSuccess
@@ -51,31 +51,31 @@ func migConfigState(config policy.MIGConfig, row *v1alpha1.GPUNode, ready *v1alp
 func explainLabels(node *corev1.Node, config policy.MIGConfig, found *assessment) {
 	switch reason := found.ready.Reason; {
 	case reason == v1alpha1.ReasonGPUsHidden && policy.KeptOff(node.Labels):
-		found.ready = diagnose.New(v1alpha1.ReasonOperandsDisabled, "The node is labeled %s=false, so gpuwright leaves its GPUs alone", v1alpha1.LabelDeployOperands)
+		found.ready = findings.New(v1alpha1.ReasonOperandsDisabled, "The node is labeled %s=false, so gpuwright leaves its GPUs alone", v1alpha1.LabelDeployOperands)
 	case reason == v1alpha1.ReasonGPUsReady:
 		evidence := strings.TrimSuffix(found.ready.Evidence, ".")
 		if config.Ignored != "" {
-			found.ready = diagnose.New(reason, "%s. The label %s=%s is not followed: %s", evidence, v1alpha1.LabelMIGConfig, config.Name, config.Ignored)
+			found.ready = findings.New(reason, "%s. The label %s=%s is not followed: %s", evidence, v1alpha1.LabelMIGConfig, config.Name, config.Ignored)
 			evidence = found.ready.Evidence
 		}
 		if policy.SkipsDriverChanges(node.Labels) {
-			found.ready = diagnose.New(reason, "%s. The label %s=true keeps the node out of driver changes", evidence, v1alpha1.LabelSkipDriverUpgrade)
+			found.ready = findings.New(reason, "%s. The label %s=true keeps the node out of driver changes", evidence, v1alpha1.LabelSkipDriverUpgrade)
 		}
 	}
 }
 
 // skippedChange is set for a node that its label keeps out of a change of driver.
 func skippedChange(node *corev1.Node, row *v1alpha1.GPUNode) *v1alpha1.Finding {
-	wish := maintenance.RequestOf(row)
+	wish := budget.RequestOf(row)
 	if !policy.SkipsDriverChanges(node.Labels) || !progress.Pending(row) || !wish.In(v1alpha1.MaintenancePreparing, v1alpha1.MaintenanceRequested) {
 		return nil
 	}
-	return diagnose.New(v1alpha1.ReasonDriverChangeSkipped, "The label %s=true keeps the node out of %s", v1alpha1.LabelSkipDriverUpgrade, wish.Purpose)
+	return findings.New(v1alpha1.ReasonDriverChangeSkipped, "The label %s=true keeps the node out of %s", v1alpha1.LabelSkipDriverUpgrade, wish.Purpose)
 }
 
 // drainMode is for the maintenance whose turn it is.
 func drainMode(row *v1alpha1.GPUNode, resolved *policy.Resolved) v1alpha1.DrainMode {
-	if change := maintenance.MIGChangeOf(row); change != nil && row.Spec.Maintenance.Allows(change.ID) {
+	if change := budget.MIGChangeOf(row); change != nil && row.Spec.Maintenance.Allows(change.ID) {
 		return resolved.MIGDrain()
 	}
 	return resolved.Maintenance.Drain

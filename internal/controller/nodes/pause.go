@@ -11,10 +11,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/cluster/gpupods"
+	"github.com/gpuwright/gpuwright/internal/cluster/nodemarks"
 	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
-	"github.com/gpuwright/gpuwright/internal/controller/readiness"
 	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
-	"github.com/gpuwright/gpuwright/internal/workload"
+	"github.com/gpuwright/gpuwright/internal/model/readiness"
 )
 
 const (
@@ -69,8 +70,8 @@ func (r *Reconciler) pauseScheduling(ctx context.Context, node *corev1.Node, row
 
 	defer func() { r.pauses.Store(node.Name, current) }()
 	state = pauseState{active: true, again: longestPause + time.Second - now.Sub(current.began)}
-	if !maintenance.Tainted(node) {
-		if err := r.editNode(ctx, node, func(node *corev1.Node) { maintenance.SetTaint(node, true) }); err != nil {
+	if !nodemarks.Tainted(node) {
+		if err := r.editNode(ctx, node, func(node *corev1.Node) { nodemarks.SetTaint(node, true) }); err != nil {
 			return state, err
 		}
 		current.quiet = r.Now()
@@ -82,7 +83,7 @@ func (r *Reconciler) pauseScheduling(ctx context.Context, node *corev1.Node, row
 	if wait := schedulerLag - now.Sub(current.quiet); wait > 0 {
 		return pauseState{active: true, again: wait}, nil
 	}
-	pods, err := workload.GPUPods(ctx, r.Drainer.Live, node.Name)
+	pods, err := gpupods.GPUPods(ctx, r.Drainer.Live, node.Name)
 	if err != nil || slices.ContainsFunc(pods, awaitsDevices) && now.Sub(current.began) < admissionPatience {
 		return pauseState{active: true, again: admissionPoll}, err
 	}

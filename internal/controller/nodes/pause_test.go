@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
-	"github.com/gpuwright/gpuwright/internal/controller/readiness"
+	"github.com/gpuwright/gpuwright/internal/cluster/nodemarks"
+	"github.com/gpuwright/gpuwright/internal/model/readiness"
 )
 
 // timeline reconciles one node on a clock that the test moves.
@@ -46,7 +46,7 @@ func (l *timeline) wantAfter(wait time.Duration, want string) {
 	if err := errors.Join(err, l.r.Client.Get(l.t.Context(), key, l.node), l.r.Client.Get(l.t.Context(), key, l.row)); err != nil {
 		l.t.Fatal(err)
 	}
-	got := fmt.Sprintf("tainted=%t allocatable=%s granted=%t %s", maintenance.Tainted(l.node), l.node.Status.Allocatable.Name(v1alpha1.ResourceGPU, resource.DecimalSI),
+	got := fmt.Sprintf("tainted=%t allocatable=%s granted=%t %s", nodemarks.Tainted(l.node), l.node.Status.Allocatable.Name(v1alpha1.ResourceGPU, resource.DecimalSI),
 		l.row.Status.Paused(), meta.FindStatusCondition(l.row.Status.Conditions, v1alpha1.ConditionReady).Reason)
 	if got != want {
 		l.t.Fatalf("got  %s\nwant %s", got, want)
@@ -170,7 +170,7 @@ func TestATaintThatSomebodyHasJustAddedOutlastsOurWrites(t *testing.T) {
 	stored := cached.DeepCopy()
 	stored.Spec.Taints = []corev1.Taint{{Key: "example.com/theirs", Effect: corev1.TaintEffectNoSchedule}}
 	if err := errors.Join(r.Client.Update(t.Context(), stored), r.setAllocatable(t.Context(), cached, readiness.Counts{v1alpha1.ResourceGPU: 0}),
-		r.editNode(t.Context(), cached, func(node *corev1.Node) { maintenance.SetTaint(node, true) }), r.Client.Get(t.Context(), key, stored)); err != nil {
+		r.editNode(t.Context(), cached, func(node *corev1.Node) { nodemarks.SetTaint(node, true) }), r.Client.Get(t.Context(), key, stored)); err != nil {
 		t.Fatal(err)
 	}
 	if len(stored.Spec.Taints) != 2 {

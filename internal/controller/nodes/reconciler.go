@@ -20,25 +20,27 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/controller/drivers"
+	"github.com/gpuwright/gpuwright/internal/cluster/apiclient"
+	"github.com/gpuwright/gpuwright/internal/controller/agentpods"
+	"github.com/gpuwright/gpuwright/internal/controller/driverpods"
 	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
-	"github.com/gpuwright/gpuwright/internal/controller/policy"
-	"github.com/gpuwright/gpuwright/internal/controller/readiness"
 	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
-	"github.com/gpuwright/gpuwright/internal/controller/rollout"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/model/budget"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/policy"
+	"github.com/gpuwright/gpuwright/internal/model/readiness"
 )
 
 // Reconciler looks after one node at a time. It writes only what has changed.
 type Reconciler struct {
 	Client   client.Client
-	Agents   *rollout.Agents
-	Drivers  *drivers.Pods
+	Agents   *agentpods.Agents
+	Drivers  *driverpods.Pods
 	Drainer  *maintenance.Drainer
 	Recorder events.EventRecorder
 	// ClusterLimit is the cap on the nodes in maintenance.
 	ClusterLimit int
-	Breaker      maintenance.Breaker
+	Breaker      budget.Breaker
 	// Selector matches the nodes that the agent's DaemonSet covers.
 	Selector labels.Selector
 	Now      func() time.Time
@@ -101,7 +103,7 @@ func (r *Reconciler) reconcile(ctx context.Context, name string) (again time.Dur
 		// An agent that still offers GPUs needs a pause to leave in.
 		if agents, _, err := r.ownPods(ctx, name); err != nil {
 			return 0, err
-		} else if row != nil && len(agents) > 0 && len(row.Status.Registered) > 0 && diagnose.NodeReady(node) {
+		} else if row != nil && len(agents) > 0 && len(row.Status.Registered) > 0 && findings.NodeReady(node) {
 			return r.serve(ctx, node, row)
 		}
 		if err := r.giveBack(ctx, node); err != nil {
@@ -198,7 +200,7 @@ func (r *Reconciler) ownPods(ctx context.Context, node string) (agents, all []co
 func (r *Reconciler) assess(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, agents []corev1.Pod) (found *assessment, err error) {
 	found = &assessment{}
 	// The DaemonSet makes a successor while an agent still waits for its pause.
-	if !slices.ContainsFunc(agents, func(pod corev1.Pod) bool { return pod.DeletionTimestamp == nil }) && diagnose.NodeReady(node) {
+	if !slices.ContainsFunc(agents, func(pod corev1.Pod) bool { return pod.DeletionTimestamp == nil }) && findings.NodeReady(node) {
 		if found.ready, err = r.Agents.WhyAbsent(ctx, node); err != nil {
 			return nil, err
 		}
@@ -225,5 +227,5 @@ func (r *Reconciler) setSpec(ctx context.Context, row *v1alpha1.GPUNode, spec v1
 	}
 	wanted := row.DeepCopy()
 	wanted.Spec = spec
-	return wanted, r.Writer.Patch(ctx, wanted, reconciling.LockedMergeFrom(row))
+	return wanted, r.Writer.Patch(ctx, wanted, apiclient.LockedMergeFrom(row))
 }

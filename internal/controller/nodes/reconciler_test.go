@@ -18,10 +18,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/controller/drivers"
+	"github.com/gpuwright/gpuwright/internal/controller/agentpods"
+	"github.com/gpuwright/gpuwright/internal/controller/driverpods"
 	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
 	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
-	"github.com/gpuwright/gpuwright/internal/controller/rollout"
 )
 
 // world is a node whose one GPU is ready, for a test to spoil.
@@ -52,14 +52,14 @@ func (w *world) reconciler(t *testing.T) (*Reconciler, *events.FakeRecorder) {
 		t.Fatal(err)
 	}
 	cluster := fake.NewClientBuilder().WithScheme(scheme).WithObjects(w.node, w.agent, w.row).
-		WithStatusSubresource(w.row).WithIndex(w.agent, podNodeIndex, podNode).WithIndex(&appsv1.DaemonSet{}, drivers.NodeIndex, drivers.NodeOf).
+		WithStatusSubresource(w.row).WithIndex(w.agent, podNodeIndex, podNode).WithIndex(&appsv1.DaemonSet{}, driverpods.NodeIndex, driverpods.NodeOf).
 		WithIndex(w.agent, "status.phase", func(pod client.Object) []string { return []string{string(pod.(*corev1.Pod).Status.Phase)} }).Build()
 	recorder, now := events.NewFakeRecorder(10), time.Now()
-	r := &Reconciler{Client: cluster, Agents: &rollout.Agents{Client: cluster}, Recorder: recorder, Selector: labels.Everything(), Now: func() time.Time {
+	r := &Reconciler{Client: cluster, Agents: &agentpods.Agents{Client: cluster}, Recorder: recorder, Selector: labels.Everything(), Now: func() time.Time {
 		now = now.Add(time.Hour)
 		return now
 	}}
-	r.Drivers, r.Drainer = &drivers.Pods{Client: cluster, Live: cluster}, &maintenance.Drainer{Client: cluster, Live: cluster}
+	r.Drivers, r.Drainer = &driverpods.Pods{Client: cluster, Live: cluster}, &maintenance.Drainer{Client: cluster, Live: cluster}
 	r.Writer = &reconciling.Writer{Client: cluster}
 	return r, recorder
 }

@@ -16,8 +16,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/controller/readiness"
-	"github.com/gpuwright/gpuwright/internal/workload"
+	"github.com/gpuwright/gpuwright/internal/cluster/gpupods"
+	"github.com/gpuwright/gpuwright/internal/model/gpuresources"
+	"github.com/gpuwright/gpuwright/internal/model/readiness"
 )
 
 // watchRejections stops a queue from running into a kubelet whose agent has been killed, and so could not say so.
@@ -57,7 +58,7 @@ func (r *Reconciler) followFailedPods(ctx context.Context, cluster client.WithWa
 
 // foundNoPlugin goes by the kubelet's words. Its other rejections say nothing about the node, and anybody can provoke them with a nodeName.
 func foundNoPlugin(pod *corev1.Pod) bool {
-	return workload.WasRejected(pod) && (strings.Contains(pod.Status.Message, "no healthy devices present") || strings.Contains(pod.Status.Message, "code = Unavailable"))
+	return gpupods.WasRejected(pod) && (strings.Contains(pod.Status.Message, "no healthy devices present") || strings.Contains(pod.Status.Message, "code = Unavailable"))
 }
 
 func (r *Reconciler) stopScheduling(ctx context.Context, rejected *corev1.Pod) error {
@@ -66,7 +67,7 @@ func (r *Reconciler) stopScheduling(ctx context.Context, rejected *corev1.Pod) e
 		return err
 	}
 	zeros := readiness.Counts{}
-	for name := range workload.NamesOn(*row).Requests(rejected) {
+	for name := range gpuresources.NamesOn(*row).Requests(rejected) {
 		if _, ours := registered(node, row)[name]; ours {
 			zeros[name] = 0
 		}

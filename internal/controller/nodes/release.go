@@ -10,9 +10,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/controller/nodecondition"
-	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/cluster/apiclient"
+	"github.com/gpuwright/gpuwright/internal/cluster/nodemarks"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
 )
 
 // exclude lets go of a node whose agent has been taken away, and keeps its row, from which an uninstall learns what is left there.
@@ -22,24 +22,24 @@ func (r *Reconciler) exclude(ctx context.Context, node *corev1.Node, row *v1alph
 	}
 	wanted := row.DeepCopy()
 	if wanted.Spec.Maintenance, wanted.Spec.Driver.Change = nil, ""; !equality.Semantic.DeepEqual(wanted.Spec, row.Spec) {
-		return r.Writer.Patch(ctx, wanted, reconciling.LockedMergeFrom(row))
+		return r.Writer.Patch(ctx, wanted, apiclient.LockedMergeFrom(row))
 	}
-	finding := diagnose.New(v1alpha1.ReasonNodeExcluded, "The node no longer matches agent.nodeSelector, and has gpuwright's files")
+	finding := findings.New(v1alpha1.ReasonNodeExcluded, "The node no longer matches agent.nodeSelector, and has gpuwright's files")
 	// With no agent to end them, these would hold their place in the budget for good.
 	wanted.Status.Maintenance, wanted.Status.Repair, wanted.Status.MIGChange, wanted.Status.RuntimeChange = nil, nil, nil, nil
 	wanted.Status.ObservedGeneration, wanted.Status.Summary = row.Generation, summarize(&row.Status.Report, finding)
 	meta.RemoveStatusCondition(&wanted.Status.Conditions, v1alpha1.ConditionMaintenanceDue)
-	if diagnose.SetConditions(&wanted.Status.Conditions, diagnose.Word(finding), row.Generation); equality.Semantic.DeepEqual(wanted.Status, row.Status) {
+	if findings.SetConditions(&wanted.Status.Conditions, findings.Word(finding), row.Generation); equality.Semantic.DeepEqual(wanted.Status, row.Status) {
 		return nil
 	}
-	return r.Writer.PatchStatus(ctx, wanted, reconciling.LockedMergeFrom(row))
+	return r.Writer.PatchStatus(ctx, wanted, apiclient.LockedMergeFrom(row))
 }
 
 // release lets go of a node that is not ours.
 func (r *Reconciler) release(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode) error {
 	r.starting.Delete(node.Name)
 	r.pauses.Delete(node.Name)
-	if err := errors.Join(r.unlabel(ctx, node), nodecondition.Remove(ctx, r.Client, node)); err != nil || row == nil {
+	if err := errors.Join(r.unlabel(ctx, node), nodemarks.RemoveCondition(ctx, r.Client, node)); err != nil || row == nil {
 		return err
 	}
 	return client.IgnoreNotFound(r.Client.Delete(ctx, row))

@@ -6,10 +6,11 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
-	"github.com/gpuwright/gpuwright/internal/controller/policy"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/text"
+	"github.com/gpuwright/gpuwright/internal/base/text"
+	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
+	"github.com/gpuwright/gpuwright/internal/model/budget"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/policy"
 )
 
 // breakerPoll is for a change on other nodes, which raises no event for this one.
@@ -18,21 +19,22 @@ const breakerPoll = 10 * time.Second
 // assessRepair says what a faulty GPU waits for, unless the node has something worse due.
 func (r *Reconciler) assessRepair(ctx context.Context, row *v1alpha1.GPUNode, resolved *policy.Resolved, draining *v1alpha1.Finding, found *assessment) (err error) {
 	var due *v1alpha1.Finding
-	switch wish := maintenance.RepairOf(row); {
+	switch wish := budget.RepairOf(row); {
 	case wish.In(v1alpha1.MaintenancePreparing, v1alpha1.MaintenanceDraining) && wish.Problem != nil:
-		due = diagnose.New(v1alpha1.ReasonRepairBlocked, "The node cannot begin %s. %s", wish.Purpose, wish.Problem.Evidence)
+		due = findings.New(v1alpha1.ReasonRepairBlocked, "The node cannot begin %s. %s", wish.Purpose, wish.Problem.Evidence)
 	case wish.In(v1alpha1.MaintenanceDraining) && !wish.Withholds():
 		due = draining
-	case wish.In(v1alpha1.MaintenanceRequested) && maintenance.Paused(resolved.Maintenance.MaxUnavailable, r.ClusterLimit):
+	case wish.In(v1alpha1.MaintenanceRequested) && budget.Paused(resolved.Maintenance.MaxUnavailable, r.ClusterLimit):
 		due = r.queued(wish, resolved)
 	case wish.In(v1alpha1.MaintenanceRequested):
-		due, err = r.Breaker.Ask(ctx, r.Client)
-		due = cmp.Or(due, r.queued(wish, resolved))
+		var rows []*v1alpha1.GPUNode
+		rows, err = reconciling.GPUNodes(ctx, r.Client)
+		due = cmp.Or(r.Breaker.Open(rows), r.queued(wish, resolved))
 		found.lookAgainIn(breakerPoll)
 	case !wish.In(v1alpha1.MaintenancePreparing, v1alpha1.MaintenanceDraining, v1alpha1.MaintenanceWorking):
 		due = exhausted(row)
 	}
-	if due != nil && (found.due == nil || diagnose.StateOf(found.due.Reason) != diagnose.Failed) {
+	if due != nil && (found.due == nil || findings.StateOf(found.due.Reason) != findings.Failed) {
 		found.due = due
 	}
 	return err
@@ -42,7 +44,7 @@ func exhausted(row *v1alpha1.GPUNode) *v1alpha1.Finding {
 	health := &row.Spec.Health
 	for _, gpu := range row.Status.GPUs {
 		if fault := gpu.Fault; fault != nil && gpu.State == v1alpha1.GPUUnhealthy && health.Allows(fault.Recovery) && fault.Repairs >= health.RepairLimit() {
-			return diagnose.New(v1alpha1.ReasonRepairsExhausted, "GPU %d (%s) has had %s, and gets no more", gpu.Index, gpu.PCIAddress, text.Count(int(fault.Repairs), "repair"))
+			return findings.New(v1alpha1.ReasonRepairsExhausted, "GPU %d (%s) has had %s, and gets no more", gpu.Index, gpu.PCIAddress, text.Count(int(fault.Repairs), "repair"))
 		}
 	}
 	return nil

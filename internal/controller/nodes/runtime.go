@@ -2,20 +2,20 @@ package nodes
 
 import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
-	"github.com/gpuwright/gpuwright/internal/controller/policy"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/model/budget"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/policy"
 )
 
 // assessRuntimeChange says what a change to the runtime waits for, unless the node has something else due.
 func (r *Reconciler) assessRuntimeChange(row *v1alpha1.GPUNode, resolved *policy.Resolved, found *assessment) {
-	switch wish := maintenance.RuntimeChangeOf(row); {
+	switch wish := budget.RuntimeChangeOf(row); {
 	case found.due != nil:
 	case wish.In(v1alpha1.MaintenanceRequested):
 		found.due = r.queued(wish, resolved)
 	case wish.In(v1alpha1.MaintenanceDraining, v1alpha1.MaintenanceWorking):
-		found.due = diagnose.New(v1alpha1.ReasonChangingRuntime, "The node is making %s", wish.Purpose)
+		found.due = findings.New(v1alpha1.ReasonChangingRuntime, "The node is making %s", wish.Purpose)
 	default:
-		found.due = diagnose.OfRuntimeChange(&row.Status.Report)
+		found.due = findings.OfRuntimeChange(&row.Status.Report)
 	}
 }

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
-	"github.com/gpuwright/gpuwright/internal/workload"
+	"github.com/gpuwright/gpuwright/internal/cluster/nodemarks"
+	"github.com/gpuwright/gpuwright/internal/model/gpuresources"
 )
 
 // briefWait covers the 10 s that a kubelet may take to advertise the GPUs.
@@ -29,7 +29,7 @@ func partOfEveryStart(reason v1alpha1.Reason) bool {
 // hadAnotherPlugin is true of a node that names GPUs before our agent has run there. Its kubelet may have
 // failed pods since, and a row with no verdict is not swept.
 func hadAnotherPlugin(node *corev1.Node, row *v1alpha1.GPUNode) bool {
-	return row.Status.Agent == nil && slices.ContainsFunc(slices.Collect(maps.Keys(node.Status.Allocatable)), workload.NamesOn().Has)
+	return row.Status.Agent == nil && slices.ContainsFunc(slices.Collect(maps.Keys(node.Status.Allocatable)), gpuresources.NamesOn().Has)
 }
 
 // holdVerdict returns how much longer to leave a new node's row as it is. Such a node goes through several waits
@@ -37,7 +37,7 @@ func hadAnotherPlugin(node *corev1.Node, row *v1alpha1.GPUNode) bool {
 func (r *Reconciler) holdVerdict(node *corev1.Node, row *v1alpha1.GPUNode, found *assessment) time.Duration {
 	shown := meta.FindStatusCondition(row.Status.Conditions, v1alpha1.ConditionReady)
 	isNew := row.Status.ReadyBootID == "" && (shown == nil && !hadAnotherPlugin(node, row) || shown != nil && partOfEveryStart(v1alpha1.Reason(shown.Reason)))
-	if !isNew || !partOfEveryStart(found.ready.Reason) || row.Spec.Maintenance != nil || found.due != nil || row.Status.PauseRequest != nil || maintenance.Tainted(node) {
+	if !isNew || !partOfEveryStart(found.ready.Reason) || row.Spec.Maintenance != nil || found.due != nil || row.Status.PauseRequest != nil || nodemarks.Tainted(node) {
 		r.starting.Delete(row.Name)
 		return 0
 	}

@@ -9,7 +9,7 @@ import (
 	"k8s.io/client-go/tools/events"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
 )
 
 func TestOnlyANewNodesBriefWaitsGoUntold(t *testing.T) {
@@ -72,7 +72,7 @@ func TestOnlyGoodNewsOfNewNodesIsRationed(t *testing.T) {
 	}{{&v1alpha1.GPUNode{}, v1alpha1.ReasonGPUsReady, 2}, {&v1alpha1.GPUNode{}, v1alpha1.ReasonDriverFailed, 3}, {returning, v1alpha1.ReasonGPUsReady, 3}} {
 		before := len(recorder.Events)
 		for range 3 {
-			r.announce(&corev1.Node{}, test.row, v1alpha1.ConditionReady, diagnose.Word(diagnose.New(test.reason, "Evidence")))
+			r.announce(&corev1.Node{}, test.row, v1alpha1.ConditionReady, findings.Word(findings.New(test.reason, "Evidence")))
 		}
 		if got := len(recorder.Events) - before; got != test.events {
 			t.Errorf("%s has %d events, want %d", test.reason, got, test.events)

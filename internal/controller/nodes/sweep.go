@@ -12,9 +12,9 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/cluster/gpupods"
 	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/workload"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
 )
 
 // sweep deals with the pods that the kubelet failed while the node's GPUs were away, once they are back.
@@ -25,13 +25,13 @@ func (r *Reconciler) sweep(ctx context.Context, node *corev1.Node, row *v1alpha1
 	if isNew := len(row.Status.Conditions) == 0; finding.Reason != v1alpha1.ReasonGPUsReady || wasReady || isNew {
 		return nil
 	}
-	pods, err := workload.Rejected(ctx, r.Drainer.Live, node.Name)
+	pods, err := gpupods.Rejected(ctx, r.Drainer.Live, node.Name)
 	var failures error
 	for i := range pods {
 		if pod := &pods[i]; metav1.GetControllerOf(pod) != nil {
 			failures = errors.Join(failures, maintenance.Evict(ctx, r.Client, pod))
 		} else {
-			outcome := diagnose.Word(diagnose.New(v1alpha1.ReasonRejectedByKubelet, "The GPUs of %s are back, and the kubelet does not try this pod again", node.Name))
+			outcome := findings.Word(findings.New(v1alpha1.ReasonRejectedByKubelet, "The GPUs of %s are back, and the kubelet does not try this pod again", node.Name))
 			r.Recorder.Eventf(pod, nil, corev1.EventTypeWarning, string(outcome.Reason), "CheckPods", "%s", outcome.Message)
 		}
 	}
@@ -48,15 +48,15 @@ func (r *Reconciler) replaceStalePods(ctx context.Context, row *v1alpha1.GPUNode
 	if len(row.Status.StalePods) == 0 {
 		return nil
 	}
-	pods, err := workload.GPUPods(ctx, r.Drainer.Live, row.Name)
+	pods, err := gpupods.GPUPods(ctx, r.Drainer.Live, row.Name)
 	for i := range pods {
 		pod := &pods[i]
 		refused := slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(container corev1.ContainerStatus) bool {
 			return container.State.Waiting != nil && strings.Contains(container.State.Waiting.Message, v1alpha1.AllocationOutOfDate)
 		})
-		if refused && slices.Contains(row.Status.StalePods, workload.Name(pod)) && metav1.GetControllerOf(pod) != nil && pod.DeletionTimestamp == nil {
+		if refused && slices.Contains(row.Status.StalePods, gpupods.Name(pod)) && metav1.GetControllerOf(pod) != nil && pod.DeletionTimestamp == nil {
 			if err := maintenance.Evict(ctx, r.Client, pod); err != nil { // as by a disruption budget; the pod stays a finding
-				ctrl.LoggerFrom(ctx).Info("a pod that cannot start was not evicted", "pod", workload.Name(pod), "err", err)
+				ctrl.LoggerFrom(ctx).Info("a pod that cannot start was not evicted", "pod", gpupods.Name(pod), "err", err)
 			}
 		}
 	}

@@ -4,28 +4,30 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/cluster/handover"
+	"github.com/gpuwright/gpuwright/internal/cluster/nodemarks"
 	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/handover"
+	"github.com/gpuwright/gpuwright/internal/model/budget"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
 )
 
 // assessTaint decides whether the node is to get new pods. One that gets none is not Ready.
 func assessTaint(node *corev1.Node, row *v1alpha1.GPUNode, paused pauseState, found *assessment) {
-	granted := maintenance.Granted(row)
+	granted := budget.Granted(row)
 	// A maintenance that has restarted the kubelet is over only when that has its GPUs again.
-	returning := maintenance.Tainted(node) && granted.In(v1alpha1.MaintenanceDone, v1alpha1.MaintenanceFailed) && partOfEveryStart(found.ready.Reason)
+	returning := nodemarks.Tainted(node) && granted.In(v1alpha1.MaintenanceDone, v1alpha1.MaintenanceFailed) && partOfEveryStart(found.ready.Reason)
 	forMaintenance := needsTaint(node, row)
 	found.tainted, found.pauseGranted = paused.active || forMaintenance || returning, paused.granted
 	switch reason := found.ready.Reason; {
 	case paused.active && (reason == v1alpha1.ReasonGPUsReady || reason == v1alpha1.ReasonWaitingForKubelet):
-		found.ready = diagnose.New(v1alpha1.ReasonSchedulingPaused, "The node gets no new pods while its agent is replaced or its GPUs change")
+		found.ready = findings.New(v1alpha1.ReasonSchedulingPaused, "The node gets no new pods while its agent is replaced or its GPUs change")
 	case !forMaintenance || reason != v1alpha1.ReasonGPUsReady:
 	case granted == nil:
-		found.ready = diagnose.New(v1alpha1.ReasonSchedulingPaused, "The node gets no new pods while it changes device plugins")
+		found.ready = findings.New(v1alpha1.ReasonSchedulingPaused, "The node gets no new pods while it changes device plugins")
 	case granted == row.Status.RuntimeChange:
-		found.ready = diagnose.New(v1alpha1.ReasonChangingRuntime, "The node gets no new pods during %s", granted.Purpose)
+		found.ready = findings.New(v1alpha1.ReasonChangingRuntime, "The node gets no new pods during %s", granted.Purpose)
 	default:
-		found.ready = diagnose.New(v1alpha1.ReasonDraining, "The node gets no new pods during %s", granted.Purpose)
+		found.ready = findings.New(v1alpha1.ReasonDraining, "The node gets no new pods during %s", granted.Purpose)
 	}
 }
 

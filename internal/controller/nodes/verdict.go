@@ -13,14 +13,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/controller/labels"
-	"github.com/gpuwright/gpuwright/internal/controller/nodecondition"
-	"github.com/gpuwright/gpuwright/internal/controller/policy"
-	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
+	"github.com/gpuwright/gpuwright/internal/base/text"
+	"github.com/gpuwright/gpuwright/internal/cluster/apiclient"
+	"github.com/gpuwright/gpuwright/internal/cluster/classes"
+	"github.com/gpuwright/gpuwright/internal/cluster/nodemarks"
 	"github.com/gpuwright/gpuwright/internal/controller/runtimeclass"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
-	"github.com/gpuwright/gpuwright/internal/platform/distribution"
-	"github.com/gpuwright/gpuwright/internal/text"
+	"github.com/gpuwright/gpuwright/internal/model/distro"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/gpulabels"
+	"github.com/gpuwright/gpuwright/internal/model/policy"
 )
 
 // maxEventNote is the events API's limit, in bytes.
@@ -28,25 +29,25 @@ const maxEventNote = 1024
 
 // writeVerdict brings the Node up to date, then the row's conditions and summary, and tells of a change that is more than waiting.
 func (r *Reconciler) writeVerdict(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, resolved *policy.Resolved, found *assessment) error {
-	class, err := runtimeclass.Get(ctx, r.Client)
+	class, err := classes.RuntimeClass(ctx, r.Client)
 	if err != nil {
 		return err
 	}
-	on := distribution.OfNode(node, &row.Status.Report)
-	outcome := diagnose.Word(found.ready, on)
+	on := distro.OfNode(node, &row.Status.Report)
+	outcome := findings.Word(found.ready, on)
 	wanted := withReady(row, found.ready, outcome)
 	wanted.Status.PauseGranted = found.pauseGranted
 	broken := runtimeclass.Assess(class, row.Status.Runtime)
-	diagnose.SetWhile(broken != nil, &wanted.Status.Conditions, v1alpha1.ConditionRuntimeClassBroken,
-		diagnose.Word(cmp.Or(broken, &v1alpha1.Finding{}), on), row.Generation)
-	due := diagnose.Word(cmp.Or(found.due, &v1alpha1.Finding{}), on)
-	diagnose.SetWhile(found.due != nil, &wanted.Status.Conditions, v1alpha1.ConditionMaintenanceDue, due, row.Generation)
-	if outcome.State == diagnose.Ready {
+	findings.SetWhile(broken != nil, &wanted.Status.Conditions, v1alpha1.ConditionRuntimeClassBroken,
+		findings.Word(cmp.Or(broken, &v1alpha1.Finding{}), on), row.Generation)
+	due := findings.Word(cmp.Or(found.due, &v1alpha1.Finding{}), on)
+	findings.SetWhile(found.due != nil, &wanted.Status.Conditions, v1alpha1.ConditionMaintenanceDue, due, row.Generation)
+	if outcome.State == findings.Ready {
 		wanted.Status.ReadyBootID = node.Status.NodeInfo.BootID
 	}
 	var condition *corev1.NodeCondition
 	if wanted.Status.Summary != nil {
-		condition = nodecondition.Next(node, outcome, r.Now())
+		condition = nodemarks.NextCondition(node, outcome, r.Now())
 	}
 	// Whoever sees Ready can rely on the labels, and finds the failed pods gone.
 	news, err := r.gatherNews(ctx, wanted)
@@ -66,22 +67,22 @@ func (r *Reconciler) writeVerdict(ctx context.Context, node *corev1.Node, row *v
 }
 
 // withReady returns a copy of the GPUNode whose conditions and summary tell of this finding.
-func withReady(row *v1alpha1.GPUNode, finding *v1alpha1.Finding, outcome diagnose.Outcome) *v1alpha1.GPUNode {
+func withReady(row *v1alpha1.GPUNode, finding *v1alpha1.Finding, outcome findings.Outcome) *v1alpha1.GPUNode {
 	wanted := new(*row)
 	wanted.Status.Verdict = *row.Status.Verdict.DeepCopy()
 	wanted.Status.ObservedGeneration = row.Generation
-	diagnose.SetConditions(&wanted.Status.Conditions, outcome, row.Generation)
+	findings.SetConditions(&wanted.Status.Conditions, outcome, row.Generation)
 	if len(row.Status.GPUs) > 0 || row.Status.Summary != nil {
 		wanted.Status.Summary = summarize(&row.Status.Report, finding)
 	}
 	return wanted
 }
 
-func (r *Reconciler) patchVerdict(ctx context.Context, node *corev1.Node, row, wanted *v1alpha1.GPUNode, ready diagnose.Outcome) (changed bool, err error) {
+func (r *Reconciler) patchVerdict(ctx context.Context, node *corev1.Node, row, wanted *v1alpha1.GPUNode, ready findings.Outcome) (changed bool, err error) {
 	if equality.Semantic.DeepEqual(wanted.Status.Verdict, row.Status.Verdict) {
 		return false, nil
 	}
-	if err := r.Writer.PatchStatus(ctx, wanted, reconciling.LockedMergeFrom(row)); err != nil {
+	if err := r.Writer.PatchStatus(ctx, wanted, apiclient.LockedMergeFrom(row)); err != nil {
 		return false, err
 	}
 	r.announce(node, row, v1alpha1.ConditionReady, ready)
@@ -89,27 +90,27 @@ func (r *Reconciler) patchVerdict(ctx context.Context, node *corev1.Node, row, w
 }
 
 // announce tells the Node of a condition that has changed, unless that only waits. A drain is told of, since it costs pods.
-func (r *Reconciler) announce(node *corev1.Node, earlier *v1alpha1.GPUNode, conditionType string, outcome diagnose.Outcome) {
+func (r *Reconciler) announce(node *corev1.Node, earlier *v1alpha1.GPUNode, conditionType string, outcome findings.Outcome) {
 	before := cmp.Or(meta.FindStatusCondition(earlier.Status.Conditions, conditionType), &metav1.Condition{})
-	if before.Message == outcome.Message || outcome.State == diagnose.Waiting && outcome.Reason != v1alpha1.ReasonDraining {
+	if before.Message == outcome.Message || outcome.State == findings.Waiting && outcome.Reason != v1alpha1.ReasonDraining {
 		return
 	}
 	eventType := corev1.EventTypeNormal
-	if outcome.State == diagnose.Failed || earlier.Status.Count(v1alpha1.GPUUnhealthy) > 0 && outcome.Reason != v1alpha1.ReasonLeftToNVIDIA {
+	if outcome.State == findings.Failed || earlier.Status.Count(v1alpha1.GPUUnhealthy) > 0 && outcome.Reason != v1alpha1.ReasonLeftToNVIDIA {
 		eventType = corev1.EventTypeWarning
 	}
 	emit := func() {
 		r.Recorder.Eventf(node, nil, eventType, string(outcome.Reason), "CheckGPUs", "%s", eventNote(outcome))
 	}
 	// On a large cluster, an install would otherwise bury all other events under thousands that say that all is well.
-	if outcome.State == diagnose.Ready && eventType == corev1.EventTypeNormal && earlier.Status.ReadyBootID == "" && before.Status != metav1.ConditionFalse {
+	if outcome.State == findings.Ready && eventType == corev1.EventTypeNormal && earlier.Status.ReadyBootID == "" && before.Status != metav1.ConditionFalse {
 		r.welcomes.Do(emit)
 	} else {
 		emit()
 	}
 }
 
-func eventNote(outcome diagnose.Outcome) string {
+func eventNote(outcome findings.Outcome) string {
 	return strings.ToValidUTF8(outcome.Message[:min(len(outcome.Message), maxEventNote)], "")
 }
 
@@ -118,6 +119,6 @@ func summarize(report *v1alpha1.Report, finding *v1alpha1.Finding) *v1alpha1.Sum
 	if finding.Reason == v1alpha1.ReasonGPUsReady {
 		offered = report.Count(v1alpha1.GPUHealthy)
 	}
-	gpu, _ := labels.Representative(report.GPUs)
+	gpu, _ := gpulabels.Representative(report.GPUs)
 	return &v1alpha1.Summary{GPUs: fmt.Sprintf("%d/%d", offered, len(report.GPUs)), Product: text.Line(gpu.Product, 128)}
 }

@@ -19,7 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/controller/drivers"
+	"github.com/gpuwright/gpuwright/internal/controller/driverpods"
 	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
 )
 
@@ -31,7 +31,7 @@ const (
 // Register adds the reconciler to a manager whose cache holds no pods, DaemonSets and events but our own.
 func (r *Reconciler) Register(ctx context.Context, manager ctrl.Manager, live client.WithWatch) error {
 	indexer := manager.GetFieldIndexer()
-	if err := errors.Join(indexer.IndexField(ctx, &corev1.Pod{}, podNodeIndex, podNode), indexer.IndexField(ctx, &appsv1.DaemonSet{}, drivers.NodeIndex, drivers.NodeOf)); err != nil {
+	if err := errors.Join(indexer.IndexField(ctx, &corev1.Pod{}, podNodeIndex, podNode), indexer.IndexField(ctx, &appsv1.DaemonSet{}, driverpods.NodeIndex, driverpods.NodeOf)); err != nil {
 		return err
 	}
 	if err := manager.Add(ctrlmanager.RunnableFunc(func(ctx context.Context) error { r.watchRejections(ctx, live); return nil })); err != nil {
@@ -90,7 +90,7 @@ func podNode(object client.Object) []string {
 
 // servedBy returns a driver's one node, or the agent's all.
 func (r *Reconciler) servedBy(ctx context.Context, set client.Object) []ctrl.Request {
-	if node := drivers.NodeOf(set); node != nil {
+	if node := driverpods.NodeOf(set); node != nil {
 		return requests(node)
 	}
 	return r.everyRow(ctx, set)

@@ -16,11 +16,6 @@ func AsOne() handler.EventHandler {
 	return handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []ctrl.Request { return []ctrl.Request{{}} })
 }
 
-// LockedMergeFrom fails on an object that has changed since it was read. A merge patch replaces lists whole.
-func LockedMergeFrom(original client.Object) client.Patch {
-	return client.MergeFromWithOptions(original, client.MergeFromWithOptimisticLock{})
-}
-
 // GPUNodes returns all GPUNodes, in no order. They share their fields with the cache, and must not be changed.
 func GPUNodes(ctx context.Context, reader client.Reader) ([]*v1alpha1.GPUNode, error) {
 	var list v1alpha1.GPUNodeList

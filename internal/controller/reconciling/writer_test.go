@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+
+	"github.com/gpuwright/gpuwright/internal/cluster/apiclient"
 )
 
 func TestACachedObjectIsBehindAfterAPatch(t *testing.T) {
@@ -18,7 +20,7 @@ func TestACachedObjectIsBehindAfterAPatch(t *testing.T) {
 	}
 	wanted := cached.DeepCopy()
 	wanted.Labels = map[string]string{"new": "label"}
-	if err := writer.Patch(t.Context(), wanted, LockedMergeFrom(cached)); err != nil {
+	if err := writer.Patch(t.Context(), wanted, apiclient.LockedMergeFrom(cached)); err != nil {
 		t.Fatal(err)
 	}
 
@@ -32,7 +34,7 @@ func TestACachedObjectIsBehindAfterAPatch(t *testing.T) {
 	if !writer.Behind(cached) || writer.Behind(stored) {
 		t.Error("only the object from before the write should be behind")
 	}
-	if err := writer.Patch(t.Context(), wanted, LockedMergeFrom(cached)); !apierrors.IsConflict(err) {
+	if err := writer.Patch(t.Context(), wanted, apiclient.LockedMergeFrom(cached)); !apierrors.IsConflict(err) {
 		t.Errorf("a patch from the old object gives %v", err)
 	}
 }

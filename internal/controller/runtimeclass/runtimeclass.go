@@ -17,8 +17,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/cluster/classes"
 	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
-	"github.com/gpuwright/gpuwright/internal/diagnose"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
 )
 
 const (
@@ -33,22 +34,13 @@ func CRD() *metav1.PartialObjectMetadata {
 	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition"}}
 }
 
-// Get returns the class, whoever made it, or nil.
-func Get(ctx context.Context, reader client.Reader) (*nodev1.RuntimeClass, error) {
-	class := &nodev1.RuntimeClass{}
-	if err := reader.Get(ctx, client.ObjectKey{Name: v1alpha1.RuntimeClassName}, class); err != nil {
-		return nil, client.IgnoreNotFound(err)
-	}
-	return class, nil
-}
-
 // Assess says if pods that name the class cannot start on a node. Either argument may be nil.
 func Assess(class *nodev1.RuntimeClass, runtime *v1alpha1.Runtime) *v1alpha1.Finding {
 	if class == nil || runtime == nil || len(runtime.Handlers) == 0 || slices.Contains(runtime.Handlers, class.Handler) {
 		return nil
 	}
-	return diagnose.New(v1alpha1.ReasonRuntimeClassHandlerMissing,
-		"The RuntimeClass %s needs the handler %q, which the node's runtime lacks, so pods that name it cannot start there", class.Name, class.Handler)
+	return findings.New(v1alpha1.ReasonRuntimeClassHandlerMissing,
+		"The classes.RuntimeClass %s needs the handler %q, which the node's runtime lacks, so pods that name it cannot start there", class.Name, class.Handler)
 }
 
 // CommonHandler returns the default handler if every GPU node has the same one.
@@ -103,7 +95,7 @@ func (r *Reconciler) Register(manager ctrl.Manager) error {
 
 // Reconcile implements reconcile.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (result ctrl.Result, err error) {
-	class, err := Get(ctx, r.Client)
+	class, err := classes.RuntimeClass(ctx, r.Client)
 	if err != nil || class != nil && !v1alpha1.IsOurs(class) {
 		return result, err
 	}

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/cluster/classes"
 )
 
 func TestTheClassFollowsTheNodes(t *testing.T) {
@@ -56,7 +57,7 @@ func TestTheClassFollowsTheNodes(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		class, err := Get(t.Context(), r.Client)
+		class, err := classes.RuntimeClass(t.Context(), r.Client)
 		if err != nil || (class == nil) != (test.want == "") || class != nil && (class.Handler != test.want || v1alpha1.IsOurs(class) != (test.theirs == "")) {
 			t.Errorf("%s: the class is %+v (%v), want the handler %q", name, class, err, test.want)
 		}

@@ -1,0 +1,92 @@
+package driver
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/model/driverimage"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/node/manageddriver"
+)
+
+// judge decides from the survey whether a driver that is loaded works.
+func (t *turn) judge(ctx context.Context) error {
+	load := t.state.Load
+	if load.Proven {
+		t.save(ctx)
+		return nil
+	}
+	if ctx.Err() != nil {
+		return nil // the probes were cut short
+	}
+	working, needed := t.workingGPUs(), 1
+	if t.changing() {
+		needed = max(needed, t.maintenance.WorkingGPUs())
+	}
+	switch {
+	case t.survey.Driver == nil || t.blockedBy(v1alpha1.ReasonDriverIncomplete):
+		return t.fail(t.doesNotWork(t.survey.Blocker))
+	case t.blockedBy(v1alpha1.ReasonFabricNotReady) && t.changing():
+		return t.fail(t.survey.Blocker)
+	case t.blockedBy(v1alpha1.ReasonFabricNotReady, v1alpha1.ReasonWaitingForFabric):
+		// The image looks only once for what its fabric manager needs.
+		if load.LackedModules && len(driverimage.MissingFabricModules(t.root.ModuleLoaded)) == 0 {
+			return t.enter(manageddriver.StageStopping)
+		}
+		return nil
+	case working >= needed:
+		return t.prove(ctx)
+	case t.survey.AwaitsCard():
+	case load.Entry != "" || t.changing():
+		return t.fail(t.doesNotWork(t.cardProblem()))
+	}
+	return nil // to build again would not cure a card, whose own problem is shown
+}
+
+func (t *turn) prove(ctx context.Context) error {
+	load := t.state.Load
+	err := t.update(func(s *state) { s.Load.Proven, s.Current, s.Failure = true, &load.Choice, nil })
+	if err != nil {
+		return err
+	}
+	slog.Info("the driver works", "version", t.survey.LoadedDriver, "from", load.Source())
+	if t.save(ctx); load.Entry != "" {
+		_ = t.cache.MarkUsed(load.Entry) // it would only be pruned sooner
+	}
+	t.pods = nil
+	return t.advanceMaintenance()
+}
+
+func (t *turn) doesNotWork(cause *v1alpha1.Finding) *v1alpha1.Finding {
+	return findings.New(v1alpha1.ReasonDriverBuildFailed, "Driver %s loads and does not work: %s", t.state.Load.Choice.Version, cause.Evidence)
+}
+
+func (t *turn) workingGPUs() (working int) {
+	for i := range t.survey.Cards {
+		if card := &t.survey.Cards[i]; card.Probed != nil && (card.Problem == nil || card.Problem.Reason == v1alpha1.ReasonMIGEnabled) {
+			working++
+		}
+	}
+	return working
+}
+
+func (t *turn) cardProblem() *v1alpha1.Finding {
+	for i := range t.survey.Cards {
+		if problem := findings.OfGPU(&t.survey.Cards[i].GPU); problem != nil && problem.Reason != v1alpha1.ReasonHeldByOtherDriver {
+			return problem
+		}
+	}
+	return findings.New(v1alpha1.ReasonDriverFailed, "It drives too few of the cards")
+}
+
+// lose notes that the pod has ended, or that somebody has unloaded the modules or removed the cache entry.
+func (t *turn) lose() error {
+	if load := t.state.Load; load.Intact(t.root) {
+		t.Again = true // it was away only for a moment
+		return nil
+	} else if !load.Proven {
+		return t.fail(findings.New(v1alpha1.ReasonDriverBuildFailed, "Driver %s was loaded, and was gone before it could be tried", load.Choice.Version))
+	}
+	return t.enter(manageddriver.StageStopping)
+}

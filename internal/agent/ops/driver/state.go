@@ -1,0 +1,103 @@
+package driver
+
+import (
+	"errors"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/node/drivercache"
+	"github.com/gpuwright/gpuwright/internal/node/host"
+	"github.com/gpuwright/gpuwright/internal/node/manageddriver"
+)
+
+const (
+	stateFile = manageddriver.StateFile
+	// spareFile is a copy. With no record, a loaded driver of ours would pass for a broken one of the host's until a reboot.
+	spareFile   = "driver-spare.json"
+	stateFormat = manageddriver.StateFormat
+)
+
+// state is written before each act, so that the next agent knows whose driver it finds, and how far that has come.
+type state struct {
+	// Current is the last choice that was proven on this node, in any boot.
+	Current *v1alpha1.DriverChoice `json:"current,omitempty"`
+
+	// The rest holds for this boot alone.
+	BootID  string              `json:"bootID"`
+	Load    *manageddriver.Load `json:"load,omitempty"`
+	Failure *failure            `json:"failure,omitempty"`
+	Spoiled *spoiled            `json:"spoiled,omitempty"`
+}
+
+// failure is a pod's last run, and when it may run again.
+type failure struct {
+	// Of names the pod and the policy, so that a change to either is tried at once.
+	Of       string           `json:"of"`
+	Finding  v1alpha1.Finding `json:"finding"`
+	Attempts int              `json:"attempts"`
+	RetryAt  time.Time        `json:"retryAt"`
+}
+
+// spoiled is a cache entry that did not work. Entry is cleared once it has been replaced.
+type spoiled struct {
+	Entry drivercache.Entry `json:"entry,omitempty"`
+	Why   string            `json:"why"`
+}
+
+// inBoot returns what is left of the state in a boot.
+func (s state) inBoot(bootID string) state {
+	if s.BootID == bootID {
+		return s
+	}
+	next := state{Current: s.Current, BootID: bootID}
+	if load := s.Load; load != nil && load.Entry != "" && !load.Proven && load.Stage != manageddriver.StageStopping {
+		next.Spoiled = &spoiled{load.Entry, "the last boot ended while it was being loaded"}
+	}
+	return next
+}
+
+// update changes the state, unless the change cannot be written.
+func (m *Manager) update(change func(*state)) error {
+	next := m.state
+	if next.Load != nil {
+		next.Load = new(*next.Load)
+	}
+	change(&next)
+	// The spare goes first: to be ahead of what was done is safe, as after a kill.
+	for _, name := range []string{spareFile, stateFile} {
+		if err := m.root.SaveState(name, stateFormat, next); err != nil {
+			return err
+		}
+	}
+	m.state, m.copiesMayDiffer = next, false
+	return nil
+}
+
+// readState returns nil if there is no state.
+func readState(root host.Root) (*state, error) {
+	var saved, spare *state
+	err := root.LoadState(stateFile, stateFormat, &saved)
+	if err == nil && saved != nil {
+		return saved, nil
+	}
+	if err != nil && !errors.Is(err, host.ErrDamagedState) {
+		return nil, err
+	}
+	if spareErr := root.LoadState(spareFile, stateFormat, &spare); spareErr != nil {
+		return nil, spareErr
+	}
+	if spare == nil {
+		return nil, err
+	}
+	slog.Warn("the driver's state file is lost, and its spare is used", "err", err)
+	return spare, nil
+}
+
+func appendOnce(names []string, name string) []string {
+	if slices.Contains(names, name) {
+		return names
+	}
+	return append(slices.Clip(names), name)
+}

@@ -1,0 +1,5 @@
+//go:build !withimage
+
+package embedded
+
+var archive []byte

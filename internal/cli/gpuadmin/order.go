@@ -1,0 +1,86 @@
+// Package gpuadmin gives an admin's orders about single GPUs to their node's agent.
+package gpuadmin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+)
+
+// All names every GPU of a node.
+const All = "all"
+
+// Give edits the order for each GPU that is named by index, UUID or PCI address. It returns the row as written, and those GPUs' indices.
+func Give(ctx context.Context, cluster client.Client, node string, names []string, edit func(*v1alpha1.GPUOrder)) (row *v1alpha1.GPUNode, indices []int, err error) {
+	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		before := &v1alpha1.GPUNode{}
+		if err := cluster.Get(ctx, client.ObjectKey{Name: node}, before); apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
+			return fmt.Errorf("%q is not a GPU node: `gpuwright status` lists them", node)
+		} else if err != nil {
+			return err
+		}
+		if indices, err = pick(before, names); err != nil {
+			return err
+		}
+		row = before.DeepCopy()
+		row.Spec.Orders = nil // those for cards that have been taken out are dropped
+		for i, gpu := range row.Status.GPUs {
+			order := before.Spec.OrderFor(gpu.Key())
+			if slices.Contains(indices, i) {
+				edit(&order)
+			}
+			if order != (v1alpha1.GPUOrder{UUID: gpu.Key()}) && !slices.ContainsFunc(row.Spec.Orders, func(o v1alpha1.GPUOrder) bool { return o.UUID == gpu.Key() }) {
+				row.Spec.Orders = append(row.Spec.Orders, order)
+			}
+		}
+		return cluster.Patch(ctx, row, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+	})
+	if err == nil && len(row.Spec.Orders) == 0 {
+		err = errors.New("the cluster's gpuwright is too old for this: upgrade it with `gpuwright install`")
+	}
+	return row, indices, err
+}
+
+func pick(row *v1alpha1.GPUNode, names []string) (indices []int, err error) {
+	for _, name := range names {
+		found := false
+		for i, gpu := range row.Status.GPUs {
+			named := name == fmt.Sprint(gpu.Index) || name != "" && strings.EqualFold(name, gpu.UUID) || v1alpha1.CanonicalPCIAddress(name) == gpu.PCIAddress
+			if named || name == All {
+				found, indices = true, append(indices, i)
+			}
+		}
+		if !found {
+			return nil, fmt.Errorf("%s has no GPU %q: give an index, a UUID or a PCI address from `kubectl get gpunode %[1]s -o yaml`, or %[3]s", row.Name, name, All)
+		}
+	}
+	slices.Sort(indices)
+	return slices.Compact(indices), nil
+}
+
+// ErrNotSeen means that an order stands, and that the agent has not yet acted on it.
+var ErrNotSeen = errors.New("the agent has not answered")
+
+// Await returns the row once the agent has reported on it.
+func Await(ctx context.Context, cluster client.Reader, written *v1alpha1.GPUNode, timeout time.Duration) (row *v1alpha1.GPUNode, err error) {
+	err = wait.PollUntilContextTimeout(ctx, time.Second/4, timeout, true, func(context.Context) (bool, error) {
+		row = &v1alpha1.GPUNode{}
+		err := cluster.Get(ctx, client.ObjectKeyFromObject(written), row)
+		return row.Status.Agent != nil && row.Status.Agent.ObservedGeneration >= written.Generation, err
+	})
+	if wait.Interrupted(err) && ctx.Err() == nil {
+		return nil, ErrNotSeen
+	}
+	return row, err
+}

@@ -1,0 +1,182 @@
+// Package smoketest proves a node the way a user would: with an unprivileged pod that requests a GPU.
+package smoketest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/base/text"
+	"github.com/gpuwright/gpuwright/internal/cli/overview"
+	"github.com/gpuwright/gpuwright/internal/cluster/gpupods"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/gpuresources"
+)
+
+// Verdict is how a node's test ended.
+type Verdict string
+
+// The verdicts. A node is skipped when a test would have to displace a workload or go against an admin's wish.
+const (
+	Passed  Verdict = "Passed"
+	Failed  Verdict = "Failed"
+	Skipped Verdict = "Skipped"
+)
+
+// Result is one node's test.
+type Result struct {
+	Node    string  `json:"node"`
+	Result  Verdict `json:"result"`
+	GPU     string  `json:"gpu,omitempty"`
+	Message string  `json:"message"`
+}
+
+// Tester runs test pods from the agent's own image, which every GPU node already has.
+type Tester struct {
+	Client    client.Client
+	Namespace string
+	Agent     *corev1.PodSpec
+	Timeout   time.Duration
+}
+
+// skip is an error that is no failure.
+type skip string
+
+func (s skip) Error() string { return string(s) }
+
+// Test tests one node.
+func (t *Tester) Test(ctx context.Context, node *overview.Node) Result {
+	result := Result{Node: node.Name, Result: Passed}
+	var err error
+	if result.GPU, err = t.test(ctx, node); err == nil {
+		result.Message = "A pod got " + result.GPU + " and no other, and completed a CUDA round trip"
+		return result
+	}
+	result.Result, result.Message = Failed, text.Line(err.Error(), 1500)
+	if _, skipped := errors.AsType[skip](err); skipped {
+		result.Result = Skipped
+	}
+	return result
+}
+
+func (t *Tester) test(ctx context.Context, node *overview.Node) (uuid string, err error) {
+	if node.State == findings.Disabled {
+		return "", skip(node.Message)
+	}
+	if node.State != findings.Ready {
+		return "", fmt.Errorf("%s: %s", node.Reason, node.Message)
+	}
+	resource, err := t.findRoom(ctx, node)
+	if err != nil {
+		return "", err
+	}
+	pod := t.pod(node.Name, resource)
+	if resource == v1alpha1.DRADriver {
+		claim := t.claim()
+		if err := t.Client.Create(context.WithoutCancel(ctx), claim); err != nil {
+			return "", fmt.Errorf("creating the test claim: %w", err)
+		}
+		defer func() { _ = t.Client.Delete(context.WithoutCancel(ctx), claim) }()
+		useClaim(pod, claim.Name)
+	}
+	// Cut short, the request could create a pod whose name we never learn.
+	if err := t.Client.Create(context.WithoutCancel(ctx), pod); err != nil {
+		return "", fmt.Errorf("creating the test pod: %w", err)
+	}
+	defer func() { _ = t.Client.Delete(context.WithoutCancel(ctx), pod) }()
+
+	output, err := t.await(ctx, pod)
+	if err != nil {
+		return "", err
+	}
+	reached := strings.Fields(output)
+	if len(reached) != 1 || !slices.ContainsFunc(node.GPUs, func(gpu v1alpha1.GPU) bool { return gpu.UUID == reached[0] }) {
+		return "", fmt.Errorf("the pod asked for one of the node's GPUs and reached %q", reached)
+	}
+	return text.Line(reached[0], 64), nil
+}
+
+// findRoom returns a resource with one to spare. That keeps the scheduler from preempting for a test, and a test from waiting behind a job.
+func (t *Tester) findRoom(ctx context.Context, node *overview.Node) (resource string, err error) {
+	var object corev1.Node
+	if err := t.Client.Get(ctx, client.ObjectKey{Name: node.Name}, &object); err != nil {
+		return "", err
+	}
+	if object.Spec.Unschedulable {
+		return "", skip("The node is cordoned")
+	}
+	free := node.Offered()
+	if node.DRA != nil {
+		err = t.subtractClaimed(ctx, node.Name, free)
+	} else {
+		err = t.subtractRequested(ctx, node, free)
+	}
+	for _, resource := range slices.Sorted(maps.Keys(free)) {
+		if free[resource] > 0 || err != nil {
+			return resource, err
+		}
+	}
+	return "", skip("Every GPU is in use")
+}
+
+func (t *Tester) subtractRequested(ctx context.Context, node *overview.Node, free map[string]int) error {
+	names := gpuresources.NamesOn(v1alpha1.GPUNode{Status: v1alpha1.GPUNodeStatus{Report: node.Report}})
+	pods, err := gpupods.GPUPods(ctx, t.Client, node.Name)
+	for i := range pods {
+		for resource, count := range names.Requests(&pods[i]) {
+			free[resource] -= int(count)
+		}
+	}
+	return err
+}
+
+func (t *Tester) subtractClaimed(ctx context.Context, node string, free map[string]int) error {
+	var claims resourcev1.ResourceClaimList
+	err := t.Client.List(ctx, &claims)
+	for i := range claims.Items {
+		for _, result := range cmp.Or(claims.Items[i].Status.Allocation, &resourcev1.AllocationResult{}).Devices.Results {
+			if result.Pool == node {
+				free[result.Driver]--
+			}
+		}
+	}
+	return err
+}
+
+// await returns what the pod printed.
+func (t *Tester) await(ctx context.Context, pod *corev1.Pod) (output string, err error) {
+	err = wait.PollUntilContextTimeout(ctx, time.Second/2, t.Timeout, true, func(ctx context.Context) (bool, error) {
+		if err := t.Client.Get(ctx, client.ObjectKeyFromObject(pod), pod); err != nil {
+			return false, err
+		}
+		return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed, nil
+	})
+	waiting := findings.Unschedulable(pod)
+	for _, container := range pod.Status.ContainerStatuses {
+		if ended := container.State.Terminated; ended != nil {
+			output = ended.Message
+		} else if container.State.Waiting != nil {
+			waiting = container.State.Waiting.Reason + " " + container.State.Waiting.Message
+		}
+	}
+	switch {
+	case ctx.Err() != nil:
+		return "", ctx.Err()
+	case wait.Interrupted(err):
+		return "", fmt.Errorf("the test pod did not finish within %s: %s", t.Timeout, cmp.Or(waiting, string(pod.Status.Phase)))
+	case err == nil && pod.Status.Phase == corev1.PodFailed:
+		return "", fmt.Errorf("the test pod failed: %s", cmp.Or(output, pod.Status.Message))
+	}
+	return output, err
+}

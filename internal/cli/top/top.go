@@ -1,0 +1,107 @@
+// Package top joins the GPUNodes with what their agents measure.
+package top
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/cli/connect"
+)
+
+const parallel = 32
+
+// View is what `gpuwright top -o json` prints.
+type View struct {
+	GPUs []GPU `json:"gpus"`
+	// Unreachable has, for each node whose agent could not be asked, why.
+	Unreachable map[string]string `json:"unreachable,omitempty"`
+}
+
+// GPU is one row. What is not measured is left out.
+type GPU struct {
+	Node    string            `json:"node"`
+	Index   int32             `json:"index"`
+	UUID    string            `json:"uuid,omitempty"`
+	Product string            `json:"product,omitempty"`
+	State   v1alpha1.GPUState `json:"state"`
+	Reason  v1alpha1.Reason   `json:"reason,omitempty"`
+	Load
+	MemoryTotalMiB     int64    `json:"memoryTotalMiB,omitempty"`
+	TemperatureCelsius *float64 `json:"temperatureCelsius,omitempty"`
+	PowerWatts         *float64 `json:"powerWatts,omitempty"`
+	IdleSeconds        *float64 `json:"idleSeconds,omitempty"`
+	// Pods have been given the GPU, or run a process on it.
+	Pods []Pod `json:"pods"`
+}
+
+// Load is a GPU's, or a pod's share of it.
+type Load struct {
+	UtilizationPercent *float64 `json:"utilizationPercent,omitempty"`
+	MemoryUsedMiB      *float64 `json:"memoryUsedMiB,omitempty"`
+}
+
+// Pod is one on a GPU.
+type Pod struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	Load
+}
+
+// Collect looks once at these nodes, or at all. It reaches the agents through the API server.
+func Collect(ctx context.Context, cluster *connect.Cluster, nodes []string) (*View, error) {
+	var rows v1alpha1.GPUNodeList
+	var agents corev1.PodList
+	err := cmp.Or(cluster.List(ctx, &rows), cluster.List(ctx, &agents, client.InNamespace(cluster.Namespace), client.MatchingLabels(v1alpha1.ComponentLabels(v1alpha1.ComponentAgent))))
+	if meta.IsNoMatchError(err) || err == nil && len(agents.Items) == 0 && len(rows.Items) > 0 {
+		return nil, fmt.Errorf("gpuwright has no agents in namespace %s: run `gpuwright doctor`, or name its namespace with -n", cluster.Namespace)
+	}
+	core, clientErr := corev1client.NewForConfig(cluster.Config)
+	if err := cmp.Or(err, clientErr); err != nil {
+		return nil, err
+	}
+	for _, node := range nodes {
+		if !slices.ContainsFunc(rows.Items, func(row v1alpha1.GPUNode) bool { return row.Name == node }) {
+			return nil, fmt.Errorf("%q is not a GPU node: `kubectl get gpunodes` lists them", node)
+		}
+	}
+	shown := slices.DeleteFunc(rows.Items, func(row v1alpha1.GPUNode) bool {
+		return len(row.Status.GPUs) == 0 || len(nodes) > 0 && !slices.Contains(nodes, row.Name)
+	})
+	slices.SortFunc(shown, func(a, b v1alpha1.GPUNode) int { return strings.Compare(a.Name, b.Name) })
+	agentOn := map[string]string{}
+	for _, pod := range agents.Items {
+		if pod.Status.Phase == corev1.PodRunning {
+			agentOn[pod.Spec.NodeName] = pod.Name
+		}
+	}
+
+	gpus, failures := make([][]GPU, len(shown)), make([]error, len(shown))
+	var group errgroup.Group
+	group.SetLimit(parallel)
+	for i := range shown {
+		group.Go(func() error {
+			var metrics families
+			metrics, failures[i] = scrape(ctx, core.Pods(cluster.Namespace), agentOn[shown[i].Name])
+			gpus[i] = join(&shown[i], metrics)
+			return nil
+		})
+	}
+	_ = group.Wait()
+	view := &View{GPUs: []GPU{}, Unreachable: map[string]string{}}
+	for i := range shown {
+		if view.GPUs = append(view.GPUs, gpus[i]...); failures[i] != nil {
+			view.Unreachable[shown[i].Name] = failures[i].Error()
+		}
+	}
+	return view, ctx.Err()
+}

@@ -1,0 +1,184 @@
+package teardown
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/cluster/nodemarks"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+)
+
+// cleanHosts asks every agent to undo its changes, and waits for those that can answer.
+func (t *Teardown) cleanHosts(ctx context.Context) error {
+	var before v1alpha1.GPUNodeList
+	if err := t.Client.List(ctx, &before); err != nil {
+		return IgnoreAbsent(err)
+	}
+	after := map[string]*v1alpha1.GPUNode{}
+	var running map[string]bool
+	err := await(ctx, t.Patience, func() (done bool, err error) {
+		if running, err = t.runningAgents(ctx); err != nil || t.DryRun {
+			return true, err
+		}
+		return t.ask(ctx, running, after)
+	})
+	if err == nil && !t.DryRun {
+		restarting := map[string]bool{}
+		for name, row := range after {
+			restarting[name] = running[name] && row.Status.BlockedBy(v1alpha1.ReasonChangingRuntime)
+		}
+		err = await(ctx, restartPatience, func() (bool, error) { return t.ask(ctx, restarting, after) })
+	}
+	if err != nil {
+		return err
+	}
+	for i := range before.Items {
+		row := &before.Items[i]
+		answer := after[row.Name]
+		switch {
+		case t.DryRun && running[row.Name]:
+			t.asked[row.Name] = true
+			t.predict(row)
+		case answer == nil || !answered(answer):
+			t.givenUp[row.Name] = true
+			t.account(row, row.Status.HostChanges, "no agent has answered there; remove this by hand, or install and uninstall again when one can")
+		case answer.Status.BlockedBy(v1alpha1.ReasonUninstalling):
+			t.asked[row.Name] = true
+			t.keepDrivers(answer)
+			t.account(row, answer.Status.HostChanges, busyDriver)
+		default:
+			t.account(row, answer.Status.HostChanges, answer.Status.Blocker.Evidence)
+		}
+	}
+	return nil
+}
+
+// runningAgents includes those that are still starting, as they may be writing to their hosts.
+func (t *Teardown) runningAgents(ctx context.Context) (map[string]bool, error) {
+	pods, err := t.livePods(ctx, v1alpha1.ComponentAgent)
+	running := map[string]bool{}
+	for i := range pods {
+		if findings.OfPod(&pods[i]) == nil {
+			running[pods[i].Spec.NodeName] = true
+		}
+	}
+	return running, err
+}
+
+func (t *Teardown) ask(ctx context.Context, running map[string]bool, latest map[string]*v1alpha1.GPUNode) (done bool, err error) {
+	var rows v1alpha1.GPUNodeList
+	if err := t.Client.List(ctx, &rows); err != nil {
+		return false, err
+	}
+	done = true
+	for i := range rows.Items {
+		row := &rows.Items[i]
+		if !row.Spec.Uninstall {
+			if err := t.markNotReady(ctx, row); client.IgnoreNotFound(err) != nil {
+				return false, err
+			}
+			if err := t.Client.Patch(ctx, row, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"uninstall": true}}`))); client.IgnoreNotFound(err) != nil {
+				return false, err
+			}
+		}
+		latest[row.Name] = row
+		done = done && (answered(row) || !running[row.Name])
+	}
+	return done, nil
+}
+
+// markNotReady does the controller's last duty, so that an uninstall that is interrupted leaves no node Ready that offers nothing.
+func (t *Teardown) markNotReady(ctx context.Context, row *v1alpha1.GPUNode) error {
+	before := row.DeepCopy()
+	findings.SetConditions(&row.Status.Conditions, findings.Word(findings.New(v1alpha1.ReasonUninstalling, "An uninstall has stopped the controller, and withdraws the GPUs")), row.Generation+1)
+	if row.Status.Summary != nil {
+		row.Status.Summary.GPUs = fmt.Sprint("0/", len(row.Status.GPUs))
+	}
+	node := &corev1.Node{}
+	if err := errors.Join(t.Client.Status().Patch(ctx, row, client.MergeFrom(before)), t.Client.Get(ctx, client.ObjectKeyFromObject(row), node)); err != nil {
+		return err
+	}
+	// A Node that cannot be written is reported when its labels are to go, and must not keep its host from being cleaned.
+	_ = nodemarks.RemoveCondition(ctx, t.Client, node)
+	return nil
+}
+
+// predict accounts for what an agent would leave.
+func (t *Teardown) predict(row *v1alpha1.GPUNode) {
+	var left []v1alpha1.HostChange
+	if t.Busy[row.Name] {
+		ours := row.Status.Driver != nil && row.Status.ManagedDriver != nil
+		if ours {
+			t.keepDrivers(row)
+		}
+		left = slices.DeleteFunc(slices.Clone(row.Status.HostChanges), func(c v1alpha1.HostChange) bool {
+			return !c.UntilReboot && (!ours || c.Target != row.Status.HostChanges[0].Target) // the first is the agent's own directory
+		})
+	}
+	t.account(row, left, busyDriver)
+}
+
+func answered(row *v1alpha1.GPUNode) bool {
+	return row.Spec.Uninstall && row.Status.Agent != nil && row.Status.Agent.ObservedGeneration == row.Generation &&
+		row.Status.Blocker != nil && findings.StateOf(row.Status.Blocker.Reason) != findings.Waiting
+}
+
+// account notes what went from a host and what is left, for the given cause if that was not meant to stay.
+func (t *Teardown) account(row *v1alpha1.GPUNode, left []v1alpha1.HostChange, cause string) {
+	pick := func(changes []v1alpha1.HostChange, keep func(v1alpha1.HostChange) bool) string {
+		return describe(slices.DeleteFunc(slices.Clone(changes), func(c v1alpha1.HostChange) bool { return !keep(c) }))
+	}
+	if gone := pick(row.Status.HostChanges, func(c v1alpha1.HostChange) bool { return !slices.Contains(left, c) }); gone != "" {
+		t.Removed = append(t.Removed, Item{Node: row.Name, What: gone})
+	}
+	if lasting := pick(left, func(c v1alpha1.HostChange) bool { return !c.UntilReboot && !isShared(c) }); lasting != "" {
+		t.Remaining = append(t.Remaining, Item{Node: row.Name, What: lasting, Why: cause, NeedsAction: true})
+	}
+	if passing := pick(left, func(c v1alpha1.HostChange) bool { return c.UntilReboot }); passing != "" {
+		t.Remaining = append(t.Remaining, Item{Node: row.Name, What: passing, Why: "running programs may need this, and the next reboot removes it"})
+	}
+	if !row.Status.StandsAside() && row.Status.Count(v1alpha1.GPUHealthy) > 0 {
+		t.Remaining = append(t.Remaining, Item{Node: row.Name, What: v1alpha1.ResourceGPU + " in the Node's status", Why: "the kubelet never drops a resource, and sets it to 0"})
+	}
+}
+
+// isShared is true of a directory that we made and that others may use too, which nobody must be told to remove.
+func isShared(change v1alpha1.HostChange) bool {
+	return change.Kind == "Directory" && !strings.Contains(change.Target, v1alpha1.AppName)
+}
+
+// describe names the changes, and counts the links, of which each GPU has several.
+func describe(changes []v1alpha1.HostChange) string {
+	var names []string
+	links := 0
+	for _, change := range changes {
+		switch change.Kind {
+		case "Link":
+			links++
+		case "Setting":
+			if path.IsAbs(change.Target) {
+				change.Target = "the value of " + change.Target
+			}
+			names = append(names, change.Target)
+		case "Edit":
+			names = append(names, "gpuwright's lines in "+change.Target)
+		case "Module":
+			names = append(names, "the module "+change.Target)
+		default:
+			names = append(names, change.Target)
+		}
+	}
+	if links > 0 {
+		names = append(names, fmt.Sprintf("%d links in /dev/char", links))
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,5 +1,0 @@
-//go:build !withimage
-
-package image
-
-var archive []byte

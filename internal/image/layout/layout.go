@@ -1,9 +1,0 @@
-// Package layout says where things are in gpuwright's image.
-package layout
-
-// The programs.
-const (
-	Daemon = "/usr/bin/gpuwrightd"
-	Probe  = "/usr/bin/gpuwright-probe"
-	Hook   = "/usr/bin/gpuwright-hook"
-)

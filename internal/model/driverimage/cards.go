@@ -1,0 +1,98 @@
+// Package driverimage knows NVIDIA's driver images: which one a node needs, and how to run it.
+package driverimage
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+)
+
+// generation is what a range of PCI device IDs asks of the driver.
+type generation struct {
+	below       uint64
+	name        string
+	first, last int // branches; 0 sets no limit
+	only        v1alpha1.KernelModule
+}
+
+var generations = []generation{
+	{0x1340, "Kepler or older", 0, 470, v1alpha1.KernelModuleProprietary},
+	{0x1e00, "Maxwell, Pascal or Volta", 0, 580, v1alpha1.KernelModuleProprietary},
+	{0x2300, "Turing or Ampere", 0, 0, ""},
+	{0x2340, "Hopper", 525, 0, ""},
+	{0x2380, "Grace Hopper", 535, 0, v1alpha1.KernelModuleOpen},
+	{0x2600, "Ampere", 0, 0, ""},
+	{0x2900, "Ada", 525, 0, ""},
+	{0x10000, "Blackwell or later", 570, 0, v1alpha1.KernelModuleOpen},
+}
+
+// card is a GPU that the driver would have to drive.
+type card struct {
+	generation
+	label string
+}
+
+func (c card) String() string { return fmt.Sprintf("%s is a %s card", c.label, c.name) }
+
+func (c card) takes(branch int) bool { return branch >= c.first && (c.last == 0 || branch <= c.last) }
+
+func cardsOf(gpus []v1alpha1.GPU) (cards []card) {
+	for i := range gpus {
+		gpu := &gpus[i]
+		id, err := strconv.ParseUint(gpu.PCIDeviceID, 16, 16)
+		// Such a card, often an old one for the console, must not choose the driver for the rest.
+		if err != nil || gpu.State == v1alpha1.GPUHidden || gpu.Problem != nil && gpu.Problem.Reason == v1alpha1.ReasonHeldByOtherDriver {
+			continue
+		}
+		for _, generation := range generations {
+			if id < generation.below {
+				cards = append(cards, card{generation, fmt.Sprintf("GPU %d (10de:%04x)", gpu.Index, id)})
+				break
+			}
+		}
+	}
+	return cards
+}
+
+// oldestDropped returns the card whose support ends first. It is blank if current drivers have dropped none.
+func oldestDropped(gpus []v1alpha1.GPU) (oldest card) {
+	for _, card := range cardsOf(gpus) {
+		if card.last != 0 && (oldest.last == 0 || card.last < oldest.last) {
+			oldest = card
+		}
+	}
+	return oldest
+}
+
+// LastBranchNote says which driver the oldest card needs, if current ones have dropped it.
+func LastBranchNote(gpus []v1alpha1.GPU) string {
+	oldest := oldestDropped(gpus)
+	if oldest.last == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s: no driver branch after %d supports it, and it needs the proprietary kernel module", oldest, oldest.last)
+}
+
+// Branch returns 580 for 580.178.04.
+func Branch(version string) int {
+	major, _, _ := strings.Cut(version, ".")
+	branch, _ := strconv.Atoi(major)
+	return branch
+}
+
+// flavor returns the kernel module that all the cards take, or nothing to leave that to NVIDIA's installer.
+func flavor(wanted v1alpha1.KernelModule, cards []card) (v1alpha1.KernelModule, error) {
+	why := "the policy asks for"
+	for _, card := range cards {
+		switch {
+		case card.only == "" || card.only == wanted:
+		case wanted == "":
+			wanted, why = card.only, card.label+" needs"
+		default:
+			return "", fmt.Errorf("%s and needs the %s kernel module, but %s the %s one", card, card.only, why, wanted)
+		}
+	}
+	return wanted, nil
+}

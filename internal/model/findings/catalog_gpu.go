@@ -1,0 +1,52 @@
+package findings
+
+import api "github.com/gpuwright/gpuwright/api/v1alpha1"
+
+const (
+	clearGPU   = "`gpuwright gpu clear NODE GPU`"
+	recoverGPU = "once its pods have gone, reboot the node or, where a reset is enough, run `nvidia-smi -r -i <address>`; a GPUPolicy's health.repair has gpuwright do so"
+)
+
+var maintenanceSection = Section{"A maintenance", []Entry{
+	{api.ReasonMaintenanceQueued, Waiting, "The node has a change to make, and works as before until its turn comes.", ""},
+	{api.ReasonDraining, Waiting, "The node's GPUs are withheld until its GPU pods have gone. The message names them, and any disruption budget that holds one.", ""},
+	{api.ReasonMaintenanceFailed, Failed, "The change failed on this node and was undone. No other node starts it.", retry},
+	{api.ReasonRollingOut, Waiting, "Nodes are making a change in turn.", ""},
+	{api.ReasonRolloutHalted, Failed, "The change failed on a node, so no other starts it.", retry},
+	{api.ReasonRepairStopped, Failed, "So many nodes have a faulty GPU that the cause is unlikely to be the cards, so no repair starts.",
+		"look for what the nodes share, such as a driver, a job or their cooling; repair goes on when fewer are faulty or those are withdrawn, or with higher limits in the chart's repair values"},
+	{api.ReasonRepairBlocked, Failed, "The pods have gone, and the repair cannot begin. The message says why.", "end the program that holds the GPU, or repair the GPU by hand"},
+}}
+
+var gpuSection = Section{"One GPU", []Entry{
+	{api.ReasonGPULost, Failed, "The card has fallen off the bus.",
+		"power-cycle the node and check the card's seating and power; if it was taken out on purpose, delete this GPUNode, which also ends any withdrawal by hand"},
+	{api.ReasonGPUUnresponsive, Failed, "Calls about the card hang.", kernelLog + ", then reset the GPU or reboot the node"},
+	{api.ReasonGPUQueryFailed, Failed, "NVML cannot open or identify the card.", "run `nvidia-smi` on the node, and " + kernelLog},
+	{api.ReasonHeldByOtherDriver, Failed, "Another kernel driver, such as nouveau or vfio-pci, holds the card.",
+		"unbind the card from that driver (for nouveau, blacklist it and reboot), or hide it with a GPUPolicy"},
+	{api.ReasonMIGEnabled, Failed, "Somebody else has turned MIG on, and no rule says what to offer of the card.",
+		"give the card a GPUPolicy rule with `migLayout: existing` to offer its MIG devices, `migLayout: all-disabled` to turn MIG off, or `hidden: true`"},
+	{api.ReasonCUDACheckFailed, Failed, "The CUDA round trip failed on the card.", "check the card's compute mode and free memory with `nvidia-smi -q`, and " + kernelLog},
+	{api.ReasonWaitingForGPU, Waiting, "The card is slower to answer than the node's others, which do not wait for it.", ""},
+	{api.ReasonGPUError, Failed, "The driver has raised an XID that calls for a reset or a reboot.",
+		recoverGPU + ". If the XID is harmless for you, say so in health.xids"},
+	{api.ReasonRecoveryRequired, Failed, "The driver itself asks for a recovery. The message says which.", recoverGPU},
+	{api.ReasonMemoryFailed, Failed, "The card's memory has errors that it cannot contain, or it could not remap a row.",
+		"have the card replaced if a row could not be remapped. Otherwise, " + recoverGPU},
+	{api.ReasonNVLinkDown, Failed, "A link to the NVSwitches that was up has gone down.", recoverGPU + ". To use it as it is, run " + clearGPU},
+	{api.ReasonGPUFlapping, Failed, "The card has failed four times in 24 hours, so it stays out although it may look well.", "have it checked, then run " + clearGPU},
+	{api.ReasonGPUWithdrawn, Disabled, "An admin has withdrawn the card. " + clearGPU + " brings it back.", ""},
+	{api.ReasonGPUResetting, Waiting, "gpuwright is resetting the card.", ""},
+	{api.ReasonRepairsExhausted, Failed, "The card has had all the repairs that the policy allows, and is still faulty.",
+		"repair or replace it by hand; " + clearGPU + " allows new tries"},
+	{api.ReasonGPUDegraded, Warning, "The card works, and has a memory row that waits to be remapped, a contained memory error or a direct NVLink that is down.",
+		"reset it or reboot the node when that suits you"},
+	{api.ReasonHealthNotWatched, Warning, "The probe that waits for the GPUs' errors does not run, so faults are noticed late and XIDs not at all.",
+		"run `nvidia-smi` on the node, and " + kernelLog},
+	{api.ReasonGPUApplicationError, Warning, "An event: the driver has raised an XID that a program causes, or that ends only the program. The GPU stays in service.",
+		"restart the program if it has failed, and look for the cause with compute-sanitizer if that happens again"},
+	{api.ReasonGPURecovered, Ready, "An event: the card's fault has ended.", ""},
+	{api.ReasonRepairStarted, Waiting, "An event: gpuwright has begun a reset or a reboot.", ""},
+	{api.ReasonRepairFailed, Failed, "An event: a reset or a reboot could not be done, or did not help.", kernelLog},
+}}

@@ -1,0 +1,84 @@
+package gpulabels
+
+import (
+	"maps"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"pgregory.net/rapid"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+)
+
+func card(product, capability string) v1alpha1.GPU {
+	return v1alpha1.GPU{PCIClass: "0302", GPUIdentity: v1alpha1.GPUIdentity{UUID: "GPU-x", Product: product, MemoryMiB: 81920, ComputeCapability: capability, MIGCapable: true}}
+}
+
+func TestLabelsFollowTheReport(t *testing.T) {
+	a100 := card("NVIDIA A100 (80GB) PCIe", "8.0")
+	report := &v1alpha1.Report{
+		Platform: &v1alpha1.Platform{Machine: "Standard PC (Q35 + ICH9, 2009)"},
+		Driver:   &v1alpha1.Driver{Version: "580.178.04", CUDAVersion: "13.0"},
+		GPUs:     []v1alpha1.GPU{card("Tesla T4", "7.5"), a100, a100},
+	}
+	others := map[string]string{"nvidia.com/mig.config": "all-disabled", "pool": "a", Prefix + "gpu.product": "theirs"}
+	want := maps.Clone(others)
+	for name, value := range map[string]string{
+		"gpu.present": "true", "gpu.product": "NVIDIA-A100-80GB-PCIe", "gpu.count": "2", "gpu.memory": "81920", "gpu.replicas": "1",
+		"gpu.sharing-strategy": "none", "gpu.family": "ampere", "gpu.compute.major": "8", "gpu.compute.minor": "0",
+		"gpu.machine": "Standard-PC-Q35-ICH9-2009", "gpu.mode": "compute", "mig.capable": "true", "mps.capable": "false", "vgpu.present": "false",
+		"cuda.driver-version.full": "580.178.04", "cuda.driver-version.major": "580", "cuda.driver-version.minor": "178", "cuda.driver-version.revision": "04",
+		"cuda.driver.major": "580", "cuda.driver.minor": "178", "cuda.driver.rev": "04",
+		"cuda.runtime-version.full": "13.0", "cuda.runtime-version.major": "13", "cuda.runtime-version.minor": "0",
+		"cuda.runtime.major": "13", "cuda.runtime.minor": "0", "gfd.timestamp": "100",
+	} {
+		want[Prefix+name] = value
+	}
+	node := &metav1.ObjectMeta{Labels: maps.Clone(others)}
+	got := node.Labels
+	for _, now := range []int64{100, 200} { // the second time changes nothing
+		Apply(node, report, time.Unix(now, 0))
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("at %d:\n%s", now, diff)
+		}
+	}
+
+	Apply(node, &v1alpha1.Report{GPUs: []v1alpha1.GPU{{}}}, time.Unix(300, 0))
+	want = maps.Clone(others)
+	maps.Copy(want, map[string]string{Prefix + "gpu.present": "true", Prefix + "gpu.machine": "unknown", timestamp: "300"})
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("with no driver:\n%s", diff)
+	}
+	Apply(node, &v1alpha1.Report{}, time.Unix(400, 0))
+	if diff := cmp.Diff(others, got); diff != "" {
+		t.Errorf("with no GPU:\n%s", diff)
+	}
+}
+
+func TestFamily(t *testing.T) {
+	for capability, want := range map[string]string{
+		"3.7": "kepler", "7.0": "volta", "7.5": "turing", "8.6": "ampere", "8.9": "ada-lovelace", "12.0": "blackwell", "99.0": "undefined", "": "",
+	} {
+		if got := family(capability); got != want {
+			t.Errorf("%q is %q, want %q", capability, got, want)
+		}
+	}
+}
+
+func TestNoReportMakesAnInvalidLabel(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		text := rapid.OneOf(rapid.String(), rapid.StringMatching(`[-a._ /]{0,100}`)).Draw(t, "text")
+		node := &metav1.ObjectMeta{}
+		Apply(node, &v1alpha1.Report{
+			Platform: &v1alpha1.Platform{Machine: text}, Driver: &v1alpha1.Driver{Version: text, CUDAVersion: text}, GPUs: []v1alpha1.GPU{card(text, text)},
+		}, time.Now())
+		for key, value := range node.Labels {
+			if problems := validation.IsValidLabelValue(value); len(problems) > 0 {
+				t.Fatalf("%s=%q: %v", key, value, problems)
+			}
+		}
+	})
+}

@@ -1,0 +1,223 @@
+// Package policy works out what the GPUPolicies ask of each node, and reports on each policy.
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/model/gpulabels"
+)
+
+// Set is the cluster's policies, best first, ready to be matched against nodes.
+type Set []compiled
+
+type compiled struct {
+	*v1alpha1.GPUPolicy
+	selector labels.Selector
+	// invalid is why the selector matches nothing, if that is so.
+	invalid error
+}
+
+// NewSet ranks the policies.
+func NewSet(policies []v1alpha1.GPUPolicy) Set {
+	set := make(Set, len(policies))
+	for i := range policies {
+		set[i].GPUPolicy = &policies[i]
+		if set[i].selector, set[i].invalid = compile(policies[i].Spec.NodeSelector); set[i].invalid != nil {
+			set[i].selector = labels.Nothing()
+		}
+	}
+	slices.SortFunc(set, func(a, b compiled) int {
+		return cmp.Or(cmp.Compare(b.Spec.Priority, a.Spec.Priority), cmp.Compare(a.Name, b.Name))
+	})
+	return set
+}
+
+func compile(selector *v1alpha1.NodeSelector) (labels.Selector, error) {
+	if selector == nil {
+		return labels.Everything(), nil
+	}
+	standard := &metav1.LabelSelector{MatchLabels: selector.MatchLabels}
+	for _, requirement := range selector.MatchExpressions {
+		standard.MatchExpressions = append(standard.MatchExpressions, metav1.LabelSelectorRequirement(requirement))
+	}
+	return metav1.LabelSelectorAsSelector(standard)
+}
+
+// Resolved is what applies to one node.
+type Resolved struct {
+	Spec         v1alpha1.GPUNodeSpec
+	StartupTaint string
+
+	Driver v1alpha1.DriverPolicy
+	// DriverChange is the ID of the maintenance that takes a node to that driver.
+	DriverChange string
+	// Halt is set if that change has failed somewhere.
+	Halt *v1alpha1.Halt
+	// MaintenanceFrom names the policy whose budget the node counts against.
+	Maintenance     v1alpha1.MaintenancePolicy
+	MaintenanceFrom string
+
+	MIGConfig       MIGConfig
+	MIGConfigNaming v1alpha1.MIGNaming
+}
+
+// section is a top-level field of a policy. Each is taken whole from one policy.
+type section struct {
+	name  string
+	isSet func(*v1alpha1.GPUPolicySpec) bool
+	apply func(*v1alpha1.GPUPolicy, *Resolved)
+}
+
+var gpusSection = section{
+	"gpus",
+	func(spec *v1alpha1.GPUPolicySpec) bool { return len(spec.GPUs) > 0 },
+	func(p *v1alpha1.GPUPolicy, r *Resolved) { r.Spec.GPUs = p.Spec.GPUs },
+}
+
+var allocationSection = section{
+	"allocation",
+	func(spec *v1alpha1.GPUPolicySpec) bool { return spec.Allocation != "" },
+	func(p *v1alpha1.GPUPolicy, r *Resolved) { r.Spec.Allocation = p.Spec.Allocation },
+}
+
+var driverSection = section{
+	"driver",
+	func(spec *v1alpha1.GPUPolicySpec) bool { return spec.Driver != nil },
+	func(p *v1alpha1.GPUPolicy, r *Resolved) {
+		r.Driver, r.DriverChange, r.Halt = *p.Spec.Driver, driverChange(p), standingHalt(p)
+	},
+}
+
+// driverChange leaves out the fields that reload nothing, so that an edit of one does not call off a change that is under way.
+func driverChange(p *v1alpha1.GPUPolicy) string {
+	return v1alpha1.Fingerprint(p.Name, p.Spec.Driver.ID(), p.Annotations[v1alpha1.AnnotationRetry])
+}
+
+// standingHalt returns the policy's halt, unless that is of a change that it no longer asks for.
+func standingHalt(p *v1alpha1.GPUPolicy) *v1alpha1.Halt {
+	if halt := p.Status.Halt; halt != nil && p.Spec.Driver != nil && halt.Change == driverChange(p) {
+		return halt
+	}
+	return nil
+}
+
+// defaultDriver is the change that takes a node to no policy at all.
+const defaultDriver = "default"
+
+var sections = []section{gpusSection, allocationSection, driverSection, runtimeSection, {
+	"maintenance",
+	func(spec *v1alpha1.GPUPolicySpec) bool { return spec.Maintenance != nil },
+	func(p *v1alpha1.GPUPolicy, r *Resolved) {
+		r.Maintenance, r.MaintenanceFrom = *p.Spec.Maintenance, p.Name
+	},
+}, {
+	"health",
+	func(spec *v1alpha1.GPUPolicySpec) bool { return spec.Health != nil },
+	func(p *v1alpha1.GPUPolicy, r *Resolved) { r.Spec.Health = *p.Spec.Health },
+}, {
+	"host",
+	func(spec *v1alpha1.GPUPolicySpec) bool { return spec.Host != nil },
+	func(p *v1alpha1.GPUPolicy, r *Resolved) { r.Spec.Host = *p.Spec.Host },
+}, {
+	"migConfigNaming",
+	func(spec *v1alpha1.GPUPolicySpec) bool { return spec.MIGConfigNaming != "" },
+	func(p *v1alpha1.GPUPolicy, r *Resolved) { r.MIGConfigNaming = p.Spec.MIGConfigNaming },
+}, {
+	"startupTaint",
+	func(spec *v1alpha1.GPUPolicySpec) bool { return spec.StartupTaint != "" },
+	func(p *v1alpha1.GPUPolicy, r *Resolved) { r.StartupTaint = p.Spec.StartupTaint },
+}}
+
+// source returns the policy that gives a node this section, or nil.
+func (s Set) source(section section, nodeLabels labels.Set) *v1alpha1.GPUPolicy {
+	if KeptOff(nodeLabels) && section.isSet(&handsOff.Spec) {
+		return handsOff
+	}
+	for _, policy := range s {
+		if section.isSet(&policy.Spec) && policy.selector.Matches(nodeLabels) {
+			return policy.GPUPolicy
+		}
+	}
+	return nil
+}
+
+// Resolve returns what applies to a node with these labels.
+func (s Set) Resolve(nodeLabels labels.Set) Resolved {
+	resolved := Resolved{DriverChange: defaultDriver}
+	for _, section := range sections {
+		if policy := s.source(section, nodeLabels); policy != nil {
+			section.apply(policy, &resolved)
+		}
+	}
+	return resolved
+}
+
+// ResolveFor is Resolve for a node as it would be labeled with no sharing. A policy must not unmatch itself by changing the product's label.
+func (s Set) ResolveFor(node *corev1.Node, row *v1alpha1.GPUNode) Resolved {
+	nodeLabels, unknown := gpulabels.Unshared(node.Labels, &row.Status.Report), []string(nil)
+	if s.selectsOnGPUs() {
+		nodeLabels, unknown = gpulabels.WithFacts(nodeLabels, &row.Status.Report)
+	}
+	resolved := s.resolveRow(nodeLabels, row)
+	for key := range s.selectedKeys {
+		resolved.Spec.Provisional = resolved.Spec.Provisional || slices.Contains(unknown, key) && !KeptOff(nodeLabels)
+	}
+	if resolved.Spec.Allocation == v1alpha1.AllocationDRA {
+		resolved.Spec.KubeletVersion = node.Status.NodeInfo.KubeletVersion
+	}
+	return resolved
+}
+
+// HasReached reports whether a row has what the policies ask of its node. A node with its own driver has no change of driver.
+func (r *Resolved) HasReached(row *v1alpha1.GPUNode) bool {
+	wanted, has := r.Spec, row.Spec
+	wanted.Driver, wanted.Handover, wanted.Maintenance, wanted.Orders, wanted.Uninstall = has.Driver, has.Handover, has.Maintenance, has.Orders, has.Uninstall
+	return cmp.Or(has.Driver.Change, r.DriverChange) == r.DriverChange && equality.Semantic.DeepEqual(wanted, has)
+}
+
+func (s Set) resolveRow(nodeLabels labels.Set, row *v1alpha1.GPUNode) Resolved {
+	resolved := s.Resolve(nodeLabels)
+	s.followMIGConfig(&resolved, nodeLabels, row)
+	return resolved
+}
+
+// Invalid returns what is wrong with the selector of one of these policies, which the API server cannot check.
+func (s Set) Invalid(among []v1alpha1.GPUPolicy) error {
+	for _, policy := range s {
+		if policy.invalid != nil && slices.ContainsFunc(among, func(p v1alpha1.GPUPolicy) bool { return p.Name == policy.Name }) {
+			return fmt.Errorf("the nodeSelector of GPUPolicy %s is not valid: %w", policy.Name, policy.invalid)
+		}
+	}
+	return nil
+}
+
+// selectedKeys yields the key of each label that a selector asks about.
+func (s Set) selectedKeys(yield func(string) bool) {
+	for _, policy := range s {
+		requirements, _ := policy.selector.Requirements()
+		for i := range requirements {
+			if !yield(requirements[i].Key()) {
+				return
+			}
+		}
+	}
+}
+
+// selectsOnGPUs reports whether a policy may select on a label that gpuwright sets.
+func (s Set) selectsOnGPUs() bool {
+	for key := range s.selectedKeys {
+		if strings.HasPrefix(key, gpulabels.Prefix) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,45 @@
+package policy
+
+import (
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/progress"
+)
+
+// driverProgress says how far a policy's driver has come, or is nil once all its nodes have it.
+func (s Set) driverProgress(policy *v1alpha1.GPUPolicy, nodes []Node) *v1alpha1.Finding {
+	var rows []*v1alpha1.GPUNode
+	for _, node := range nodes {
+		if s.source(driverSection, node.labels) != policy {
+			continue
+		}
+		due := meta.FindStatusCondition(node.row.Status.Conditions, v1alpha1.ConditionMaintenanceDue)
+		if due != nil && due.Reason == string(v1alpha1.ReasonDriverUnavailable) {
+			return findings.New(v1alpha1.ReasonDriverUnavailable, "On %s: %s", node.name, findings.FromCondition(due).Evidence)
+		}
+		if change := node.row.Spec.Driver.Change; change != "" && change != driverChange(policy) {
+			return findings.New(v1alpha1.ReasonRollingOut, "The nodes are being told of it")
+		}
+		rows = append(rows, node.row)
+	}
+	if rollouts := progress.Rollouts(rows); len(rollouts) > 0 {
+		return findings.New(rollouts[0].Reason, "%s", rollouts[0].Evidence)
+	}
+	return nil
+}
+
+// newHalt records a failure of the policy's change. Without it, an autoscaler that removes the node would feed the next one to the same driver.
+func newHalt(policy *v1alpha1.GPUPolicy, nodes []Node) *v1alpha1.Halt {
+	if policy.Spec.Driver == nil {
+		return nil
+	}
+	change := driverChange(policy)
+	for _, node := range nodes {
+		if halt := progress.HaltOf(node.row); halt != nil && halt.Change == change {
+			return halt
+		}
+	}
+	return nil
+}

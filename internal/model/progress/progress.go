@@ -1,0 +1,102 @@
+// Package progress says how far each change has rolled through the fleet. A policy's status and the CLI share it.
+package progress
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/base/text"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+)
+
+// Rollout is one change that some nodes have yet to make.
+type Rollout struct {
+	ID string `json:"id"`
+	// Done of Nodes have made it, and Active are making it.
+	Done   int      `json:"done"`
+	Nodes  int      `json:"nodes"`
+	Active []string `json:"active"`
+	findings.Outcome
+}
+
+// Rollouts lists the changes that are unfinished on these nodes.
+func Rollouts(rows []*v1alpha1.GPUNode) []Rollout {
+	byChange := map[string][]*v1alpha1.GPUNode{}
+	for _, row := range rows {
+		due := meta.FindStatusCondition(row.Status.Conditions, v1alpha1.ConditionMaintenanceDue)
+		if change := row.Spec.Driver.Change; change != "" && (due == nil || due.Reason != string(v1alpha1.ReasonDriverChangeSkipped)) {
+			byChange[change] = append(byChange[change], row)
+		}
+	}
+	rollouts := []Rollout{}
+	for id, rows := range byChange {
+		slices.SortFunc(rows, func(a, b *v1alpha1.GPUNode) int { return cmp.Compare(a.Name, b.Name) })
+		if rollout := follow(id, rows); rollout.Done < rollout.Nodes {
+			rollouts = append(rollouts, rollout)
+		}
+	}
+	slices.SortFunc(rollouts, func(a, b Rollout) int { return cmp.Compare(a.ID, b.ID) })
+	return rollouts
+}
+
+// Pending reports whether a node has a driver of ours that is not the one in its spec.
+func Pending(row *v1alpha1.GPUNode) bool {
+	have, target := row.Status.ManagedDriver, row.Spec.Driver.Target
+	return have != nil && have.ID != "" && target != nil && target.ID() != have.ID
+}
+
+// HaltOf returns a node's failure at the change that its spec asks for, or nil.
+func HaltOf(row *v1alpha1.GPUNode) *v1alpha1.Halt {
+	wish := row.Status.Maintenance
+	if !wish.In(v1alpha1.MaintenanceFailed) || wish.ID != row.Spec.Driver.Change {
+		return nil
+	}
+	return &v1alpha1.Halt{Change: wish.ID, Node: row.Name, Evidence: cmp.Or(wish.Problem, &v1alpha1.Finding{}).Evidence}
+}
+
+// Halted words a halt.
+func Halted(halt *v1alpha1.Halt) *v1alpha1.Finding {
+	return findings.New(v1alpha1.ReasonRolloutHalted, "The rollout has halted, since it failed on %s: %s", halt.Node, halt.Evidence)
+}
+
+func follow(id string, rows []*v1alpha1.GPUNode) Rollout {
+	rollout := Rollout{ID: id, Nodes: len(rows), Active: []string{}}
+	purpose := "the change of driver"
+	var halted, stuck *v1alpha1.Finding
+	for _, row := range rows {
+		holdsGrant := row.Spec.Maintenance.Allows(id)
+		if !Pending(row) && !holdsGrant {
+			rollout.Done++
+			continue
+		}
+		if holdsGrant {
+			rollout.Active = append(rollout.Active, row.Name)
+		}
+		if wish := row.Status.Maintenance; wish != nil && wish.ID == id {
+			purpose = wish.Purpose
+		}
+		if halt := HaltOf(row); halt != nil && halted == nil {
+			halted = Halted(halt)
+		}
+		due := meta.FindStatusCondition(row.Status.Conditions, v1alpha1.ConditionMaintenanceDue)
+		if due != nil && due.ObservedGeneration == row.Generation && stuck == nil {
+			if outcome := findings.FromCondition(due); outcome.Reason == v1alpha1.ReasonRolloutHalted {
+				halted = cmp.Or(halted, findings.New(outcome.Reason, "%s", outcome.Evidence))
+			} else if outcome.State == findings.Failed {
+				stuck = findings.New(outcome.Reason, "%s cannot make it: %s", row.Name, outcome.Evidence)
+			}
+		}
+	}
+	next := findings.New(v1alpha1.ReasonRollingOut, "None is making it now")
+	if len(rollout.Active) > 0 {
+		next, stuck = findings.New(v1alpha1.ReasonRollingOut, "Now on %s", text.Some(rollout.Active)), nil
+	}
+	next = cmp.Or(halted, stuck, next)
+	made := fmt.Sprintf("%d of %s", rollout.Done, text.Count(rollout.Nodes, "node"))
+	rollout.Outcome = findings.Word(findings.New(next.Reason, "%s have made %s. %s", made, purpose, next.Evidence))
+	return rollout
+}

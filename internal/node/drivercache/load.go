@@ -1,0 +1,33 @@
+package drivercache
+
+import (
+	"context"
+	"path"
+
+	"github.com/gpuwright/gpuwright/internal/model/driverimage"
+	"github.com/gpuwright/gpuwright/internal/node/host"
+)
+
+// Load checks an entry and loads those of its modules that are not loaded. The journal can undo all that it does.
+func (c Cache) Load(ctx context.Context, journal *host.Journal, entry Entry) error {
+	manifest, err := c.verify(entry)
+	if err != nil {
+		return err
+	}
+	if firmware := path.Join(entry.Root(), driverimage.FirmwareDir); c.Host.Exists(firmware) {
+		if err := journal.Set(driverimage.FirmwarePath, firmware); err != nil {
+			return err
+		}
+	}
+	for _, name := range manifest.HostModules {
+		if err := journal.LoadModule(ctx, name); err != nil {
+			return err
+		}
+	}
+	for _, module := range manifest.Modules {
+		if err := journal.InsertModule(ctx, path.Join(entry.Root(), module.Path), module.Parameters); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,30 @@
+package inventory
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/node/cri"
+)
+
+// Holders returns, by a card's UUID, the containers that have it, a slice of it or one of its MIG devices.
+func (s *Survey) Holders(ctx context.Context) (map[string][]cri.Container, error) {
+	assignments, err := s.Kubelet.Assignments(ctx, s.Runtime)
+	holders := map[string][]cri.Container{}
+	for _, assignment := range assignments {
+		uuid, _ := v1alpha1.ParseDeviceID(assignment.ID)
+		for i := range s.Cards {
+			switch card := &s.Cards[i]; {
+			case !card.Has(uuid):
+			case assignment.Pod == "":
+				err = cmp.Or(err, errors.New("the runtime does not say whether a pod in the kubelet's checkpoint still runs"))
+			case !slices.Contains(holders[card.UUID], assignment.Container):
+				holders[card.UUID] = append(holders[card.UUID], assignment.Container)
+			}
+		}
+	}
+	return holders, err
+}

@@ -1,0 +1,73 @@
+package inventory
+
+import (
+	"maps"
+	"path"
+
+	cdi "tags.cncf.io/container-device-interface/specs-go"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/node/host"
+	"github.com/gpuwright/gpuwright/internal/node/inject"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
+)
+
+// hookDirs are tried in turn, since hardened hosts mount /var, and often /run, noexec.
+var hookDirs = []string{host.StateDir + "/bin", "/opt/gpuwright/bin", "/run/gpuwright/bin", "/etc/gpuwright/bin"}
+
+// Injection is the choice of method for a host.
+type Injection struct {
+	v1alpha1.Injection
+	// HookPath and SpecPath are set for CDI.
+	HookPath string `json:"hookPath,omitempty"`
+	SpecPath string `json:"specPath,omitempty"`
+}
+
+// ChooseInjection takes CDI only when all that it needs is known to be there, for a runtime without it
+// starts the container with no GPU and no error.
+func (s *Survey) ChooseInjection(root host.Root) Injection {
+	plain := func(why string) Injection {
+		return Injection{Injection: v1alpha1.Injection{Method: v1alpha1.InjectionMounts, Why: why, Limitations: inject.PlainLimitations}}
+	}
+	if s.overrides.Injection == v1alpha1.InjectionMounts {
+		return plain("a GPUPolicy asks for it")
+	}
+	if s.Runtime == nil {
+		return plain("the container runtime could not be asked about CDI")
+	}
+	if s.Runtime.CDIDir == "" {
+		return plain(s.Runtime.CDINote)
+	}
+	if !root.CanHoldFiles(s.Runtime.CDIDir) {
+		return plain(s.Runtime.CDINote + ", but its directory for specs is read-only")
+	}
+	if _, err := root.LookPath("ldconfig"); err != nil {
+		return plain(s.Runtime.CDINote + ", but the host has no ldconfig for the hook to run")
+	}
+	for _, dir := range hookDirs {
+		if root.CanHoldPrograms(dir) {
+			return Injection{
+				Injection: v1alpha1.Injection{Method: v1alpha1.InjectionCDI, Why: s.Runtime.CDINote},
+				HookPath:  path.Join(dir, probe.HookName),
+				SpecPath:  path.Join(s.Runtime.CDIDir, inject.SpecName),
+			}
+		}
+	}
+	return plain(s.Runtime.CDINote + ", but the host has no writable, executable place for the hook")
+}
+
+// Describe returns what containers need, or nil without a working driver.
+// Hidden cards are included, for the pods that had them before.
+func (s *Survey) Describe(method v1alpha1.InjectionMethod) *inject.Description {
+	if s.Driver == nil {
+		return nil
+	}
+	description := &inject.Description{Method: method, Driver: s.Driver, GPUs: map[string]cdi.ContainerEdits{}}
+	for _, card := range s.Cards {
+		if card.Probed != nil {
+			description.GPUs[card.UUID] = card.Probed.Edits
+			maps.Copy(description.GPUs, card.Probed.MIGEdits)
+		}
+	}
+	return description
+}

@@ -1,0 +1,120 @@
+// Package probe runs gpuwright-probe, the only program that loads NVIDIA's libraries.
+// Those libraries hang, crash on a missing symbol and pin the driver, so each question gets a process of its own,
+// and the one process that stays can be replaced at any time.
+package probe
+
+import (
+	"fmt"
+
+	cdi "tags.cncf.io/container-device-interface/specs-go"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/model/mig"
+)
+
+// The probe's commands. Each prints one Answer.
+const (
+	// CommandDriver answers with a Driver.
+	CommandDriver = "driver"
+	// CommandGPU takes a PCI address and answers with a GPU.
+	CommandGPU = "gpu"
+	// CommandCUDA takes a UUID, and answers with nothing if a CUDA round trip works. Given the card's PCI address too, it masks the other cards.
+	CommandCUDA = "cuda"
+	// CommandReset takes a PCI address and the path of nvidia-smi, and answers with nothing once the card has been reset.
+	CommandReset = "reset"
+	// CommandMIG takes a PCI address and a Split as JSON, and answers with nothing once the card is so.
+	CommandMIG = "mig"
+	// CommandPower takes a PCI address and a limit in milliwatts, and answers with nothing.
+	CommandPower = "power"
+	// CommandWatch takes PCI addresses, and prints a Notice on each line until its standard input ends.
+	CommandWatch = "watch"
+	// CommandSelfTest is for a GPU pod, and gives no Answer: it takes a file, and lists there the UUIDs that work.
+	CommandSelfTest = "selftest"
+)
+
+// HookName is the file name of the CDI hook. The probe's edits name it in /, and its user supplies the directory.
+const HookName = "gpuwright-hook"
+
+// Answer is the probe's standard output.
+type Answer[T any] struct {
+	Result  *T       `json:"result,omitempty"`
+	Failure *Failure `json:"failure,omitempty"`
+}
+
+// Failure is an error whose cause is known.
+type Failure struct {
+	Reason   v1alpha1.Reason `json:"reason"`
+	Evidence string          `json:"evidence"`
+	// Masked is true if other cards were masked, and that may be the cause.
+	Masked bool `json:"masked,omitempty"`
+}
+
+func (f *Failure) Error() string { return f.Evidence }
+
+// Fail returns a Failure.
+func Fail(reason v1alpha1.Reason, format string, args ...any) error {
+	return &Failure{Reason: reason, Evidence: fmt.Sprintf(format, args...)}
+}
+
+// Driver describes the working driver.
+type Driver struct {
+	Version     string `json:"version"`
+	CUDAVersion string `json:"cudaVersion,omitempty"`
+	LibraryDir  string `json:"libraryDir"`
+	// Edits is what every GPU container needs.
+	Edits cdi.ContainerEdits `json:"edits"`
+	// Sonames gives, for each mounted library's host path, the name that programs load it by.
+	Sonames map[string]string `json:"sonames,omitempty"`
+}
+
+// GPU describes one card.
+type GPU struct {
+	v1alpha1.GPUIdentity
+	Minor int `json:"minor"`
+	Reading
+	// MaskRejected is true if NVML answered only once the other cards were no longer masked.
+	MaskRejected bool `json:"maskRejected,omitempty"`
+	// InUse is true when a process has a CUDA context.
+	InUse bool `json:"inUse,omitempty"`
+	// NVLinks counts the active links to each GPU, by PCI address.
+	NVLinks map[string]int `json:"nvLinks,omitempty"`
+	// SwitchLinks counts the active links to NVSwitches.
+	SwitchLinks int `json:"switchLinks,omitempty"`
+	// Fabric is set for a card that has to join an NVLink fabric.
+	Fabric *Fabric `json:"fabric,omitempty"`
+	// Edits is what a container needs for this card, beyond Driver.Edits.
+	Edits cdi.ContainerEdits `json:"edits"`
+	// MIGEdits is the same for each MIG device, by UUID.
+	MIGEdits    map[string]cdi.ContainerEdits `json:"migEdits,omitempty"`
+	MIGProfiles mig.Profiles                  `json:"migProfiles,omitempty"`
+	// MIGError is why the profiles or devices are not known.
+	MIGError string `json:"migError,omitempty"`
+	// PowerRange is zero for a card whose limit cannot be set.
+	PowerRange PowerRange `json:"powerRange,omitzero"`
+	// These are spelled as in NVIDIA's DRA driver.
+	Brand          string `json:"brand,omitempty"`
+	Architecture   string `json:"architecture,omitempty"`
+	AddressingMode string `json:"addressingMode,omitempty"`
+}
+
+// PowerRange is in milliwatts.
+type PowerRange struct {
+	Least uint32 `json:"least"`
+	Most  uint32 `json:"most"`
+}
+
+// Split is a MIG mode, and all the instances that a card is to have.
+type Split struct {
+	Enabled   bool           `json:"enabled"`
+	Instances []mig.Instance `json:"instances,omitempty"`
+}
+
+// Fabric is a card's standing in its NVLink fabric.
+type Fabric struct {
+	Joined bool `json:"joined"`
+	// Error is set if joining has failed.
+	Error string `json:"error,omitempty"`
+}
+
+// GlibcLibraries are the parts of glibc that the probe and NVIDIA's libraries need. The image carries them.
+var GlibcLibraries = []string{"libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1"}
