@@ -2,7 +2,7 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// GPUNode is the row of one GPU node, named after its Node. gpuwright writes all of it but spec.orders.
+// GPUNode is the state of one GPU node, named after its Node. gpuwright writes all of it but spec.orders.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,categories=gpuwright

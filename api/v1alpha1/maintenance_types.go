@@ -47,7 +47,7 @@ const (
 	MaintenanceFailed    MaintenancePhase = "Failed"
 )
 
-// Maintenance is a node's latest wish to do something disruptive.
+// Maintenance is a node's latest request to do something disruptive.
 type Maintenance struct {
 	// ID is the same on all nodes that make the same change. One of them goes first, and a failure halts the rest.
 	// +kubebuilder:validation:MaxLength=32
@@ -68,7 +68,7 @@ type Maintenance struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=64
 	Indices []int32 `json:"indices,omitempty"`
-	// Pods have those cards. A reset or a MIG change evicts no others.
+	// Pods lists the pods that a reset or a MIG change evicts.
 	// +optional
 	Pods PodNames `json:"pods,omitempty"`
 	// SparesPods is true of a change that pods outlive. None is evicted, and the GPUs stay on offer.

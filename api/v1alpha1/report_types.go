@@ -318,9 +318,9 @@ func (r *Report) Maintenances() []*Maintenance {
 
 // Withholding returns the maintenance that keeps all of the node's GPUs from new pods, or nil.
 func (r *Report) Withholding() *Maintenance {
-	for _, wish := range r.Maintenances() {
-		if wish.Withholds() {
-			return wish
+	for _, request := range r.Maintenances() {
+		if request.Withholds() {
+			return request
 		}
 	}
 	return nil

@@ -68,7 +68,7 @@ controller:
     - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
     - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
     - {key: CriticalAddonsOnly, operator: Exists}
-    # No row is kept up to date while the controller's node is down, so it does not stay there for the usual 5 minutes.
+    # No GPUNode is kept up to date while the controller's node is down, so it does not stay there for the usual 5 minutes.
     - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 20}
     - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 20}
   priorityClassName: system-cluster-critical

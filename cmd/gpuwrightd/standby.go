@@ -52,7 +52,7 @@ func standBy(ctx context.Context, config *rest.Config, component string) error {
 			return nil
 		}
 		if time.Since(told) > standByReminder {
-			slog.Error("standing by", "reason", obstacle.Reason, "why", findings.Word(obstacle).Message)
+			slog.Error("standing by", "reason", obstacle.Reason, "why", findings.Explain(obstacle).Message)
 			// Agents may write no events, and have the controller's image.
 			if !isController || announce(ctx, cluster, obstacle) == nil {
 				told = time.Now()

@@ -72,7 +72,7 @@ type Agent struct {
 	gate    *holding.Gate
 	plugins *deviceplugin.Plugins
 	dra     *dra.Driver
-	health  *health.Book
+	health  *health.FaultStore
 	monitor *monitor.Monitor
 
 	// These belong to the loop.
@@ -167,7 +167,7 @@ func New(config Config, link *Link) (*Agent, error) {
 	a.maintenance, maintenanceErr = maintenance.Open(a.Root, maintenance.Driver)
 	a.driver, driverErr = driver.Open(a.Root, a.journal, a.maintenance)
 	a.health, healthErr = health.Open(a.Root)
-	a.repair.Book = a.health
+	a.repair.FaultStore = a.health
 	a.repair.Maintenance, repairErr = maintenance.Open(a.Root, maintenance.Repair)
 	a.settings.Maintenance, migErr = maintenance.Open(a.Root, maintenance.MIG)
 	a.handover, handoverErr = maintenance.Open(a.Root, maintenance.Handover)
@@ -314,7 +314,7 @@ func (a *Agent) describe(ctx context.Context, uuids []string) (*inject.Descripti
 		latest = a.latest.Load()
 	}
 	if blocker := latest.report.Blocker; blocker != nil {
-		return nil, fmt.Errorf("%s: %s", blocker.Reason, findings.Word(blocker, latest.survey.Platform.Distribution).Message)
+		return nil, fmt.Errorf("%s: %s", blocker.Reason, findings.Explain(blocker, latest.survey.Platform.Distribution).Message)
 	}
 	if latest.description == nil {
 		return nil, errors.New("this node has no GPU")

@@ -16,8 +16,8 @@ import (
 
 // handoverBegun is also true of work that has run out of time, since NVIDIA's pods do not come back for that.
 func (a *Agent) handoverBegun() bool {
-	wish := a.handover.Report()
-	return wish.In(v1alpha1.MaintenanceWorking, v1alpha1.MaintenanceFailed) && wish.ID == a.state.Spec.Handover.Change
+	request := a.handover.Report()
+	return request.In(v1alpha1.MaintenanceWorking, v1alpha1.MaintenanceFailed) && request.ID == a.state.Spec.Handover.Change
 }
 
 // giveWay blocks the node, and lets go of its GPUs, while NVIDIA's pods need that.
@@ -47,9 +47,9 @@ func (a *Agent) giveWay(ctx context.Context, s *inventory.Survey) (result driver
 // stepHandover sees through the maintenance in which NVIDIA's driver and toolkit go, or that driver returns.
 func (a *Agent) stepHandover(result *outcome, examined bool) {
 	spec, s, begun := &a.state.Spec.Handover, result.survey, a.handoverBegun()
-	wish := &maintenance.Wish{ID: spec.Change, Prepared: true, Busy: a.driver.Users, WorkingGPUs: driver.WorkingGPUs(s), Purpose: "the switch from NVIDIA's toolkit and driver"}
+	request := &maintenance.Request{ID: spec.Change, Prepared: true, Busy: a.driver.Users, WorkingGPUs: driver.WorkingGPUs(s), Purpose: "the switch from NVIDIA's toolkit and driver"}
 	if spec.Step == v1alpha1.HandoverRelease {
-		wish.Purpose = "the switch back to NVIDIA's driver"
+		request.Purpose = "the switch back to NVIDIA's driver"
 	}
 	var err error
 	switch {
@@ -59,7 +59,7 @@ func (a *Agent) stepHandover(result *outcome, examined bool) {
 	case begun && spec.Step == "" && examined && !awaitsDriver(s):
 		err = a.handover.End(a.whyNotRetired(s))
 	case begun, spec.Step == v1alpha1.HandoverRetire, spec.Step == v1alpha1.HandoverRelease && a.driver.Loaded():
-		err = a.handover.Advance(wish, a.state.Spec.Maintenance, time.Now())
+		err = a.handover.Advance(request, a.state.Spec.Maintenance, time.Now())
 	default:
 		err = a.handover.Advance(nil, nil, time.Now())
 	}

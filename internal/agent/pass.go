@@ -13,14 +13,14 @@ import (
 	"github.com/gpuwright/gpuwright/internal/node/inventory"
 )
 
-// maxLooks is more than the longest run of steps that wait for nothing: stop a driver, try the next, and go back.
-const maxLooks = 16
+// maxSteps is more than the longest run of steps that wait for nothing: stop a driver, try the next, and go back.
+const maxSteps = 16
 
 // pass brings the host in line with the spec. It returns nil when it has nothing to say.
 // What holds only between two steps is never published: the kubelet fails the pods that it has no GPU for.
 func (a *Agent) pass(ctx context.Context) (result *outcome) {
-	for range maxLooks {
-		if result = a.look(ctx); result == nil || !result.again {
+	for range maxSteps {
+		if result = a.surveyAndStep(ctx); result == nil || !result.again {
 			return result
 		}
 	}
@@ -28,8 +28,8 @@ func (a *Agent) pass(ctx context.Context) (result *outcome) {
 	return nil
 }
 
-// look surveys the host, and takes one step.
-func (a *Agent) look(ctx context.Context) *outcome {
+// surveyAndStep surveys the host, and takes one step.
+func (a *Agent) surveyAndStep(ctx context.Context) *outcome {
 	if node := a.link.Node(); node != nil && !a.specAwaitsPause(ctx, node) {
 		a.state.follow(node)
 	}
@@ -56,11 +56,11 @@ func (a *Agent) look(ctx context.Context) *outcome {
 			result.driver = a.giveWay(ctx, s)
 		}
 		if s.Blocker == nil {
-			if a.driver.Guide(s); s.Blocker != nil {
+			if a.driver.PointAtDriver(s); s.Blocker != nil {
 				a.monitor.Stop() // our driver is coming or going
 			}
-			a.repair.Guide(s)
-			a.settings.Guide(s)
+			a.repair.ExcludeBusyGPUs(s)
+			a.settings.ExcludeBusyGPUs(s)
 			a.examine(ctx, result, earlier, rebooted)
 			if ctx.Err() == nil {
 				result.driver = a.driver.Step(ctx, s, a.specInForce())
@@ -177,7 +177,7 @@ func (a *Agent) examine(ctx context.Context, result, earlier *outcome, rebooted 
 		a.state.Injection = s.ChooseInjection(a.Root)
 	}
 	result.injection = a.state.Injection
-	a.settings.Settle(s, &result.injection.Injection)
+	a.settings.SelectRules(s, &result.injection.Injection)
 	a.health.Follow(a.specInForce(), a.Root.BootID())
 	a.health.Clear(s.Cards)
 	a.recordReadings(s)

@@ -16,6 +16,7 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/node/host"
 	"github.com/gpuwright/gpuwright/internal/node/host/hosttest"
+	"github.com/gpuwright/gpuwright/internal/node/kubelet"
 	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
@@ -151,7 +152,7 @@ func TestACardInUseIsNotCheckedAndAFailedOneIsTriedAgain(t *testing.T) {
 	f.want("GPU-1 GPU-2", "cuda GPU-2, open GPU-1, open GPU-2")
 }
 
-func TestALostCardKeepsItsPlaceUntilTheRowIsDeleted(t *testing.T) {
+func TestALostCardKeepsItsPlaceUntilTheGPUNodeIsDeleted(t *testing.T) {
 	f := newFixture(t, 1, 2, 3)
 	hideSecond := v1alpha1.GPURule{Match: &v1alpha1.GPUMatch{Indices: []int32{1}}, Hidden: true}
 	f.setNode("uid", hideSecond)
@@ -237,10 +238,10 @@ func TestStateFormat1(t *testing.T) {
 
 func TestOtherPluginIsLeftAloneUntilGone(t *testing.T) {
 	f := newFixture(t, 1)
-	kubelet := grpc.NewServer()
-	defer kubelet.Stop()
+	server := grpc.NewServer()
+	defer server.Stop()
 	listener := f.Listen(kubelet.DevicePluginDir + "/kubelet.sock")
-	go func() { _ = kubelet.Serve(listener) }()
+	go func() { _ = server.Serve(listener) }()
 	other := f.Listen(kubelet.DevicePluginDir + "/nvidia-gpu.sock")
 	if report := f.want("", ""); !report.BlockedBy(v1alpha1.ReasonRivalPlugin) || f.Exists(host.StateDir) {
 		t.Errorf("the report is %+v; the host was written to: %t", report, f.Exists(host.StateDir))

@@ -62,7 +62,7 @@ func (a *Agent) undoSettings(ctx context.Context, s *inventory.Survey) {
 	}
 	asked := &outcome{survey: inventory.Start(a.Root, inventory.Known{Overrides: a.state.Spec.Host, Earlier: cmp.Or(latest, &outcome{}).survey})}
 	asked.survey.AskRuntime(ctx, a.PodUID)
-	a.driver.Guide(asked.survey)
+	a.driver.PointAtDriver(asked.survey)
 	asked.survey.AskDriver(ctx, a.Prober)
 	a.findHoldings(ctx, asked)
 	a.settings.Undo(ctx, asked.survey, asked.held)

@@ -31,10 +31,10 @@ const (
 )
 
 var (
-	nodeKind   = corev1.SchemeGroupVersion.WithKind("Node")
-	podKind    = corev1.SchemeGroupVersion.WithKind("Pod")
-	rowKind    = v1alpha1.GroupVersion.WithKind("GPUNode")
-	policyKind = v1alpha1.GroupVersion.WithKind("GPUPolicy")
+	nodeKind    = corev1.SchemeGroupVersion.WithKind("Node")
+	podKind     = corev1.SchemeGroupVersion.WithKind("Pod")
+	gpuNodeKind = v1alpha1.GroupVersion.WithKind("GPUNode")
+	policyKind  = v1alpha1.GroupVersion.WithKind("GPUPolicy")
 )
 
 // fleet plays the kubelets and the agents of nodes that are only objects.
@@ -44,7 +44,7 @@ type fleet struct {
 	size    int
 
 	mu sync.Mutex
-	// ready has each row's Ready condition.
+	// ready has each GPUNode's Ready condition.
 	ready map[string]metav1.ConditionStatus
 }
 
@@ -72,25 +72,25 @@ func (f *fleet) create(ctx context.Context, plainPods int) error {
 	})
 }
 
-// serve has each node answer its row as a real one would, until ctx ends.
+// serve has each node answer its GPUNode as a real one would, until ctx ends.
 func (f *fleet) serve(ctx context.Context) error {
 	asked := make(chan *v1alpha1.GPUNode, f.size)
 	note := func(object any) {
-		row, _ := object.(*v1alpha1.GPUNode)
+		gpuNode, _ := object.(*v1alpha1.GPUNode)
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		if _, known := f.ready[row.Name]; !known && row.Name != RealNode && row.Name != joiningNode {
-			asked <- row
+		if _, known := f.ready[gpuNode.Name]; !known && gpuNode.Name != RealNode && gpuNode.Name != joiningNode {
+			asked <- gpuNode
 		}
-		f.ready[row.Name] = cmp.Or(meta.FindStatusCondition(row.Status.Conditions, v1alpha1.ConditionReady), &metav1.Condition{}).Status
+		f.ready[gpuNode.Name] = cmp.Or(meta.FindStatusCondition(gpuNode.Status.Conditions, v1alpha1.ConditionReady), &metav1.Condition{}).Status
 	}
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 		ObjectType: &v1alpha1.GPUNode{},
 		Handler:    cache.ResourceEventHandlerFuncs{AddFunc: note, UpdateFunc: func(_, object any) { note(object) }},
 		ListerWatcher: &cache.ListWatch{
 			ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-				rows := &v1alpha1.GPUNodeList{}
-				return rows, f.cluster.List(ctx, rows)
+				gpuNodes := &v1alpha1.GPUNodeList{}
+				return gpuNodes, f.cluster.List(ctx, gpuNodes)
 			},
 			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 				return f.cluster.Watch(ctx, &v1alpha1.GPUNodeList{}, &client.ListOptions{Raw: &options})
@@ -105,8 +105,8 @@ func (f *fleet) serve(ctx context.Context) error {
 				select {
 				case <-ctx.Done():
 					return nil
-				case row := <-asked:
-					if err := f.answer(ctx, row); err != nil {
+				case gpuNode := <-asked:
+					if err := f.answer(ctx, gpuNode); err != nil {
 						return err
 					}
 				}
@@ -117,17 +117,17 @@ func (f *fleet) serve(ctx context.Context) error {
 }
 
 // answer reports the GPUs, makes the agent's pod ready and has the kubelet advertise them, in three writes.
-func (f *fleet) answer(ctx context.Context, row *v1alpha1.GPUNode) error {
-	if err := f.patchStatus(ctx, rowKind, client.ObjectKey{Name: row.Name}, f.models.newReport(row)); err != nil {
+func (f *fleet) answer(ctx context.Context, gpuNode *v1alpha1.GPUNode) error {
+	if err := f.patchStatus(ctx, gpuNodeKind, client.ObjectKey{Name: gpuNode.Name}, f.models.newReport(gpuNode)); err != nil {
 		return err
 	}
 	agent := &f.models.agent
 	status := corev1.PodStatus{Phase: agent.Status.Phase, Conditions: agent.Status.Conditions, ContainerStatuses: agent.Status.ContainerStatuses}
-	if err := f.patchStatus(ctx, podKind, client.ObjectKey{Namespace: agent.Namespace, Name: agent.GenerateName + row.Name}, status); err != nil {
+	if err := f.patchStatus(ctx, podKind, client.ObjectKey{Namespace: agent.Namespace, Name: agent.GenerateName + gpuNode.Name}, status); err != nil {
 		return err
 	}
 	gpus := fmt.Appendf(nil, `{"capacity": {%[1]q: "%[2]d"}, "allocatable": {%[1]q: "%[2]d"}}`, v1alpha1.ResourceGPU, len(f.models.report.GPUs))
-	return f.patchStatus(ctx, nodeKind, client.ObjectKey{Name: row.Name}, json.RawMessage(gpus))
+	return f.patchStatus(ctx, nodeKind, client.ObjectKey{Name: gpuNode.Name}, json.RawMessage(gpus))
 }
 
 // beat has the nodes write their status in turn, until ctx ends.
@@ -162,7 +162,7 @@ func (f *fleet) patchStatus(ctx context.Context, kind schema.GroupVersionKind, k
 	return f.cluster.Status().Patch(ctx, object, client.RawPatch(patchType, fmt.Appendf(nil, `{"status": %s}`, encoded)))
 }
 
-// count returns how many rows have a Ready condition of this status.
+// count returns how many GPUNodes have a Ready condition of this status.
 func (f *fleet) count(status metav1.ConditionStatus) (count int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

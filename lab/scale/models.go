@@ -63,11 +63,11 @@ func (m *models) newNode(number int) *corev1.Node {
 	return node
 }
 
-func (m *models) newReport(row *v1alpha1.GPUNode) *v1alpha1.Report {
+func (m *models) newReport(gpuNode *v1alpha1.GPUNode) *v1alpha1.Report {
 	report := m.report.DeepCopy()
-	report.Agent.BootID, report.Agent.ObservedGeneration = uuid(row.Name, "boot"), row.Generation
+	report.Agent.BootID, report.Agent.ObservedGeneration = uuid(gpuNode.Name, "boot"), gpuNode.Generation
 	for i := range report.GPUs {
-		report.GPUs[i].UUID = "GPU-" + uuid(row.Name, i)
+		report.GPUs[i].UUID = "GPU-" + uuid(gpuNode.Name, i)
 	}
 	return report
 }

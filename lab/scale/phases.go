@@ -24,7 +24,7 @@ func (b *bench) coldStart(ctx context.Context) error {
 	if err := b.startController(ctx); err != nil {
 		return err
 	}
-	if err := b.awaitRows(ctx, b.Nodes, metav1.ConditionTrue); err != nil {
+	if err := b.awaitGPUNodes(ctx, b.Nodes, metav1.ConditionTrue); err != nil {
 		return err
 	}
 	b.result.Seconds = time.Since(began).Seconds()
@@ -87,7 +87,7 @@ func (b *bench) join(ctx context.Context) error {
 	if err := b.run(ctx, "add", joiningNode+":"+Hardware); err != nil {
 		return err
 	}
-	if err := b.awaitRows(ctx, b.Nodes+1, metav1.ConditionTrue); err != nil {
+	if err := b.awaitGPUNodes(ctx, b.Nodes+1, metav1.ConditionTrue); err != nil {
 		return err
 	}
 	made, err := b.untilSilent(ctx)
@@ -100,7 +100,7 @@ func (b *bench) breakNode(ctx context.Context) error {
 	if err := b.run(ctx, "gpu", joiningNode, "driver", "595.91.07", "--libraries-only"); err != nil {
 		return err
 	}
-	if err := b.awaitRows(ctx, 1, metav1.ConditionFalse); err != nil {
+	if err := b.awaitGPUNodes(ctx, 1, metav1.ConditionFalse); err != nil {
 		return err
 	}
 	// What it takes to tell of the fault is not part of the rate. A controller that never fell silent would not get past this.

@@ -110,14 +110,14 @@ func (b *bench) run(ctx context.Context, args ...string) error {
 	return nil
 }
 
-// awaitRows gives up when the controller ends.
-func (b *bench) awaitRows(ctx context.Context, count int, status metav1.ConditionStatus) error {
+// awaitGPUNodes gives up when the controller ends.
+func (b *bench) awaitGPUNodes(ctx context.Context, count int, status metav1.ConditionStatus) error {
 	return wait.Until(ctx, patience, func(context.Context) error {
 		if _, err := usageOf(b.controller); err != nil {
 			return wait.Abort(err)
 		}
 		if have := b.count(status); have != count {
-			return fmt.Errorf("%d rows have Ready=%s, not %d", have, status, count)
+			return fmt.Errorf("%d GPUNodes have Ready=%s, not %d", have, status, count)
 		}
 		return nil
 	})

@@ -29,10 +29,10 @@ func (b *bench) install(ctx context.Context) error {
 		}
 		*model = pods.Items[0]
 	}
-	var row v1alpha1.GPUNode
+	var gpuNode v1alpha1.GPUNode
 	key := client.ObjectKey{Name: RealNode}
-	err := errors.Join(b.cluster.Get(ctx, key, &b.models.node), b.cluster.Get(ctx, key, &row))
-	b.models.report = row.Status.Report
+	err := errors.Join(b.cluster.Get(ctx, key, &b.models.node), b.cluster.Get(ctx, key, &gpuNode))
+	b.models.report = gpuNode.Status.Report
 	return err
 }
 

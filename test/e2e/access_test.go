@@ -33,22 +33,22 @@ func TestAnAgentCanWriteOnlyItsOwnReport(t *testing.T) {
 	requireInstalled(t)
 	ctx := t.Context()
 	agent := asAgent(t, "--bound-object-kind=Pod", "--bound-object-name="+ownPods(t, v1alpha1.ComponentAgent, "v2")[0].Name)
-	row := func(name string) *v1alpha1.GPUNode {
+	gpuNode := func(name string) *v1alpha1.GPUNode {
 		return &v1alpha1.GPUNode{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	}
 	patch := func(json string) client.Patch { return client.RawPatch(types.MergePatchType, []byte(json)) }
 	report := patch(`{"status": {"platform": {"os": "changed"}}}`)
 
-	must(t, agent.Status().Patch(ctx, row("v2"), report, client.DryRunAll))
+	must(t, agent.Status().Patch(ctx, gpuNode("v2"), report, client.DryRunAll))
 	for what, err := range map[string]error{
-		"another node's report":      agent.Status().Patch(ctx, row("v17"), report, client.DryRunAll),
-		"with a token of no node":    asAgent(t).Status().Patch(ctx, row("v2"), report, client.DryRunAll),
-		"its own conditions":         agent.Status().Patch(ctx, row("v2"), patch(`{"status": {"conditions": null}}`), client.DryRunAll),
-		"its own summary":            agent.Status().Patch(ctx, row("v2"), patch(`{"status": {"summary": {"gpus": "9/9"}}}`), client.DryRunAll),
-		"its own observedGeneration": agent.Status().Patch(ctx, row("v2"), patch(`{"status": {"observedGeneration": 99}}`), client.DryRunAll),
-		"its own spec":               agent.Patch(ctx, row("v2"), patch(`{"spec": {"gpus": [{"hidden": true}]}}`), client.DryRunAll),
-		"a new row":                  agent.Create(ctx, row("other"), client.DryRunAll),
-		"deleting its row":           agent.Delete(ctx, row("v2"), client.DryRunAll),
+		"another node's report":      agent.Status().Patch(ctx, gpuNode("v17"), report, client.DryRunAll),
+		"with a token of no node":    asAgent(t).Status().Patch(ctx, gpuNode("v2"), report, client.DryRunAll),
+		"its own conditions":         agent.Status().Patch(ctx, gpuNode("v2"), patch(`{"status": {"conditions": null}}`), client.DryRunAll),
+		"its own summary":            agent.Status().Patch(ctx, gpuNode("v2"), patch(`{"status": {"summary": {"gpus": "9/9"}}}`), client.DryRunAll),
+		"its own observedGeneration": agent.Status().Patch(ctx, gpuNode("v2"), patch(`{"status": {"observedGeneration": 99}}`), client.DryRunAll),
+		"its own spec":               agent.Patch(ctx, gpuNode("v2"), patch(`{"spec": {"gpus": [{"hidden": true}]}}`), client.DryRunAll),
+		"a new GPUNode":              agent.Create(ctx, gpuNode("other"), client.DryRunAll),
+		"deleting its GPUNode":       agent.Delete(ctx, gpuNode("v2"), client.DryRunAll),
 		"its Node":                   agent.Patch(ctx, getNode(t, "v2"), patch(`{"metadata": {"labels": {"a": "b"}}}`), client.DryRunAll),
 		"reading Secrets":            agent.List(ctx, &corev1.SecretList{}, client.InNamespace(namespace)),
 	} {

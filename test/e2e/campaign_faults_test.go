@@ -249,7 +249,7 @@ func withdrawalOn(node string) string { return "the withdrawal on " + node }
 // withdrawGPU takes only a healthy GPU, and no GPU of that node breaks meanwhile: the `gpu clear` that ends it must help with no fault.
 func (s *saboteur) withdrawGPU(node string) bool {
 	index := s.random.IntN(gpusPerNode)
-	gpus := getRow(s.t, node).Status.GPUs
+	gpus := getGPUNode(s.t, node).Status.GPUs
 	if s.has(withdrawalOn(node)) || s.has(faultOf(node, index)) || index >= len(gpus) || gpus[index].State != v1alpha1.GPUHealthy {
 		return false
 	}
@@ -257,7 +257,7 @@ func (s *saboteur) withdrawGPU(node string) bool {
 	order := func(verb string, withdrawn bool) {
 		eventually(s.t, func() error {
 			got := try(s.t, "", "gpuwright", "gpu", verb, node, gpus[index].UUID, "--timeout=1s")
-			if getRow(s.t, node).Spec.OrderFor(gpus[index].Key()).Withdrawn != withdrawn {
+			if getGPUNode(s.t, node).Spec.OrderFor(gpus[index].Key()).Withdrawn != withdrawn {
 				return fmt.Errorf("gpu %s: %s", verb, got)
 			}
 			return nil

@@ -128,12 +128,12 @@ func (c *campaign) retryHaltedRollout() {
 
 func (c *campaign) nodesWork() error {
 	for _, node := range campaignGPUNodes {
-		row := getRow(c.t, node)
-		if !meta.IsStatusConditionTrue(row.Status.Conditions, v1alpha1.ConditionReady) {
-			return fmt.Errorf("%s has %+v", node, row.Status.Conditions)
+		gpuNode := getGPUNode(c.t, node)
+		if !meta.IsStatusConditionTrue(gpuNode.Status.Conditions, v1alpha1.ConditionReady) {
+			return fmt.Errorf("%s has %+v", node, gpuNode.Status.Conditions)
 		}
-		if well := row.Status.Count(v1alpha1.GPUHealthy) + row.Status.Count(v1alpha1.GPUHidden); well != gpusPerNode || row.Spec.Maintenance != nil {
-			return fmt.Errorf("%s has %d GPUs that are well, and the grant %+v", node, well, row.Spec.Maintenance)
+		if well := gpuNode.Status.Count(v1alpha1.GPUHealthy) + gpuNode.Status.Count(v1alpha1.GPUHidden); well != gpusPerNode || gpuNode.Spec.Maintenance != nil {
+			return fmt.Errorf("%s has %d GPUs that are well, and the grant %+v", node, well, gpuNode.Spec.Maintenance)
 		}
 	}
 	return nil
@@ -142,7 +142,7 @@ func (c *campaign) nodesWork() error {
 // runEachResource shows that the nodes' word is good.
 func (c *campaign) runEachResource() {
 	for _, node := range campaignGPUNodes {
-		for _, resource := range slices.Sorted(maps.Keys(getRow(c.t, node).Status.Offered())) {
+		for _, resource := range slices.Sorted(maps.Keys(getGPUNode(c.t, node).Status.Offered())) {
 			c.runJob(newJob(node, resource), " ok")
 		}
 	}

@@ -21,12 +21,12 @@ func TestDistroMicroK8sWithAnOldCardAndNoDriver(t *testing.T) {
 	addNode(t, "old:distro=microk8s,gpus=1xK80,driver=none")
 	const templateSum = "sha256sum /var/snap/microk8s/current/args/containerd-template.toml"
 	before := onNode(t, "old", templateSum)
-	_, ready := awaitRow(t, "old", v1alpha1.ReasonDriverNotInstalled, "0/1")
+	_, ready := awaitGPUNode(t, "old", v1alpha1.ReasonDriverNotInstalled, "0/1")
 	wantText(t, ready.Message, "10de:102d", "470", "Fix: install the NVIDIA driver")
 	awaitFinding(t, 1, "node/old", v1alpha1.ReasonDriverNotInstalled)
 
 	run(t, "lab", "gpu", "old", "driver", "470.256.02")
-	awaitRow(t, "old", v1alpha1.ReasonGPUsReady, "1/1")
+	awaitGPUNode(t, "old", v1alpha1.ReasonGPUsReady, "1/1")
 	onlyGPU(t, start(t, workload("old", "latest", 1, idle)))
 	if onNode(t, "old", templateSum) != before {
 		t.Error("the template has changed")
@@ -36,17 +36,17 @@ func TestDistroMicroK8sWithAnOldCardAndNoDriver(t *testing.T) {
 func TestDistroKindSaysWhatTheOuterHostMustDo(t *testing.T) {
 	requireInstalled(t)
 	addNode(t, "bare:distro=kind,gpus=2xT4,driver=none,passed=1")
-	_, ready := awaitRow(t, "bare", v1alpha1.ReasonGPUNotPassedIn, "0/1")
+	_, ready := awaitGPUNode(t, "bare", v1alpha1.ReasonGPUNotPassedIn, "0/1")
 	wantText(t, ready.Message, "on the outer host", "/var/run/nvidia-container-devices/all")
 	awaitFinding(t, 1, "node/bare", v1alpha1.ReasonGPUNotPassedIn)
 
 	// The card that is not passed in is no fault of the node's.
 	run(t, "lab", "gpu", "bare", "driver", "580.178.04")
-	row, _ := awaitRow(t, "bare", v1alpha1.ReasonGPUsReady, "1/1")
+	gpuNode, _ := awaitGPUNode(t, "bare", v1alpha1.ReasonGPUsReady, "1/1")
 	if got := onlyGPU(t, start(t, workload("bare", "latest", 1, idle))); got != hardware(t, "bare").GPUs[0].UUID {
 		t.Errorf("the pod got %s", got)
 	}
-	for _, change := range row.Status.HostChanges {
+	for _, change := range gpuNode.Status.HostChanges {
 		if change.Kind == "Module" {
 			t.Errorf("%s was loaded from inside kind", change.Target)
 		}
@@ -72,10 +72,10 @@ func TestDistroOpenShiftNeedsTheSCCThatTheChartGrants(t *testing.T) {
 	run(t, "kubectl", "patch", "clusterrole", v1alpha1.AgentName, "--type=json", "-p", `[{"op": "test", "path": "/rules/4/apiGroups/0", "value": "security.openshift.io"}, {"op": "remove", "path": "/rules/4"}]`)
 	wantText(t, awaitFinding(t, 1, "cluster", v1alpha1.ReasonSCCMissing).Fix, "oc adm policy")
 	deleteAgent(t, "okd")
-	awaitRow(t, "okd", v1alpha1.ReasonSCCMissing, "0/1")
+	awaitGPUNode(t, "okd", v1alpha1.ReasonSCCMissing, "0/1")
 
 	run(t, "gpuwright", "install", "--wait=false")
-	awaitRow(t, "okd", v1alpha1.ReasonGPUsReady, "1/1")
+	awaitGPUNode(t, "okd", v1alpha1.ReasonGPUsReady, "1/1")
 }
 
 func TestDistroAPolicyOverridesWhatIsDetected(t *testing.T) {
@@ -84,20 +84,20 @@ func TestDistroAPolicyOverridesWhatIsDetected(t *testing.T) {
 		applyPolicy(t, "host", "{nodeSelector: {matchLabels: {kubernetes.io/hostname: custom}}, host: "+host+"}")
 	}
 	override("{driverLibraryDir: /opt/nowhere}")
-	_, ready := awaitRow(t, "custom", v1alpha1.ReasonDriverIncomplete, "0/1")
+	_, ready := awaitGPUNode(t, "custom", v1alpha1.ReasonDriverIncomplete, "0/1")
 	wantText(t, ready.Message, "/opt/nowhere, which a GPUPolicy names")
 
 	// The containerd at the usual socket is a decoy.
 	override("{driverLibraryDir: /opt/acme/gpu/lib, runtimeSocket: " + usualSocket + "}")
 	wantText(t, awaitFinding(t, 0, "node/custom", v1alpha1.ReasonRuntimeUnreachable).Evidence, "does not run this node's pods", "a GPUPolicy names")
-	if method := getRow(t, "custom").Status.Injection.Method; method != v1alpha1.InjectionCDI {
+	if method := getGPUNode(t, "custom").Status.Injection.Method; method != v1alpha1.InjectionCDI {
 		t.Errorf("the node has gone over to %s, and its pods could not restart", method)
 	}
 
 	override("{injection: Mounts, kubeletRootDir: /var/acme/node, devicePluginDir: /var/lib/kubelet/device-plugins}")
 	eventually(t, func() error {
-		if row, _ := awaitRow(t, "custom", v1alpha1.ReasonGPUsReady, "1/1"); row.Status.Injection.Why != "a GPUPolicy asks for it" {
-			return fmt.Errorf("injection is %+v", row.Status.Injection)
+		if gpuNode, _ := awaitGPUNode(t, "custom", v1alpha1.ReasonGPUsReady, "1/1"); gpuNode.Status.Injection.Why != "a GPUPolicy asks for it" {
+			return fmt.Errorf("injection is %+v", gpuNode.Status.Injection)
 		}
 		return nil
 	})

@@ -48,7 +48,7 @@ func TestDoctorASecondControllerTakesOverAndABudgetKeepsOne(t *testing.T) {
 	}
 	awaitLeader(t, leader)
 	run(t, "gpuwright", "gpu", "withdraw", node, "0")
-	awaitRow(t, node, v1alpha1.ReasonGPUWithdrawn, "0/1")
+	awaitGPUNode(t, node, v1alpha1.ReasonGPUWithdrawn, "0/1")
 	uncordon()
 
 	wantText(t, run(t, "gpuwright", "uninstall"), "PodDisruptionBudget")

@@ -131,8 +131,8 @@ func TestDistroInstallRebootAndUninstallLeaveNoTrace(t *testing.T) {
 	run(t, "gpuwright", "install", "--registry", registry)
 
 	onEachDistro(t, "installed", func(t *testing.T, node string) {
-		row, _ := awaitRow(t, node, v1alpha1.ReasonGPUsReady, "1/1")
-		want, status := distros[node], row.Status
+		gpuNode, _ := awaitGPUNode(t, node, v1alpha1.ReasonGPUsReady, "1/1")
+		want, status := distros[node], gpuNode.Status
 		if len(status.Warnings) > 0 {
 			t.Fatalf("the agent warns: %+v", status.Warnings)
 		}
@@ -152,7 +152,7 @@ func TestDistroInstallRebootAndUninstallLeaveNoTrace(t *testing.T) {
 	onEachDistro(t, "rebooted", func(t *testing.T, node string) {
 		run(t, "lab", "reboot", node)
 		pids.Store(node, runtimePID(t, node))
-		awaitRow(t, node, v1alpha1.ReasonGPUsReady, "1/1")
+		awaitGPUNode(t, node, v1alpha1.ReasonGPUsReady, "1/1")
 		onlyGPU(t, start(t, workload(node, "latest", 1, idle)))
 	})
 	wantText(t, onNode(t, "rke2", "cat "+rke2Config), "mirror.example.test")

@@ -88,7 +88,7 @@ func TestDoctorSomebodyElsesNamespaceIsRelaxedOnlyWhenAsked(t *testing.T) {
 	}
 }
 
-func TestDoctorANodeWhoseAgentCannotStartHasItsRowAndRecovers(t *testing.T) {
+func TestDoctorANodeWhoseAgentCannotStartHasItsGPUNodeAndRecovers(t *testing.T) {
 	requireInstalled(t)
 	enforce := func(level string) {
 		run(t, "kubectl", "label", "--overwrite", "namespace", namespace, "pod-security.kubernetes.io/enforce="+level)
@@ -117,11 +117,11 @@ func TestDoctorANodeWhoseAgentCannotStartHasItsRowAndRecovers(t *testing.T) {
 		run(t, "gpuwright", "install")
 		cure := fault.cause()
 		deleteAgent(t, "plain")
-		_, ready := awaitRow(t, "plain", fault.reason, "0/1")
+		_, ready := awaitGPUNode(t, "plain", fault.reason, "0/1")
 		wantText(t, ready.Message, "The agent's pod is refused", "Fix:")
 		awaitFinding(t, 1, "node/plain", fault.reason)
 		cure()
-		awaitRow(t, "plain", v1alpha1.ReasonGPUsReady, "1/1")
+		awaitGPUNode(t, "plain", v1alpha1.ReasonGPUsReady, "1/1")
 	}
 }
 
@@ -130,12 +130,12 @@ func TestDoctorTaintsAnImageAndNoGPU(t *testing.T) {
 	t.Cleanup(func() { run(t, "gpuwright", "install", "--reset-values", "--registry", registry) })
 	untaint := taint(t, "plain", "example.com/reserved:NoSchedule")
 	run(t, "gpuwright", "install", "--set", "agent.tolerations=null", "--wait=false")
-	_, ready := awaitRow(t, "plain", v1alpha1.ReasonTaintNotTolerated, "0/1")
+	_, ready := awaitGPUNode(t, "plain", v1alpha1.ReasonTaintNotTolerated, "0/1")
 	wantText(t, ready.Message, "example.com/reserved:NoSchedule", "agent.tolerations")
 	untaint()
-	awaitRow(t, "plain", v1alpha1.ReasonGPUsReady, "1/1")
+	awaitGPUNode(t, "plain", v1alpha1.ReasonGPUsReady, "1/1")
 
-	// The old controller stays, since its successor cannot start, and goes on writing the rows.
+	// The old controller stays, since its successor cannot start, and goes on writing the GPUNodes.
 	run(t, "gpuwright", "install", "--set", "registry=127.0.0.1:1", "--wait=false")
 	awaitFinding(t, 1, "cluster", v1alpha1.ReasonImagePullFailed)
 	// So do the old agents. Only a node that loses its own has no GPUs.
@@ -168,7 +168,7 @@ func TestDoctorAnotherKernelDriverAndADefaultNVIDIARuntime(t *testing.T) {
 	run(t, "lab", "gpu", "plain", "0", "bind", "vfio-pci")
 	rebind := func() { run(t, "lab", "gpu", "plain", "0", "bind", "nvidia") }
 	t.Cleanup(rebind)
-	awaitRow(t, "plain", v1alpha1.ReasonHeldByOtherDriver, "0/1")
+	awaitGPUNode(t, "plain", v1alpha1.ReasonHeldByOtherDriver, "0/1")
 	awaitAllocatable(t, "plain", 0) // until then the scheduler would bind the pod, and the kubelet reject it
 	pending := create(t, workload("plain", "latest", 1, idle))
 	wantText(t, awaitFinding(t, 1, "pod/default/"+pending.Name, v1alpha1.ReasonHeldByOtherDriver, pending.Name).Evidence, "On plain", "vfio-pci")

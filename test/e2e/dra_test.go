@@ -64,7 +64,7 @@ func TestSharingDRAServesClaimsWrittenForNVIDIAsDriver(t *testing.T) {
 	awaitReason(t, h100, v1alpha1.ReasonGPUsReady, "3 through DRA")
 	awaitOffer(t, h100, counts{})
 	awaitGrantReturned(t, h100)
-	awaitRow(t, h100, v1alpha1.ReasonGPUsReady, "2/2")
+	awaitGPUNode(t, h100, v1alpha1.ReasonGPUsReady, "2/2")
 	wantText(t, run(t, "gpuwright", "test", h100), "Passed")
 	cards := hardware(t, h100).GPUs
 
@@ -179,7 +179,7 @@ func TestSharingDRASwitchNeverGivesAGPUTwoOwners(t *testing.T) {
 	run(t, "kubectl", "delete", "gpupolicy", h100)
 	awaitPublished(t, h100)
 	restartAgent(t, h100)
-	awaitRow(t, h100, v1alpha1.ReasonGPUsReady, "1/2")
+	awaitGPUNode(t, h100, v1alpha1.ReasonGPUsReady, "1/2")
 	awaitOffer(t, h100, counts{whole: 1})
 	if onlyGPU(t, start(t, workload(h100, "latest", 1, idle))) == onlyGPU(t, first) {
 		t.Error("a pod has the claim's GPU")
@@ -215,7 +215,7 @@ func TestSharingDRADrainsADeploymentThatNamesAClaim(t *testing.T) {
 
 	// With nothing to offer, a new agent still sees a claim's pod off.
 	setPolicy(t, h100, "allocation: DRA, gpus: [{hidden: true}]")
-	awaitRow(t, h100, v1alpha1.ReasonGPUsHidden, "0/2")
+	awaitGPUNode(t, h100, v1alpha1.ReasonGPUsHidden, "0/2")
 	restartAgent(t, h100)
 	remove(t, pod)
 }

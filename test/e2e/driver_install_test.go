@@ -31,20 +31,20 @@ func requireFleet(t testing.TB) {
 	requireInstalled(t, "--set", `controller.nodeSelector.kubernetes\.io/hostname=cpu`)
 }
 
-func getRow(t testing.TB, name string) *v1alpha1.GPUNode {
+func getGPUNode(t testing.TB, name string) *v1alpha1.GPUNode {
 	t.Helper()
-	row := &v1alpha1.GPUNode{}
-	must(t, cluster.Get(context.Background(), client.ObjectKey{Name: name}, row))
-	return row
+	gpuNode := &v1alpha1.GPUNode{}
+	must(t, cluster.Get(context.Background(), client.ObjectKey{Name: name}, gpuNode))
+	return gpuNode
 }
 
 // awaitDriver waits until a node offers all its GPUs with this driver.
-func awaitDriver(t testing.TB, node, version string, source v1alpha1.DriverSource) (row *v1alpha1.GPUNode) {
+func awaitDriver(t testing.TB, node, version string, source v1alpha1.DriverSource) (gpuNode *v1alpha1.GPUNode) {
 	t.Helper()
 	count := len(hardware(t, node).GPUs)
 	eventually(t, func() error {
-		row, _ = awaitRow(t, node, v1alpha1.ReasonGPUsReady, fmt.Sprintf("%d/%[1]d", count))
-		if driver := row.Status.Driver; driver.Version != version || driver.Source != source {
+		gpuNode, _ = awaitGPUNode(t, node, v1alpha1.ReasonGPUsReady, fmt.Sprintf("%d/%[1]d", count))
+		if driver := gpuNode.Status.Driver; driver.Version != version || driver.Source != source {
 			return fmt.Errorf("%s has %+v, want %s from %s", node, driver, version, source)
 		}
 		return nil
@@ -52,18 +52,18 @@ func awaitDriver(t testing.TB, node, version string, source v1alpha1.DriverSourc
 	if loaded := hardware(t, node).DriverVersion; loaded != version {
 		t.Fatalf("%s has %s loaded, and reports %s", node, loaded, version)
 	}
-	return row
+	return gpuNode
 }
 
-// awaitCondition waits for a row's condition to have this reason and these words.
+// awaitCondition waits for a GPUNode's condition to have this reason and these words.
 func awaitCondition(t testing.TB, node, conditionType string, reason v1alpha1.Reason, words ...string) {
 	t.Helper()
 	eventually(t, func() error {
-		row := &v1alpha1.GPUNode{}
-		if err := cluster.Get(context.Background(), client.ObjectKey{Name: node}, row); err != nil {
+		gpuNode := &v1alpha1.GPUNode{}
+		if err := cluster.Get(context.Background(), client.ObjectKey{Name: node}, gpuNode); err != nil {
 			return err
 		}
-		got := meta.FindStatusCondition(row.Status.Conditions, conditionType)
+		got := meta.FindStatusCondition(gpuNode.Status.Conditions, conditionType)
 		if got == nil || got.Reason != string(reason) || slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(got.Message, word) }) {
 			return fmt.Errorf("%s has %+v, want %s with %q", node, got, reason, words)
 		}
@@ -159,7 +159,7 @@ func TestDriverOutlastsAnUpgradeADrainAndANewNode(t *testing.T) {
 	run(t, "gpuwright", "install", "--set", "logLevel=debug", "--set", "imagePullSecrets[0].name=none")
 	run(t, "kubectl", "drain", "f2", "--ignore-daemonsets")
 	run(t, "kubectl", "uncordon", "f2")
-	generation := getRow(t, "f1").Generation
+	generation := getGPUNode(t, "f1").Generation
 	addNode(t, "joins:driver=none,gpus=1xT4")
 	awaitDriver(t, "joins", firstDriver, v1alpha1.DriverFromPod)
 	wantImage(t, "joins", "nvcr.io/nvidia/driver:"+firstDriver+"-ubuntu24.04")
@@ -168,7 +168,7 @@ func TestDriverOutlastsAnUpgradeADrainAndANewNode(t *testing.T) {
 		wantStillRunning(t, pod)
 	}
 	awaitDriverPods(t, "f1", 1)
-	if after := getNode(t, "f2").Spec; hardware(t, "f2").Loads != loads || getRow(t, "f1").Generation != generation || after.Unschedulable || len(after.Taints) > len(before.Taints) {
+	if after := getNode(t, "f2").Spec; hardware(t, "f2").Loads != loads || getGPUNode(t, "f1").Generation != generation || after.Unschedulable || len(after.Taints) > len(before.Taints) {
 		t.Errorf("f2 has loaded its driver again, f1's spec was written, or f2 is left with %+v", after)
 	}
 }

@@ -50,9 +50,9 @@ func mirrorRequests(t *testing.T, node string) int {
 	return decode[struct{ Requests int }](t, run(t, "lab", "mirror", node, "status")).Requests
 }
 
-func wantWarning(t *testing.T, row *v1alpha1.GPUNode, reason v1alpha1.Reason, words ...string) {
+func wantWarning(t *testing.T, gpuNode *v1alpha1.GPUNode, reason v1alpha1.Reason, words ...string) {
 	t.Helper()
-	wantText(t, fmt.Sprint(row.Status.Warnings), append(words, string(reason))...)
+	wantText(t, fmt.Sprint(gpuNode.Status.Warnings), append(words, string(reason))...)
 }
 
 func rebootsWithNoNetwork(t *testing.T, node string) {
@@ -69,11 +69,11 @@ func rebootsWithNoNetwork(t *testing.T, node string) {
 
 	run(t, "lab", "mirror", node, "sign-in")
 	run(t, "lab", "reboot", node, "--hard")
-	row := awaitDriver(t, node, firstDriver, v1alpha1.DriverFromCache)
+	gpuNode := awaitDriver(t, node, firstDriver, v1alpha1.DriverFromCache)
 	awaitDriverPods(t, node, 0)
 	now := hardware(t, node)
-	if requests := mirrorRequests(t, node); requests != 0 || now.Loads != 1 || len(row.Status.Warnings) > 0 || onNode(t, node, "cat /run/gpuwright/driver/*/log 2>/dev/null || true") != "" {
-		t.Errorf("the boot took %d requests and %d loads, has the warnings %v, or ran the image", requests, now.Loads, row.Status.Warnings)
+	if requests := mirrorRequests(t, node); requests != 0 || now.Loads != 1 || len(gpuNode.Status.Warnings) > 0 || onNode(t, node, "cat /run/gpuwright/driver/*/log 2>/dev/null || true") != "" {
+		t.Errorf("the boot took %d requests and %d loads, has the warnings %v, or ran the image", requests, now.Loads, gpuNode.Status.Warnings)
 	}
 	if !slices.Equal(now.Inserted.Parameters, parameters) || !now.GPUs[0].Persistent {
 		t.Errorf("the cached driver has %v and persistence %t, and the pod's had %v", now.Inserted.Parameters, now.GPUs[0].Persistent, parameters)

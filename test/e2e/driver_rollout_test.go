@@ -33,7 +33,7 @@ func awaitService(t *testing.T, name string) {
 func wantGrants(t *testing.T, nodes ...string) {
 	t.Helper()
 	for node := range fleet {
-		if grant := getRow(t, node).Spec.Maintenance; (grant != nil) != slices.Contains(nodes, node) {
+		if grant := getGPUNode(t, node).Spec.Maintenance; (grant != nil) != slices.Contains(nodes, node) {
 			t.Errorf("%s has the grant %+v, and only %v should have one", node, grant, nodes)
 		}
 	}
@@ -73,15 +73,15 @@ func TestDriverChangeThatFailsIsUndoneAndHaltsTheRollout(t *testing.T) {
 		t.Errorf("want exit code 1: %s", got)
 	}
 	for _, node := range []string{"f2", "f3"} {
-		if row := awaitDriver(t, node, firstDriver, v1alpha1.DriverFromPod); row.Spec.Maintenance != nil {
+		if gpuNode := awaitDriver(t, node, firstDriver, v1alpha1.DriverFromPod); gpuNode.Spec.Maintenance != nil {
 			t.Errorf("%s was given its turn", node)
 		}
 	}
 
-	// Neither the halt nor the way back is lost with the node's row.
+	// Neither the halt nor the way back is lost with the node's GPUNode.
 	run(t, "kubectl", "delete", "gpunode", "f1")
 	awaitCondition(t, "f1", v1alpha1.ConditionMaintenanceDue, v1alpha1.ReasonRolloutHalted, "failed on f1")
-	if wantGrants(t); getRow(t, "f1").Spec.Driver.Fallback == nil {
+	if wantGrants(t); getGPUNode(t, "f1").Spec.Driver.Fallback == nil {
 		t.Error("f1 has no way back")
 	}
 	setPolicy(fmt.Sprintf(change, 0))

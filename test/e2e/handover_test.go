@@ -160,8 +160,8 @@ func TestHandoverThereAndBackUnderRunningPods(t *testing.T) {
 			if diff := cmp.Diff(operands, operandsOn(t, node)); diff != "" {
 				t.Errorf("NVIDIA's other pods have changed:\n%s", diff)
 			}
-			if row := getRow(t, node); (row.Status.Driver.Source == v1alpha1.DriverFromNVIDIA) != (node == cdiNode) || row.Status.ManagedDriver != nil {
-				t.Errorf("the driver is %+v and %+v", row.Status.Driver, row.Status.ManagedDriver)
+			if gpuNode := getGPUNode(t, node); (gpuNode.Status.Driver.Source == v1alpha1.DriverFromNVIDIA) != (node == cdiNode) || gpuNode.Status.ManagedDriver != nil {
+				t.Errorf("the driver is %+v and %+v", gpuNode.Status.Driver, gpuNode.Status.ManagedDriver)
 			}
 			// Node Feature Discovery removes the labels of a GPU Feature Discovery that has stopped.
 			run(t, "kubectl", "label", "node", node, "nvidia.com/gpu.product-")
@@ -199,8 +199,8 @@ func TestHandoverRetiresTheToolkitAndTheDriver(t *testing.T) {
 
 		setPolicy(t, cdiNode, "maintenance: {maxUnavailable: 1}")
 		got := move(t, 0, "takeover", "--retire", cdiNode).Nodes[0]
-		if row := getRow(t, cdiNode); got.Stage != "Retired" || row.Status.Driver.Source != v1alpha1.DriverFromPod || len(operandsOn(t, cdiNode)) > 0 {
-			t.Fatalf("%+v, with %+v and %v", got, row.Status.Driver, operandsOn(t, cdiNode))
+		if gpuNode := getGPUNode(t, cdiNode); got.Stage != "Retired" || gpuNode.Status.Driver.Source != v1alpha1.DriverFromPod || len(operandsOn(t, cdiNode)) > 0 {
+			t.Fatalf("%+v, with %+v and %v", got, gpuNode.Status.Driver, operandsOn(t, cdiNode))
 		}
 		awaitGone(t, theirs)
 		ours := start(t, workload(cdiNode, "cuda", 1, holdingJob))
@@ -300,8 +300,8 @@ func TestHandoverOutlastsARebootAndIsUndoneByAnUninstall(t *testing.T) {
 	move(t, 0, "takeover", "--all")
 	// The agent is up before NVIDIA's driver, and must not load its own.
 	run(t, "lab", "reboot", cdiNode, "--hard")
-	if row, _ := awaitRow(t, cdiNode, v1alpha1.ReasonGPUsReady, "2/2"); row.Status.Driver.Source != v1alpha1.DriverFromNVIDIA {
-		t.Errorf("after a reboot the driver is %+v", row.Status.Driver)
+	if gpuNode, _ := awaitGPUNode(t, cdiNode, v1alpha1.ReasonGPUsReady, "2/2"); gpuNode.Status.Driver.Source != v1alpha1.DriverFromNVIDIA {
+		t.Errorf("after a reboot the driver is %+v", gpuNode.Status.Driver)
 	}
 	awaitOnNode(t, cdiNode, "test -e /run/nvidia/validations/toolkit-ready") // the toolkit restarts the runtime in each boot
 	onlyGPU(t, start(t, workload(cdiNode, "cuda", 1, idle)))

@@ -31,7 +31,7 @@ func sumOverProcesses(b *testing.B, file, program string) (sum float64) {
 func requireEight(b *testing.B) {
 	requireInstalled(b)
 	addNode(b, "eight:gpus=8xH100")
-	awaitRow(b, "eight", v1alpha1.ReasonGPUsReady, "8/8")
+	awaitGPUNode(b, "eight", v1alpha1.ReasonGPUsReady, "8/8")
 	awaitWatched(b, "eight")
 }
 

@@ -46,7 +46,7 @@ func awaitWatched(t testing.TB, node string) {
 	t.Helper()
 	eventually(t, func() error {
 		scraped := scrapeAgent(t, node)
-		for _, gpu := range getRow(t, node).Status.GPUs {
+		for _, gpu := range getGPUNode(t, node).Status.GPUs {
 			if gpu.State == v1alpha1.GPUHealthy && len(scraped.find("DCGM_FI_DEV_XID_ERRORS", "UUID", gpu.UUID)) == 0 {
 				return fmt.Errorf("GPU %d of %s is not watched", gpu.Index, node)
 			}
@@ -59,7 +59,7 @@ func awaitWatched(t testing.TB, node string) {
 func awaitGPU(t testing.TB, node string, index int, reason v1alpha1.Reason) (gpu v1alpha1.GPU) {
 	t.Helper()
 	eventually(t, func() error {
-		gpu = getRow(t, node).Status.GPUs[index]
+		gpu = getGPUNode(t, node).Status.GPUs[index]
 		if reason == "" && gpu.State == v1alpha1.GPUHealthy || gpu.Problem != nil && gpu.Problem.Reason == reason {
 			return nil
 		}
@@ -71,7 +71,7 @@ func awaitGPU(t testing.TB, node string, index int, reason v1alpha1.Reason) (gpu
 func indexOf(t *testing.T, pod *corev1.Pod) int {
 	t.Helper()
 	uuid := onlyGPU(t, pod)
-	return slices.IndexFunc(getRow(t, pod.Spec.NodeName).Status.GPUs, func(gpu v1alpha1.GPU) bool { return gpu.UUID == uuid })
+	return slices.IndexFunc(getGPUNode(t, pod.Spec.NodeName).Status.GPUs, func(gpu v1alpha1.GPU) bool { return gpu.UUID == uuid })
 }
 
 func eventsOf(t testing.TB, object client.Object, reason v1alpha1.Reason) (messages []string) {
@@ -111,11 +111,11 @@ func TestHealthOfTwoXIDsThatNeedOppositeAnswers(t *testing.T) {
 	if fault := awaitGPU(t, ampere, second, v1alpha1.ReasonGPUError).Fault; fault.Recovery != v1alpha1.RecoveryReset || fault.XID != 109 {
 		t.Errorf("the fault is %+v", fault)
 	}
-	awaitRow(t, ampere, v1alpha1.ReasonGPUsReady, "1/2")
+	awaitGPUNode(t, ampere, v1alpha1.ReasonGPUsReady, "1/2")
 	awaitFinding(t, 1, "node/"+ampere, v1alpha1.ReasonGPUError)
 
 	restartAgent(t, ampere)
-	if gpus := getRow(t, ampere).Status.GPUs; gpus[first].State != v1alpha1.GPUHealthy || gpus[second].Fault == nil {
+	if gpus := getGPUNode(t, ampere).Status.GPUs; gpus[first].State != v1alpha1.GPUHealthy || gpus[second].Fault == nil {
 		t.Errorf("after a restart the GPUs are %+v", gpus)
 	}
 	awaitAllocatable(t, ampere, 1)
@@ -130,7 +130,7 @@ func TestHealthOfTwoXIDsThatNeedOppositeAnswers(t *testing.T) {
 		}
 		return nil
 	})
-	awaitRow(t, ampere, v1alpha1.ReasonGPUsReady, "2/2")
+	awaitGPUNode(t, ampere, v1alpha1.ReasonGPUsReady, "2/2")
 	if hardware(t, ampere).GPUs[second].ContextsCreated == contexts {
 		t.Error("the GPU came back with no CUDA check")
 	}
@@ -162,7 +162,7 @@ func TestHealthOfEightWithOneLostOrHung(t *testing.T) {
 			remove(t, victim)
 
 			wantSeven := func() {
-				_, ready := awaitRow(t, hopper, v1alpha1.ReasonGPUsReady, "7/8")
+				_, ready := awaitGPUNode(t, hopper, v1alpha1.ReasonGPUsReady, "7/8")
 				wantText(t, ready.Message, fmt.Sprintf("GPU %d (", bad))
 				if capacity := getNode(t, hopper).Status.Capacity[v1alpha1.ResourceGPU]; capacity.Value() != 8 {
 					t.Errorf("the capacity is %s", &capacity)
@@ -182,13 +182,13 @@ func TestHealthOfEightWithOneLostOrHung(t *testing.T) {
 			wantSeven()
 			restartAgent(t, hopper)
 			wantSeven()
-			for _, incident := range getRow(t, hopper).Status.Incidents {
+			for _, incident := range getGPUNode(t, hopper).Status.Incidents {
 				if incident.Reason == v1alpha1.ReasonRecoveryRequired && strings.Contains(incident.Evidence, "reboot") {
 					t.Errorf("another card was out for a moment: %s", incident.Evidence)
 				}
 			}
 			run(t, "lab", "gpu", hopper, fmt.Sprint(bad), "heal")
-			awaitRow(t, hopper, v1alpha1.ReasonGPUsReady, "8/8")
+			awaitGPUNode(t, hopper, v1alpha1.ReasonGPUsReady, "8/8")
 		})
 	}
 }
@@ -198,7 +198,7 @@ func TestHealthJudgesEachFaultByItsRecovery(t *testing.T) {
 	// 31 is an application's by default, and 110 needs a reset.
 	applyPolicy(t, "xids", "{health: {xids: [{codes: [31], action: Reset}, {codes: [110, 119], action: Ignore}]}}")
 	eventually(t, func() error {
-		if row := getRow(t, hopper); len(row.Spec.Health.XIDs) == 0 || row.Status.Agent.ObservedGeneration != row.Generation {
+		if gpuNode := getGPUNode(t, hopper); len(gpuNode.Spec.Health.XIDs) == 0 || gpuNode.Status.Agent.ObservedGeneration != gpuNode.Generation {
 			return errors.New("the agent does not have the policy")
 		}
 		return nil
@@ -228,8 +228,8 @@ func TestHealthJudgesEachFaultByItsRecovery(t *testing.T) {
 			t.Errorf("%s needs %s, want %s", c.fault, gpu.Fault.Recovery, c.recovery)
 		}
 	}
-	awaitRow(t, hopper, v1alpha1.ReasonGPUsReady, "3/8")
-	awaitRow(t, ampere, v1alpha1.ReasonGPUsReady, "1/2") // the card at the link's other end stays
+	awaitGPUNode(t, hopper, v1alpha1.ReasonGPUsReady, "3/8")
+	awaitGPUNode(t, ampere, v1alpha1.ReasonGPUsReady, "1/2") // the card at the link's other end stays
 	wantText(t, awaitFinding(t, 1, "node/"+hopper, v1alpha1.ReasonGPUDegraded).Evidence, "GPU 1 (", "next reset")
 
 	for _, c := range cases {
@@ -253,7 +253,7 @@ func TestHealthWithADriverThatGivesNoRecoveryAction(t *testing.T) {
 	breakGPU(t, turing, "1", "xid", "95")
 	awaitGPU(t, turing, 1, v1alpha1.ReasonGPUError)
 	run(t, "lab", "reboot", turing)
-	awaitRow(t, turing, v1alpha1.ReasonGPUsReady, "2/2")
+	awaitGPUNode(t, turing, v1alpha1.ReasonGPUsReady, "2/2")
 }
 
 func TestHealthKeepsAFlappingGPUOutUntilItIsCleared(t *testing.T) {
@@ -267,11 +267,11 @@ func TestHealthKeepsAFlappingGPUOutUntilItIsCleared(t *testing.T) {
 	breakGPU(t, turing, "0", "recovery", "reset")
 	awaitGPU(t, turing, 0, v1alpha1.ReasonGPUFlapping)
 	run(t, "lab", "reboot", turing)
-	row, _ := awaitRow(t, turing, v1alpha1.ReasonGPUsReady, "1/2")
-	wantText(t, row.Status.GPUs[0].Problem.Evidence, "looks well")
+	gpuNode, _ := awaitGPUNode(t, turing, v1alpha1.ReasonGPUsReady, "1/2")
+	wantText(t, gpuNode.Status.GPUs[0].Problem.Evidence, "looks well")
 
 	wantText(t, run(t, "gpuwright", "gpu", "clear", turing, "0"), "is Healthy")
-	awaitRow(t, turing, v1alpha1.ReasonGPUsReady, "2/2")
+	awaitGPUNode(t, turing, v1alpha1.ReasonGPUsReady, "2/2")
 
 	// A fault that is still there is not cleared.
 	breakGPU(t, turing, "0", "lost")
@@ -287,7 +287,7 @@ func TestHealthLetsAnAdminWithdrawAGPU(t *testing.T) {
 	uuid, note := onlyGPU(t, pod), "fan \x1b[2J "+rand.Text()
 	wantText(t, run(t, "gpuwright", "gpu", "withdraw", ampere, uuid, "--note", note), "is Withdrawn")
 	restartAgent(t, ampere)
-	awaitRow(t, ampere, v1alpha1.ReasonGPUsReady, "1/2")
+	awaitGPUNode(t, ampere, v1alpha1.ReasonGPUsReady, "1/2")
 	if status := run(t, "gpuwright", "status", "--wait"); !strings.Contains(status, "GPUWithdrawn") || !strings.Contains(status, note[9:]) || strings.Contains(status, "\x1b") {
 		t.Errorf("status says %q", status)
 	}
@@ -296,7 +296,7 @@ func TestHealthLetsAnAdminWithdrawAGPU(t *testing.T) {
 
 	// With all withdrawn, the admin can unload the driver.
 	run(t, "gpuwright", "gpu", "withdraw", ampere, "all")
-	awaitRow(t, ampere, v1alpha1.ReasonGPUWithdrawn, "0/2")
+	awaitGPUNode(t, ampere, v1alpha1.ReasonGPUWithdrawn, "0/2")
 	awaitHandles(t, ampere, 0, 0)
 	for args, want := range map[string]string{"nowhere 0": "not a GPU node", ampere + " 7": "has no GPU", ampere: "name a node and a GPU"} {
 		if got := try(t, "", append([]string{"gpuwright", "gpu", "withdraw"}, strings.Fields(args)...)...); got.code != 2 || !strings.Contains(got.stderr, want) {
@@ -345,15 +345,15 @@ func TestHealthOfTheOthersWhenAHiddenCardIsLost(t *testing.T) {
 	user := start(t, workload(ampere, "latest", 1, "cuda-check --hold & "+idle))
 	hidden := indexOf(t, user)
 	setPolicy(t, ampere, fmt.Sprintf("gpus: [{match: {indices: [%d]}, hidden: true}]", hidden))
-	awaitRow(t, ampere, v1alpha1.ReasonGPUsReady, "1/2")
+	awaitGPUNode(t, ampere, v1alpha1.ReasonGPUsReady, "1/2")
 	// The pod has the one card open, and the watch only the other.
 	awaitContext(t, ampere, hidden)
 	awaitHandles(t, ampere, 1, 1)
 	awaitWatched(t, ampere)
-	incidents := getRow(t, ampere).Status.Incidents
+	incidents := getGPUNode(t, ampere).Status.Incidents
 	breakGPU(t, ampere, fmt.Sprint(hidden), "lost")
 	wantText(t, awaitFinding(t, 0, "node/"+ampere, v1alpha1.ReasonGPUDegraded).Evidence, "wants rebooted")
-	if row := getRow(t, ampere); row.Status.Count(v1alpha1.GPUHealthy) != 1 || len(row.Status.Incidents) != len(incidents) {
-		t.Errorf("the other card was out: %+v", row.Status.Incidents)
+	if gpuNode := getGPUNode(t, ampere); gpuNode.Status.Count(v1alpha1.GPUHealthy) != 1 || len(gpuNode.Status.Incidents) != len(incidents) {
+		t.Errorf("the other card was out: %+v", gpuNode.Status.Incidents)
 	}
 }

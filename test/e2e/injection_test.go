@@ -20,9 +20,9 @@ const (
 func TestEachPodReachesItsOwnGPUAndTheWholeDriver(t *testing.T) {
 	requireInstalled(t)
 	onEachRuntime(t, func(t *testing.T, node string) {
-		row, _ := awaitRow(t, node, v1alpha1.ReasonGPUsReady, "2/2")
+		gpuNode, _ := awaitGPUNode(t, node, v1alpha1.ReasonGPUsReady, "2/2")
 		plain := runtimeNodes[node] == v1alpha1.InjectionMounts
-		if injection := row.Status.Injection; injection.Method != runtimeNodes[node] || plain != (len(injection.Limitations) > 0) {
+		if injection := gpuNode.Status.Injection; injection.Method != runtimeNodes[node] || plain != (len(injection.Limitations) > 0) {
 			t.Errorf("injection is %+v, want %s, with limitations only for plain mounts", injection, runtimeNodes[node])
 		}
 

@@ -114,14 +114,14 @@ func TestInstallingAgainDisturbsNothing(t *testing.T) {
 
 	// A real change rolls every pod of ours, and narrows the nodes.
 	run(t, "gpuwright", "install", "--set", "agent.nodeSelector.kubernetes\\.io/hostname=v2")
-	awaitRow(t, "big", v1alpha1.ReasonNodeExcluded, "0/8")
+	awaitGPUNode(t, "big", v1alpha1.ReasonNodeExcluded, "0/8")
 	wantText(t, run(t, "gpuwright", "status"), "1 of 1 GPU node ready")
 	wantText(t, try(t, "", "gpuwright", "uninstall", "--dry-run").stdout, "big", "no agent has answered", "in use by default/"+running.Name)
 	if product, labeled := getNode(t, "big").Labels["nvidia.com/gpu.product"]; labeled {
 		t.Errorf("a node that was let go is still labeled %s", product)
 	}
 	run(t, "gpuwright", "install", "--reset-values", "--registry", registry)
-	awaitRow(t, "big", v1alpha1.ReasonGPUsReady, "8/8")
+	awaitGPUNode(t, "big", v1alpha1.ReasonGPUsReady, "8/8")
 	wantUndisturbed(t, running)
 }
 

@@ -39,7 +39,7 @@ func TestHealthMetricsReachPrometheusAndBothDashboards(t *testing.T) {
 	requireWatched(t)
 	const node = "metered"
 	addNode(t, node+":gpus=1xH100")
-	awaitRow(t, node, v1alpha1.ReasonGPUsReady, "1/1")
+	awaitGPUNode(t, node, v1alpha1.ReasonGPUsReady, "1/1")
 	pod := start(t, workload(node, "latest", 1, "exec cuda-check --hold --memory 1024 --busy 60"))
 	run(t, append([]string{"lab", "gpu", node, "0"}, h100Load...)...)
 	query := startPrometheus(t)
@@ -121,14 +121,14 @@ func TestHealthMetricsOfThreePodsOnOneGPU(t *testing.T) {
 	requireWatched(t)
 	const node, neighbors = "shared", "neighbors"
 	addNode(t, node+":gpus=1xT4")
-	row, _ := awaitRow(t, node, v1alpha1.ReasonGPUsReady, "1/1")
+	gpuNode, _ := awaitGPUNode(t, node, v1alpha1.ReasonGPUsReady, "1/1")
 	apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: "+neighbors+", labels: {pod-security.kubernetes.io/enforce: privileged}}}")
 	pods := map[*corev1.Pod]float64{start(t, workload(node, "latest", 1, "exec cuda-check --hold --busy 40")): 40}
 	for _, percent := range []float64{20, 10} {
 		pod := workload(node, "latest", 0, fmt.Sprint("exec cuda-check --hold --busy ", percent))
 		container := &pod.Spec.Containers[0]
 		pod.Namespace, container.SecurityContext = neighbors, &corev1.SecurityContext{Privileged: new(true)}
-		pod.Spec.Volumes = []corev1.Volume{{Name: "cuda", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: row.Status.Driver.LibraryDir + "/libcuda.so.1"}}}}
+		pod.Spec.Volumes = []corev1.Volume{{Name: "cuda", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: gpuNode.Status.Driver.LibraryDir + "/libcuda.so.1"}}}}
 		container.VolumeMounts = []corev1.VolumeMount{{Name: "cuda", MountPath: "/usr/lib/libcuda.so.1"}}
 		eventually(t, func() error { return cluster.Create(t.Context(), pod) }) // once the namespace has its service account
 		pods[pod] = percent

@@ -76,7 +76,7 @@ func TestSharingMIGChangesOnlyTheCardThatDiffers(t *testing.T) {
 			// A power cut takes the instances, and an H100's mode. To put them back is no maintenance.
 			applyPolicy(t, "paused", "{maintenance: {maxUnavailable: 0}}")
 			run(t, "lab", "reboot", node, "--hard")
-			awaitRow(t, node, v1alpha1.ReasonGPUsReady, "2/2")
+			awaitGPUNode(t, node, v1alpha1.ReasonGPUsReady, "2/2")
 			awaitOffer(t, node, want)
 			user := start(t, requesting(node, half, 1, job))
 			onlyMIGDevice(t, user, "3g.40gb")
@@ -101,7 +101,7 @@ func TestSharingMIGUnderOneNameAndInSlices(t *testing.T) {
 		"mig.strategy": "single", "gpu.product": "NVIDIA-H100-80GB-HBM3-MIG-2g.20gb", "gpu.count": "6", "gpu.memory": "20096", "gpu.multiprocessors": "32", "gpu.slices.ci": "2",
 	})
 	awaitGrantReturned(t, h100)
-	awaitRow(t, h100, v1alpha1.ReasonGPUsReady, "2/2")
+	awaitGPUNode(t, h100, v1alpha1.ReasonGPUsReady, "2/2")
 	wantText(t, run(t, "gpuwright", "test", h100), "Passed")
 
 	setPolicy(t, h100, "gpus: [{match: {indices: [0]}, migLayout: all-2g.20gb, timeSlicing: {replicas: 2, placement: Packed}}, {mig: {1g.10gb+me: 1}}]")
@@ -151,7 +151,7 @@ func TestSharingMIGKeepsTryingAndSaysWhatItNeeds(t *testing.T) {
 	awaitGPU(t, a100, 0, v1alpha1.ReasonMIGNeedsReboot)
 	awaitReason(t, a100, v1alpha1.ReasonGPUsReady, "reboot the node")
 	run(t, "lab", "reboot", a100)
-	awaitRow(t, a100, v1alpha1.ReasonGPUsReady, "2/2")
+	awaitGPUNode(t, a100, v1alpha1.ReasonGPUsReady, "2/2")
 	awaitOffer(t, a100, counts{whole: 2})
 }
 

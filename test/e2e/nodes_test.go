@@ -38,10 +38,10 @@ func TestANodeWithoutAGPUIsLeftAlone(t *testing.T) {
 		t.Helper()
 		eventually(t, func() error {
 			node := getNode(t, "cpu")
-			rows := run(t, "kubectl", "get", "gpunodes", "-o", "name")
-			if node.Labels[v1alpha1.LabelNoGPU] != node.Status.NodeInfo.BootID || strings.Contains(rows, "/cpu") ||
+			gpuNodes := run(t, "kubectl", "get", "gpunodes", "-o", "name")
+			if node.Labels[v1alpha1.LabelNoGPU] != node.Status.NodeInfo.BootID || strings.Contains(gpuNodes, "/cpu") ||
 				len(ownPods(t, v1alpha1.ComponentAgent, "cpu")) > 0 {
-				return fmt.Errorf("the node has an agent or a row, or is not labeled for this boot: %v", node.Labels)
+				return fmt.Errorf("the node has an agent or a GPUNode, or is not labeled for this boot: %v", node.Labels)
 			}
 			return nil
 		})
@@ -95,11 +95,11 @@ func TestInspectAgreesWithTheAgentAndChangesNothing(t *testing.T) {
 	requireInstalled(t)
 	onEachRuntime(t, func(t *testing.T, node string) {
 		const files = "find /dev/nvidia* /dev/char /etc /var/lib/gpuwright /tmp -printf '%p %T@\n'"
-		row, _ := awaitRow(t, node, v1alpha1.ReasonGPUsReady, "2/2")
+		gpuNode, _ := awaitGPUNode(t, node, v1alpha1.ReasonGPUsReady, "2/2")
 		filesBefore, hardwareBefore := onNode(t, node, files), hardware(t, node)
 		output := onNode(t, node, "gpuwright inspect -o json")
 
-		want := row.Status.Report
+		want := gpuNode.Status.Report
 		want.Agent, want.HostChanges, want.Registered, want.Driver.Source = nil, nil, nil, "" // what only an agent does
 		for i := range want.GPUs {
 			want.GPUs[i].CUDACheck = ""

@@ -40,7 +40,7 @@ func awaitOtherPlugin(t *testing.T, absent bool) {
 	t.Helper()
 	const node = "juju"
 	eventually(t, func() error {
-		status := getRow(t, node).Status
+		status := getGPUNode(t, node).Status
 		if other := status.OtherPlugin; other == nil || other.Absent != absent || !status.BlockedBy(v1alpha1.ReasonRivalPlugin) || status.PauseRequest != nil ||
 			status.Agent.BootID != getNode(t, node).Status.NodeInfo.BootID {
 			return fmt.Errorf("%s has the other plugin %+v and the blocker %+v", node, other, status.Blocker)
@@ -66,7 +66,7 @@ func TestDoctorOtherPluginIsLeftAloneThroughEveryRestart(t *testing.T) {
 	theirs := start(t, workload("juju", "latest", 1, job))
 	run(t, "gpuwright", "install", "--registry", registry, "--wait=false")
 	for node, gpus := range map[string]string{"plain": "0/1", "juju": "0/2"} {
-		_, ready := awaitRow(t, node, v1alpha1.ReasonRivalPlugin, gpus)
+		_, ready := awaitGPUNode(t, node, v1alpha1.ReasonRivalPlugin, gpus)
 		wantText(t, ready.Message, ".sock (", ", process ", "stands aside")
 		if product, labeled := getNode(t, node).Labels["nvidia.com/gpu.present"]; labeled {
 			t.Errorf("%s was labeled %s", node, product)
@@ -108,12 +108,12 @@ func TestDoctorOtherPluginIsLeftAloneThroughEveryRestart(t *testing.T) {
 	// The admin need not wait, and does not have to act either.
 	removeNVIDIAs()
 	run(t, "kubectl", "delete", "gpupolicy", "juju")
-	awaitRow(t, "juju", v1alpha1.ReasonRivalPlugin, "0/2")
+	awaitGPUNode(t, "juju", v1alpha1.ReasonRivalPlugin, "0/2")
 	agent := &ownPods(t, v1alpha1.ComponentAgent, "juju")[0]
 	awaitPod(t, agent, "ready again", func() bool { return agent.Status.ContainerStatuses[0].RestartCount > 0 && findings.PodReady(agent) })
 	run(t, "gpuwright", "takeover", "juju")
-	awaitRow(t, "juju", v1alpha1.ReasonGPUsReady, "2/2")
-	awaitRow(t, "plain", v1alpha1.ReasonGPUsReady, "1/1")
+	awaitGPUNode(t, "juju", v1alpha1.ReasonGPUsReady, "2/2")
+	awaitGPUNode(t, "plain", v1alpha1.ReasonGPUsReady, "1/1")
 }
 
 func TestDoctorOtherPluginThatComesLaterOutlastsOurRestart(t *testing.T) {
@@ -123,7 +123,7 @@ func TestDoctorOtherPluginThatComesLaterOutlastsOurRestart(t *testing.T) {
 			t.Cleanup(func() { requireAbsent(t) })
 			removePlugin := startOtherPlugin(t, "juju", socket)
 			awaitOtherPlugin(t, false)
-			awaitRow(t, "juju", v1alpha1.ReasonRivalPlugin, "0/2")
+			awaitGPUNode(t, "juju", v1alpha1.ReasonRivalPlugin, "0/2")
 			restartAgent(t, "juju")
 			awaitNodeUpdate(t, "juju")
 			theirs := start(t, workload("juju", "latest", 1, job))
@@ -132,7 +132,7 @@ func TestDoctorOtherPluginThatComesLaterOutlastsOurRestart(t *testing.T) {
 			removePlugin()
 			awaitOtherPlugin(t, true)
 			run(t, "kubectl", "delete", "gpunode", "juju") // the agent's own file remembers too
-			awaitRow(t, "juju", v1alpha1.ReasonRivalPlugin, "0/2")
+			awaitGPUNode(t, "juju", v1alpha1.ReasonRivalPlugin, "0/2")
 			if socket == nvidiaSocket {
 				run(t, "gpuwright", "takeover", "juju")
 				if onlyGPU(t, start(t, workload("juju", "latest", 1, idle))) == onlyGPU(t, theirs) {
@@ -147,7 +147,7 @@ func TestDoctorOtherPluginThatComesLaterOutlastsOurRestart(t *testing.T) {
 			}
 			wantUndisturbed(t, theirs)
 			remove(t, theirs)
-			awaitRow(t, "juju", v1alpha1.ReasonGPUsReady, "2/2")
+			awaitGPUNode(t, "juju", v1alpha1.ReasonGPUsReady, "2/2")
 		})
 	}
 }

@@ -67,7 +67,7 @@ func TestHidingAGPUSparesThePodThatHasIt(t *testing.T) {
 	own := onlyGPU(t, pod)
 
 	applyPolicy(t, "a-hide", fmt.Sprintf("{%s, gpus: [{match: {uuids: [%s]}, hidden: true}]}", onV2, own))
-	awaitRow(t, "v2", v1alpha1.ReasonGPUsReady, "1/2")
+	awaitGPUNode(t, "v2", v1alpha1.ReasonGPUsReady, "1/2")
 	awaitPolicy(t, "a-hide", v1alpha1.ReasonPolicyAccepted)
 	if refusal := restartContainer(t, pod); refusal != "" || onlyGPU(t, pod) != own {
 		t.Errorf("the pod lost %s: %s", own, refusal)
@@ -80,18 +80,18 @@ func TestHidingAGPUSparesThePodThatHasIt(t *testing.T) {
 	applyPolicy(t, "b-all", fmt.Sprintf("{%s, gpus: [{hidden: true}]}", onV2))
 	awaitPolicy(t, "b-all", v1alpha1.ReasonPriorityTie)
 	applyPolicy(t, "b-all", fmt.Sprintf("{%s, priority: 1, gpus: [{hidden: true}]}", onV2))
-	awaitRow(t, "v2", v1alpha1.ReasonGPUsHidden, "0/2")
+	awaitGPUNode(t, "v2", v1alpha1.ReasonGPUsHidden, "0/2")
 	run(t, "gpuwright", "status") // what an admin asked for is no problem
 
 	run(t, "kubectl", "delete", "gpupolicies", "--all")
-	awaitRow(t, "v2", v1alpha1.ReasonGPUsReady, "2/2")
+	awaitGPUNode(t, "v2", v1alpha1.ReasonGPUsReady, "2/2")
 }
 
 func TestTheStartupTaintGoesOnlyWhenGPUsAreReady(t *testing.T) {
 	requireInstalled(t)
 	taints := func() string { return run(t, "kubectl", "get", "node", "v16", "-o", "jsonpath={.spec.taints[*].key}") }
 	applyPolicy(t, "hide", "{nodeSelector: {matchLabels: {kubernetes.io/hostname: v16}}, gpus: [{hidden: true}]}")
-	awaitRow(t, "v16", v1alpha1.ReasonGPUsHidden, "0/2")
+	awaitGPUNode(t, "v16", v1alpha1.ReasonGPUsHidden, "0/2")
 	run(t, "kubectl", "taint", "node", "v16", "example.com/gpu-not-ready:NoSchedule", "example.com/other:PreferNoSchedule")
 	t.Cleanup(func() { run(t, "kubectl", "taint", "node", "v16", "example.com/other-") })
 	applyPolicy(t, "taint", "{startupTaint: example.com/gpu-not-ready}")
@@ -99,7 +99,7 @@ func TestTheStartupTaintGoesOnlyWhenGPUsAreReady(t *testing.T) {
 	wantText(t, taints(), "gpu-not-ready")
 
 	run(t, "kubectl", "delete", "gpupolicy", "hide")
-	awaitRow(t, "v16", v1alpha1.ReasonGPUsReady, "2/2")
+	awaitGPUNode(t, "v16", v1alpha1.ReasonGPUsReady, "2/2")
 	if got := taints(); got != "example.com/other" {
 		t.Errorf("the taints are %q, want only the unrelated one", got)
 	}

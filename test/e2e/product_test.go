@@ -57,30 +57,30 @@ func getNode(t testing.TB, name string) *corev1.Node {
 	return node
 }
 
-// awaitRow waits for a node's Ready condition to have this reason, with this many GPUs offered ("1/2").
-func awaitRow(t testing.TB, name string, reason v1alpha1.Reason, gpus string) (row *v1alpha1.GPUNode, ready *metav1.Condition) {
+// awaitGPUNode waits for a node's Ready condition to have this reason, with this many GPUs offered ("1/2").
+func awaitGPUNode(t testing.TB, name string, reason v1alpha1.Reason, gpus string) (gpuNode *v1alpha1.GPUNode, ready *metav1.Condition) {
 	t.Helper()
 	eventually(t, func() error {
-		row = &v1alpha1.GPUNode{}
-		if err := cluster.Get(context.Background(), client.ObjectKey{Name: name}, row); err != nil {
+		gpuNode = &v1alpha1.GPUNode{}
+		if err := cluster.Get(context.Background(), client.ObjectKey{Name: name}, gpuNode); err != nil {
 			return err
 		}
-		ready = meta.FindStatusCondition(row.Status.Conditions, v1alpha1.ConditionReady)
-		if ready == nil || ready.Reason != string(reason) || ready.ObservedGeneration != row.Generation || row.Status.Summary == nil || row.Status.Summary.GPUs != gpus ||
-			row.Status.Agent == nil || row.Status.Agent.BootID != getNode(t, name).Status.NodeInfo.BootID ||
-			reason == v1alpha1.ReasonGPUsReady && row.Status.ReadyBootID != row.Status.Agent.BootID {
-			return fmt.Errorf("%s has %+v and %+v, want %s and %s", name, ready, row.Status.Summary, reason, gpus)
+		ready = meta.FindStatusCondition(gpuNode.Status.Conditions, v1alpha1.ConditionReady)
+		if ready == nil || ready.Reason != string(reason) || ready.ObservedGeneration != gpuNode.Generation || gpuNode.Status.Summary == nil || gpuNode.Status.Summary.GPUs != gpus ||
+			gpuNode.Status.Agent == nil || gpuNode.Status.Agent.BootID != getNode(t, name).Status.NodeInfo.BootID ||
+			reason == v1alpha1.ReasonGPUsReady && gpuNode.Status.ReadyBootID != gpuNode.Status.Agent.BootID {
+			return fmt.Errorf("%s has %+v and %+v, want %s and %s", name, ready, gpuNode.Status.Summary, reason, gpus)
 		}
 		return nil
 	})
-	return row, ready
+	return gpuNode, ready
 }
 
-// awaitGrantReturned waits for the last change that a maintenance makes to a node's spec. Until the agent has seen it, the row waits.
+// awaitGrantReturned waits for the last change that a maintenance makes to a node's spec. Until the agent has seen it, the GPUNode waits.
 func awaitGrantReturned(t testing.TB, node string) {
 	t.Helper()
 	eventually(t, func() error {
-		if grant := getRow(t, node).Spec.Maintenance; grant != nil {
+		if grant := getGPUNode(t, node).Spec.Maintenance; grant != nil {
 			return fmt.Errorf("%s still has %+v", node, grant)
 		}
 		return nil

@@ -142,7 +142,7 @@ func TestQueueLosesNoJobToAMaintenanceOfTheWholeNode(t *testing.T) {
 	awaitNodeUpdate(t, four)
 	setPolicy(t, four, "driver: {version: 595.91.07}")
 	run(t, "gpuwright", "status", "--wait")
-	if got := getRow(t, four).Status.Driver.Version; got != "595.91.07" {
+	if got := getGPUNode(t, four).Status.Driver.Version; got != "595.91.07" {
 		t.Fatalf("the driver is %s", got)
 	}
 	jobs.wantNoneLost("a change of driver")
@@ -152,7 +152,7 @@ func TestQueueLosesNoJobToAMaintenanceOfTheWholeNode(t *testing.T) {
 	if status := run(t, "gpuwright", "status", "--wait"); strings.Contains(status, string(v1alpha1.ReasonChangingRuntime)) {
 		t.Errorf("the wait ended during the change:\n%s", status)
 	}
-	if node := getNode(t, four); len(node.Spec.Taints) > 0 || getRow(t, four).Status.Injection.Method != v1alpha1.InjectionCDI {
+	if node := getNode(t, four); len(node.Spec.Taints) > 0 || getGPUNode(t, four).Status.Injection.Method != v1alpha1.InjectionCDI {
 		t.Errorf("the wait ended with the taints %v, or without CDI", node.Spec.Taints)
 	}
 	jobs.wantNoneLost("a restart of the runtime and the kubelet")
@@ -179,7 +179,7 @@ func TestQueueUsesTheGPUBesideAPodOnAWithdrawnOne(t *testing.T) {
 	index := fmt.Sprint(indexOf(t, holder))
 	run(t, "gpuwright", "gpu", "withdraw", eight, index)
 	t.Cleanup(func() { run(t, "gpuwright", "gpu", "clear", eight, index) })
-	awaitRow(t, eight, v1alpha1.ReasonGPUsReady, "1/8")
+	awaitGPUNode(t, eight, v1alpha1.ReasonGPUsReady, "1/8")
 
 	// The scheduler counts the holder's request, so the other GPU is free only if the holder's own is counted too.
 	second := start(t, workload(eight, "latest", 1, idle))

@@ -33,8 +33,8 @@ func TestABadGPUCostsOneGPU(t *testing.T) {
 	kill(t, &agent, "rm /var/lib/gpuwright/agent.json")
 
 	awaitGPU(t, "big", 4, v1alpha1.ReasonGPUUnresponsive)
-	row, _ := awaitRow(t, "big", v1alpha1.ReasonGPUsReady, "3/8")
-	for _, gpu := range row.Status.GPUs {
+	gpuNode, _ := awaitGPUNode(t, "big", v1alpha1.ReasonGPUsReady, "3/8")
+	for _, gpu := range gpuNode.Status.GPUs {
 		want := faults[fmt.Sprint(gpu.Index)]
 		switch {
 		case want.reason == "" && (gpu.State != v1alpha1.GPUHealthy || gpu.CUDACheck != v1alpha1.CUDACheckPassed):
@@ -59,7 +59,7 @@ func TestABadGPUCostsOneGPU(t *testing.T) {
 	for index := range faults {
 		run(t, "lab", "gpu", "big", index, "heal")
 	}
-	awaitRow(t, "big", v1alpha1.ReasonGPUsReady, "8/8")
+	awaitGPUNode(t, "big", v1alpha1.ReasonGPUsReady, "8/8")
 	awaitHandles(t, "big", 1, 1, 1, 1, 1, 1, 1, 1) // the watch's, and no stuck probe's
 }
 
@@ -74,8 +74,8 @@ func TestTheCUDACheckNeverTakesAGPUFromAWorkload(t *testing.T) {
 
 	startAgentAfresh(t, "v2")
 	eventually(t, func() error {
-		row, _ := awaitRow(t, "v2", v1alpha1.ReasonGPUsReady, "2/2")
-		if gpus := row.Status.GPUs; gpus[0].CUDACheck != v1alpha1.CUDACheckInUse || gpus[1].CUDACheck != v1alpha1.CUDACheckInUse {
+		gpuNode, _ := awaitGPUNode(t, "v2", v1alpha1.ReasonGPUsReady, "2/2")
+		if gpus := gpuNode.Status.GPUs; gpus[0].CUDACheck != v1alpha1.CUDACheckInUse || gpus[1].CUDACheck != v1alpha1.CUDACheckInUse {
 			return fmt.Errorf("the checks are %s and %s", gpus[0].CUDACheck, gpus[1].CUDACheck)
 		}
 		return nil
@@ -93,7 +93,7 @@ func TestTheCUDACheckNeverTakesAGPUFromAWorkload(t *testing.T) {
 	run(t, "lab", "gpu", "v2", "0", "heal")
 	run(t, "lab", "gpu", "v2", "1", "heal")
 	restartAgent(t, "v2") // it would look within a minute
-	for _, gpu := range getRow(t, "v2").Status.GPUs {
+	for _, gpu := range getGPUNode(t, "v2").Status.GPUs {
 		if passed := gpu.CUDACheck == v1alpha1.CUDACheckPassed; passed != (gpu.UUID == freed) {
 			t.Errorf("the check of %s is %s, and %s is free", gpu.UUID, gpu.CUDACheck, freed)
 		}
@@ -107,7 +107,7 @@ func TestLibrariesNewerThanTheModuleAskForAReboot(t *testing.T) {
 	run(t, "lab", "gpu", "v2", "driver", newVersion, "--libraries-only")
 	t.Cleanup(func() { run(t, "lab", "gpu", "v2", "driver", oldVersion) })
 
-	_, ready := awaitRow(t, "v2", v1alpha1.ReasonDriverVersionMismatch, "0/2")
+	_, ready := awaitGPUNode(t, "v2", v1alpha1.ReasonDriverVersionMismatch, "0/2")
 	if wantText(t, ready.Message, oldVersion, newVersion, "reboot"); ready.Status != metav1.ConditionFalse {
 		t.Errorf("Ready is %s", ready.Status)
 	}
@@ -118,7 +118,7 @@ func TestLibrariesNewerThanTheModuleAskForAReboot(t *testing.T) {
 	wantText(t, run(t, "kubectl", "get", "events", "-A", "--field-selector", "involvedObject.name=v2"), "DriverVersionMismatch")
 
 	run(t, "lab", "reboot", "v2")
-	awaitRow(t, "v2", v1alpha1.ReasonGPUsReady, "2/2")
+	awaitGPUNode(t, "v2", v1alpha1.ReasonGPUsReady, "2/2")
 	if got := getNode(t, "v2").Labels["nvidia.com/cuda.driver-version.full"]; got != newVersion {
 		t.Errorf("the driver label is %q, want %s", got, newVersion)
 	}
@@ -127,7 +127,7 @@ func TestLibrariesNewerThanTheModuleAskForAReboot(t *testing.T) {
 func TestANodeWithoutADriverSaysSo(t *testing.T) {
 	requireInstalled(t)
 	addNode(t, "bare:gpus=1xT4,driver=none,os=debian12")
-	_, ready := awaitRow(t, "bare", v1alpha1.ReasonDriverNotInstalled, "0/1")
+	_, ready := awaitGPUNode(t, "bare", v1alpha1.ReasonDriverNotInstalled, "0/1")
 	wantText(t, ready.Message, "NVIDIA has no driver image for Debian", "`apt install ", "Fix: install the NVIDIA driver")
 	wantText(t, run(t, "kubectl", "get", "gpunodes", "bare"), "False", "DriverNotInstalled", "Fix:")
 

@@ -52,7 +52,7 @@ func TestHealthRepairResetsOneGPUAndEvictsOnlyItsPod(t *testing.T) {
 	breakGPU(t, hopper, fmt.Sprint(bad), "xid", "109")
 
 	awaitCondition(t, hopper, v1alpha1.ConditionMaintenanceDue, v1alpha1.ReasonDraining, "disruption budget")
-	awaitRow(t, hopper, v1alpha1.ReasonGPUsReady, "7/8")
+	awaitGPUNode(t, hopper, v1alpha1.ReasonGPUsReady, "7/8")
 	onlyGPU(t, start(t, workload(hopper, "latest", 1, idle))) // the others stay on offer
 	if got := scrapeAgent(t, hopper).find("gpuwright_maintenance", "kind", "Reset", "phase", "Draining"); len(got) != 1 {
 		t.Errorf("the maintenance's series are %v", got)
@@ -62,7 +62,7 @@ func TestHealthRepairResetsOneGPUAndEvictsOnlyItsPod(t *testing.T) {
 
 	lift()
 	awaitGone(t, victim)
-	awaitRow(t, hopper, v1alpha1.ReasonGPUsReady, "8/8")
+	awaitGPUNode(t, hopper, v1alpha1.ReasonGPUsReady, "8/8")
 	awaitResets(t, hopper, bad, resets+1)
 	awaitEvent(t, getNode(t, hopper), v1alpha1.ReasonRepairStarted, fmt.Sprint("the reset of GPU ", bad))
 	wantUndisturbed(t, neighbor)
@@ -94,7 +94,7 @@ func TestHealthRepairOfAGPUThatAnInitContainerAndAMonitorHold(t *testing.T) {
 	awaitGone(t, pod)
 	awaitCondition(t, turing, v1alpha1.ConditionMaintenanceDue, v1alpha1.ReasonRepairBlocked, "another program")
 	onNode(t, turing, "systemctl stop monitor")
-	if row, _ := awaitRow(t, turing, v1alpha1.ReasonGPUsReady, "2/2"); row.Status.Agent.BootID != boot {
+	if gpuNode, _ := awaitGPUNode(t, turing, v1alpha1.ReasonGPUsReady, "2/2"); gpuNode.Status.Agent.BootID != boot {
 		t.Error("the node was rebooted")
 	}
 }
@@ -116,26 +116,26 @@ func TestHealthRepairGoesFromResetToRebootAndThenGivesUp(t *testing.T) {
 	}
 	lift()
 	awaitCondition(t, turing, v1alpha1.ConditionMaintenanceDue, v1alpha1.ReasonRepairsExhausted, "2 repairs")
-	row, _ := awaitRow(t, turing, v1alpha1.ReasonGPUsReady, "1/2")
-	if row.Status.Agent.BootID == boot || !row.Status.Repair.In(v1alpha1.MaintenanceFailed) && row.Status.Repair != nil {
-		t.Errorf("in boot %s, which was %s, the repair is %+v", row.Status.Agent.BootID, boot, row.Status.Repair)
+	gpuNode, _ := awaitGPUNode(t, turing, v1alpha1.ReasonGPUsReady, "1/2")
+	if gpuNode.Status.Agent.BootID == boot || !gpuNode.Status.Repair.In(v1alpha1.MaintenanceFailed) && gpuNode.Status.Repair != nil {
+		t.Errorf("in boot %s, which was %s, the repair is %+v", gpuNode.Status.Agent.BootID, boot, gpuNode.Status.Repair)
 	}
-	wantText(t, fmt.Sprint(row.Status.Incidents), "Beginning the reboot for GPU "+bad)
+	wantText(t, fmt.Sprint(gpuNode.Status.Incidents), "Beginning the reboot for GPU "+bad)
 	onlyGPU(t, start(t, workload(turing, "latest", 1, idle)))
 
 	// A reboot that helps.
 	run(t, "lab", "gpu", turing, bad, "heal")
 	run(t, "gpuwright", "gpu", "clear", turing, bad)
 	awaitWatched(t, turing)
-	boot = row.Status.Agent.BootID
+	boot = gpuNode.Status.Agent.BootID
 	breakGPU(t, turing, bad, "lost")
 	eventually(t, func() error {
-		if row := getRow(t, turing); row.Status.Agent.BootID == boot || !row.Status.Repair.In(v1alpha1.MaintenanceDone) || row.Spec.Maintenance != nil {
-			return fmt.Errorf("the repair is %+v", row.Status.Repair)
+		if gpuNode := getGPUNode(t, turing); gpuNode.Status.Agent.BootID == boot || !gpuNode.Status.Repair.In(v1alpha1.MaintenanceDone) || gpuNode.Spec.Maintenance != nil {
+			return fmt.Errorf("the repair is %+v", gpuNode.Status.Repair)
 		}
 		return nil
 	})
-	awaitRow(t, turing, v1alpha1.ReasonGPUsReady, "2/2")
+	awaitGPUNode(t, turing, v1alpha1.ReasonGPUsReady, "2/2")
 }
 
 func TestHealthRepairStopsWhenManyNodesFail(t *testing.T) {
@@ -151,7 +151,7 @@ func TestHealthRepairStopsWhenManyNodesFail(t *testing.T) {
 		awaitCondition(t, node, v1alpha1.ConditionMaintenanceDue, v1alpha1.ReasonRepairStopped, "more than 2 nodes")
 	}
 	for node, before := range resets {
-		if getRow(t, node).Spec.Maintenance != nil || hardware(t, node).GPUs[0].Resets != before {
+		if getGPUNode(t, node).Spec.Maintenance != nil || hardware(t, node).GPUs[0].Resets != before {
 			t.Errorf("%s was repaired", node)
 		}
 	}

@@ -92,10 +92,10 @@ func TestGPUsReturnAfterAReboot(t *testing.T) {
 		for _, hard := range []bool{false, true} {
 			awaitServing(t, labels)
 			run(t, "lab", "reboot", node, "--hard="+strconv.FormatBool(hard))
-			row, _ := awaitRow(t, node, v1alpha1.ReasonGPUsReady, "2/2")
+			gpuNode, _ := awaitGPUNode(t, node, v1alpha1.ReasonGPUsReady, "2/2")
 			for i, gpu := range hardware(t, node).GPUs {
-				if row.Status.GPUs[i].CUDACheck != v1alpha1.CUDACheckPassed || gpu.ContextsCreated == 0 {
-					t.Errorf("GPU %d is offered without a check in this boot: %+v, %+v", i, row.Status.GPUs[i], gpu)
+				if gpuNode.Status.GPUs[i].CUDACheck != v1alpha1.CUDACheckPassed || gpu.ContextsCreated == 0 {
+					t.Errorf("GPU %d is offered without a check in this boot: %+v, %+v", i, gpuNode.Status.GPUs[i], gpu)
 				}
 			}
 		}

@@ -24,7 +24,7 @@ func addGatedNode(t *testing.T, node string) {
 	addNode(t, node+":containerd=1.7,gpus=1xT4")
 	pipeToNode(t, node, gatedStart, `cat > /usr/local/bin/gate; chmod +x /usr/local/bin/gate; mkdir -p /run/gate /etc/systemd/system/containerd.service.d; touch /var/log/starts
 		printf '[Service]\nExecStartPre=/usr/local/bin/gate\n' > /etc/systemd/system/containerd.service.d/gate.conf; systemctl daemon-reload`)
-	awaitRow(t, node, v1alpha1.ReasonGPUsReady, "1/1")
+	awaitGPUNode(t, node, v1alpha1.ReasonGPUsReady, "1/1")
 }
 
 func awaitOnNode(t *testing.T, node, script string) {
@@ -47,14 +47,16 @@ func TestDistroRuntimeGuardUndoesAFailureAloneAndHaltsTheRest(t *testing.T) {
 	applyPolicy(t, "gated", "{nodeSelector: {matchLabels: {pool: gated}}, runtime: {enableCDI: true}}")
 	awaitOnNode(t, first, "grep -q new /var/log/starts")
 	run(t, "kubectl", "label", "node", second, "pool=gated")
-	awaitRuntime(t, second, "waiting", func(row *v1alpha1.GPUNode) bool { return row.Status.RuntimeChange.In(v1alpha1.MaintenanceRequested) })
+	awaitRuntime(t, second, "waiting", func(gpuNode *v1alpha1.GPUNode) bool {
+		return gpuNode.Status.RuntimeChange.In(v1alpha1.MaintenanceRequested)
+	})
 	wantText(t, try(t, "", "gpuwright", "status").stdout, "/etc/containerd/config.toml", "+ enable_cdi = true")
 
 	onNode(t, first, "systemctl stop kubelet; kill -KILL $(pidof gpuwrightd); touch /run/gate/open")
 	awaitOnNode(t, first, "tail -1 /var/log/starts | grep -q old; ctr version; ! systemctl is-active gpuwright-guard")
 	onNode(t, first, "systemctl start kubelet")
 	wantText(t, policyMessage(t, "gated", v1alpha1.ReasonRuntimeChangeFailed), first, "containerd.service did not start")
-	awaitRow(t, first, v1alpha1.ReasonGPUsReady, "1/1")
+	awaitGPUNode(t, first, v1alpha1.ReasonGPUsReady, "1/1")
 	wantStillRunning(t, job)
 	wantText(t, files, onNode(t, first, "sha256sum /etc/containerd/config.toml"))
 	if onNode(t, second, "cat /var/log/starts") != "" {
@@ -78,7 +80,7 @@ func TestDistroRuntimeGuardRestoresTheFileAfterAPowerCut(t *testing.T) {
 	awaitOnNode(t, node, "grep -q new /var/log/starts")
 	run(t, "lab", "reboot", node, "--hard")
 
-	awaitRow(t, node, v1alpha1.ReasonGPUsReady, "1/1")
+	awaitGPUNode(t, node, v1alpha1.ReasonGPUsReady, "1/1")
 	awaitApplied(t, node)
 	if starts := onNode(t, node, "xargs < /var/log/starts"); starts != "new old new" {
 		t.Errorf("containerd's starts found %q; want the old file at the boot, and then the change again", starts)

@@ -20,37 +20,37 @@ import (
 const listRuntimeFiles = `find /etc/containerd /etc/acme /etc/k0s /etc/cri /etc/crio /etc/docker /var/lib/rancher/*/agent/etc /var/snap/*/current/args/ -type f 2>/dev/null | sort | xargs -r sha256sum; ` +
 	`find /etc/systemd/system /etc/tmpfiles.d /var/lib/gpuwright-runtime -name '*gpuwright*' 2>/dev/null || true`
 
-func awaitRuntime(t *testing.T, node, what string, holds func(*v1alpha1.GPUNode) bool) (row *v1alpha1.GPUNode) {
+func awaitRuntime(t *testing.T, node, what string, holds func(*v1alpha1.GPUNode) bool) (gpuNode *v1alpha1.GPUNode) {
 	t.Helper()
 	eventually(t, func() error {
-		if row = getRow(t, node); row.Status.Agent == nil || row.Status.Agent.ObservedGeneration != row.Generation || !holds(row) {
-			return fmt.Errorf("the runtime of %s is not %s: %+v, %+v", node, what, row.Status.RuntimeSettings, row.Status.RuntimeChange)
+		if gpuNode = getGPUNode(t, node); gpuNode.Status.Agent == nil || gpuNode.Status.Agent.ObservedGeneration != gpuNode.Generation || !holds(gpuNode) {
+			return fmt.Errorf("the runtime of %s is not %s: %+v, %+v", node, what, gpuNode.Status.RuntimeSettings, gpuNode.Status.RuntimeChange)
 		}
 		return nil
 	})
-	return row
+	return gpuNode
 }
 
-func atRest(row *v1alpha1.GPUNode) bool {
-	return row.Spec.Maintenance == nil && (row.Status.RuntimeChange == nil || row.Status.RuntimeChange.In(v1alpha1.MaintenanceDone))
+func atRest(gpuNode *v1alpha1.GPUNode) bool {
+	return gpuNode.Spec.Maintenance == nil && (gpuNode.Status.RuntimeChange == nil || gpuNode.Status.RuntimeChange.In(v1alpha1.MaintenanceDone))
 }
 
 // awaitApplied waits until a node has what a policy asks of its runtime, and is in service.
 func awaitApplied(t *testing.T, node string) *v1alpha1.GPUNode {
 	t.Helper()
-	awaitRuntime(t, node, "as asked", func(row *v1alpha1.GPUNode) bool {
-		return row.Status.RuntimeSettings != nil && row.Status.RuntimeSettings.Applied && atRest(row)
+	awaitRuntime(t, node, "as asked", func(gpuNode *v1alpha1.GPUNode) bool {
+		return gpuNode.Status.RuntimeSettings != nil && gpuNode.Status.RuntimeSettings.Applied && atRest(gpuNode)
 	})
-	row, _ := awaitRow(t, node, v1alpha1.ReasonGPUsReady, "1/1")
-	return row
+	gpuNode, _ := awaitGPUNode(t, node, v1alpha1.ReasonGPUsReady, "1/1")
+	return gpuNode
 }
 
 func awaitUndone(t *testing.T, node string) {
 	t.Helper()
-	awaitRuntime(t, node, "left alone", func(row *v1alpha1.GPUNode) bool {
-		return row.Status.RuntimeSettings == nil && atRest(row)
+	awaitRuntime(t, node, "left alone", func(gpuNode *v1alpha1.GPUNode) bool {
+		return gpuNode.Status.RuntimeSettings == nil && atRest(gpuNode)
 	})
-	awaitRow(t, node, v1alpha1.ReasonGPUsReady, "1/1")
+	awaitGPUNode(t, node, v1alpha1.ReasonGPUsReady, "1/1")
 }
 
 // unrequested asks for no GPU, and has NVIDIA_VISIBLE_DEVICES=all from its image. k3s has shipped the class.
@@ -108,16 +108,16 @@ func TestDistroRuntimeIsChangedByEachOwnWayAndChangedBack(t *testing.T) {
 		policyYAML("all", "{maintenance: {maxUnavailable: 10}, runtime: {enableCDI: true, handler: nvidia, handlerNamespaces: [default]}}"))
 	onEach(t, "changed", nodes, func(t *testing.T, node string) {
 		if words, left := leftAlone[node]; left {
-			row := awaitRuntime(t, node, "left alone", func(row *v1alpha1.GPUNode) bool {
-				return row.Status.RuntimeSettings != nil && row.Status.RuntimeSettings.Problem != nil
+			gpuNode := awaitRuntime(t, node, "left alone", func(gpuNode *v1alpha1.GPUNode) bool {
+				return gpuNode.Status.RuntimeSettings != nil && gpuNode.Status.RuntimeSettings.Problem != nil
 			})
-			wantText(t, fmt.Sprint(*row.Status.RuntimeSettings.Problem, row.Status.RuntimeSettings.Diff), words...)
-			awaitRow(t, node, v1alpha1.ReasonGPUsReady, "1/1")
+			wantText(t, fmt.Sprint(*gpuNode.Status.RuntimeSettings.Problem, gpuNode.Status.RuntimeSettings.Diff), words...)
+			awaitGPUNode(t, node, v1alpha1.ReasonGPUsReady, "1/1")
 			return
 		}
-		row := awaitApplied(t, node)
-		if wantText(t, fmt.Sprint(row.Status.HostChanges), edited[node]); row.Status.Injection.Method != v1alpha1.InjectionCDI {
-			t.Errorf("injection is %+v", row.Status.Injection)
+		gpuNode := awaitApplied(t, node)
+		if wantText(t, fmt.Sprint(gpuNode.Status.HostChanges), edited[node]); gpuNode.Status.Injection.Method != v1alpha1.InjectionCDI {
+			t.Errorf("injection is %+v", gpuNode.Status.Injection)
 		}
 		// First, as k3s and RKE2 restart the kubelet too, and until it runs a pod it has not told of the job.
 		seen := onlyGPU(t, start(t, unrequested(node)))
@@ -133,7 +133,7 @@ func TestDistroRuntimeIsChangedByEachOwnWayAndChangedBack(t *testing.T) {
 	onEach(t, "rebooted", slices.Collect(maps.Keys(edited)), func(t *testing.T, node string) {
 		files := onNode(t, node, listRuntimeFiles)
 		run(t, "lab", "reboot", node)
-		awaitRow(t, node, v1alpha1.ReasonGPUsReady, "1/1")
+		awaitGPUNode(t, node, v1alpha1.ReasonGPUsReady, "1/1")
 		awaitApplied(t, node)
 		pod := unrequested(node)
 		pod.Spec.Containers[0].Resources = workload(node, "cuda", 1, idle).Spec.Containers[0].Resources
@@ -149,7 +149,7 @@ func TestDistroRuntimeIsChangedByEachOwnWayAndChangedBack(t *testing.T) {
 		awaitUndone(t, node)
 		if _, changed := edited[node]; changed {
 			run(t, "lab", "reboot", node) // which removes the link that the handler's containers needed
-			awaitRow(t, node, v1alpha1.ReasonGPUsReady, "1/1")
+			awaitGPUNode(t, node, v1alpha1.ReasonGPUsReady, "1/1")
 		}
 		wantFilesAsBefore(t, node)
 	})
@@ -166,14 +166,14 @@ func TestDistroRuntimeHandlerServesOnlyItsNamespacesUntilTheUninstall(t *testing
 
 	const handler = "runtime: {handler: nvidia, handlerIsDefault: true, handlerNamespaces: [%s]}"
 	policyFor(t, node, fmt.Sprintf(handler, "monitoring"))
-	awaitRuntime(t, node, "asked for a handler", func(row *v1alpha1.GPUNode) bool { return row.Spec.Runtime.Handler != "" })
+	awaitRuntime(t, node, "asked for a handler", func(gpuNode *v1alpha1.GPUNode) bool { return gpuNode.Spec.Runtime.Handler != "" })
 	awaitApplied(t, node)
 	wantNoGPU(t, start(t, workload(node, "cuda", 0, idle)))
 
 	pid = runtimePID(t, node)
 	policyFor(t, node, fmt.Sprintf(handler, "default"))
-	awaitRuntime(t, node, "open to the namespace", func(row *v1alpha1.GPUNode) bool {
-		return slices.Contains(row.Spec.Runtime.HandlerNamespaces, "default")
+	awaitRuntime(t, node, "open to the namespace", func(gpuNode *v1alpha1.GPUNode) bool {
+		return slices.Contains(gpuNode.Spec.Runtime.HandlerNamespaces, "default")
 	})
 	served := start(t, workload(node, "cuda", 0, idle))
 	onlyGPU(t, served)
@@ -204,7 +204,7 @@ func TestDistroRuntimeEditsOutlastTheAdminsOwn(t *testing.T) {
 	// Plain mounts are what a handler could add to a second time.
 	revoke := apply(t, policyYAML(node, "{nodeSelector: {matchLabels: {kubernetes.io/hostname: edited}}, host: {injection: Mounts}, "+
 		"runtime: {enableCDI: true, handler: nvidia, handlerNamespaces: ['*']}}"))
-	awaitRow(t, node, v1alpha1.ReasonGPUsReady, "1/1")
+	awaitGPUNode(t, node, v1alpha1.ReasonGPUsReady, "1/1")
 	awaitApplied(t, node)
 	job := workload(node, "cuda", 1, idle)
 	job.Spec.RuntimeClassName, job.Spec.Containers[0].Env = new("nvidia"), []corev1.EnvVar{{Name: "NVIDIA_VISIBLE_DEVICES", Value: "all"}}
@@ -213,8 +213,8 @@ func TestDistroRuntimeEditsOutlastTheAdminsOwn(t *testing.T) {
 
 	onNode(t, node, "echo oops >> "+file)
 	restartAgent(t, node)
-	awaitRuntime(t, node, "reported", func(row *v1alpha1.GPUNode) bool {
-		return row.Status.RuntimeSettings != nil && strings.Contains(fmt.Sprint(row.Status.RuntimeSettings.Problem), "is not valid TOML")
+	awaitRuntime(t, node, "reported", func(gpuNode *v1alpha1.GPUNode) bool {
+		return gpuNode.Status.RuntimeSettings != nil && strings.Contains(fmt.Sprint(gpuNode.Status.RuntimeSettings.Problem), "is not valid TOML")
 	})
 	onNode(t, node, "sed -i 's/^oops/# a note/' "+file+"; echo '# a note' >> /root/original")
 	restartAgent(t, node)

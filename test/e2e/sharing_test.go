@@ -145,8 +145,8 @@ func TestSharingSlicesAreSpreadOrPacked(t *testing.T) {
 	}
 	set("{replicas: 4}", 12)
 	awaitLabels(t, trio, map[string]string{"gpu.product": "Tesla-T4-SHARED", "gpu.replicas": "4"})
-	generation := getRow(t, trio).Generation
-	if got := cardsOfTwoPods(); got != 2 || getRow(t, trio).Generation != generation {
+	generation := getGPUNode(t, trio).Generation
+	if got := cardsOfTwoPods(); got != 2 || getGPUNode(t, trio).Generation != generation {
 		t.Errorf("two spread slices are on %d cards, or the policy has flapped", got)
 	}
 	set("{replicas: 5, placement: Packed}", 15)
@@ -184,7 +184,7 @@ func TestSharingWaitsForThePodThatHasACardUnderItsOldName(t *testing.T) {
 	restartAgent(t, trio)
 	restartKubelet(t, trio, own)
 	guest := start(t, requesting(trio, own, 1, idle))
-	awaitRow(t, trio, v1alpha1.ReasonGPUsReady, "1/3")
+	awaitGPUNode(t, trio, v1alpha1.ReasonGPUsReady, "1/3")
 	if onlyGPU(t, guest) == onlyGPU(t, owner) {
 		t.Error("a slice was cut from a card that a pod has whole")
 	}
@@ -246,7 +246,7 @@ func TestSharingKeepsTheLastGoodPolicy(t *testing.T) {
 		}
 	}
 	run(t, "lab", "reboot", a100)
-	awaitRow(t, a100, v1alpha1.ReasonGPUsReady, "2/2")
+	awaitGPUNode(t, a100, v1alpha1.ReasonGPUsReady, "2/2")
 	awaitOffer(t, a100, counts{whole: 3})
 	awaitWatts(200)
 

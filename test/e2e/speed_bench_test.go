@@ -53,7 +53,7 @@ func BenchmarkPodStart(b *testing.B) {
 		b.Run(string(method), func(b *testing.B) {
 			node := strings.ToLower(string(method))
 			addNode(b, node+":gpus=8xH100,containerd="+containerd)
-			awaitRow(b, node, v1alpha1.ReasonGPUsReady, "8/8")
+			awaitGPUNode(b, node, v1alpha1.ReasonGPUsReady, "8/8")
 			timeStart := func(gpus int64) float64 {
 				began, pod := uptime(), create(b, workload(node, "latest", gpus, timed))
 				defer remove(b, pod)
@@ -88,7 +88,7 @@ func BenchmarkSlowGPUs(b *testing.B) {
 	const eachCall = "20ms"
 	requireEight(b)
 	addNode(b, "one:gpus=1xH100")
-	awaitRow(b, "one", v1alpha1.ReasonGPUsReady, "1/1")
+	awaitGPUNode(b, "one", v1alpha1.ReasonGPUsReady, "1/1")
 	breakGPU(b, "one", "0", "slow", eachCall)
 	for index := range 8 {
 		breakGPU(b, "eight", fmt.Sprint(index), "slow", eachCall)

@@ -54,13 +54,13 @@ func TestDoctorAPolicyOnTheProductHoldsFromTheFirstOffer(t *testing.T) {
 	}
 	stop := watchGPUNode(t, "late")
 	addNode(t, "late:gpus=2xT4")
-	awaitRow(t, "late", v1alpha1.ReasonGPUsReady, "1/2")
+	awaitGPUNode(t, "late", v1alpha1.ReasonGPUsReady, "1/2")
 	awaitLabels(t, "late", map[string]string{"gpu.product": "Tesla-T4-SHARED"})
 	wantHidden(stop())
 
 	stop = watchGPUNode(t, "late")
 	run(t, "kubectl", "delete", "gpunode", "late")
-	awaitRow(t, "late", v1alpha1.ReasonGPUsReady, "1/2")
+	awaitGPUNode(t, "late", v1alpha1.ReasonGPUsReady, "1/2")
 	versions := stop()
 	wantHidden(versions)
 	for _, version := range versions {
@@ -78,7 +78,7 @@ func TestDoctorARefusedNodeWriteIsAFindingAndHidesNoFault(t *testing.T) {
 	// The API server takes a moment to enforce a new policy, and until then the taint is taken off.
 	eventually(t, func() error {
 		run(t, "kubectl", "taint", "--overwrite", "node", "juju", "example.com/starting:NoSchedule")
-		if ready := meta.FindStatusCondition(getRow(t, "juju").Status.Conditions, v1alpha1.ConditionReady); ready.Reason != string(v1alpha1.ReasonControllerRefused) {
+		if ready := meta.FindStatusCondition(getGPUNode(t, "juju").Status.Conditions, v1alpha1.ConditionReady); ready.Reason != string(v1alpha1.ReasonControllerRefused) {
 			return fmt.Errorf("juju has %+v", ready)
 		}
 		return nil
@@ -86,10 +86,10 @@ func TestDoctorARefusedNodeWriteIsAFindingAndHidesNoFault(t *testing.T) {
 	wantText(t, awaitFinding(t, 1, "node/juju", v1alpha1.ReasonControllerRefused).Evidence, "not in this house")
 
 	breakGPU(t, "plain", "0", "remap", "failed")
-	_, ready := awaitRow(t, "plain", v1alpha1.ReasonGPUError, "0/1")
+	_, ready := awaitGPUNode(t, "plain", v1alpha1.ReasonGPUError, "0/1")
 	wantText(t, ready.Message, "not in this house")
 	lift()
-	awaitRow(t, "juju", v1alpha1.ReasonGPUsReady, "2/2")
+	awaitGPUNode(t, "juju", v1alpha1.ReasonGPUsReady, "2/2")
 }
 
 func TestDoctorAnInterruptedUninstallLeavesNoNodeReady(t *testing.T) {
@@ -105,7 +105,7 @@ func TestDoctorAnInterruptedUninstallLeavesNoNodeReady(t *testing.T) {
 	uninstall := exec.CommandContext(context.Background(), "gpuwright", "uninstall")
 	must(t, uninstall.Start())
 	eventually(t, func() error {
-		if blocker := getRow(t, "plain").Status.Blocker; blocker == nil {
+		if blocker := getGPUNode(t, "plain").Status.Blocker; blocker == nil {
 			return errors.New("the agent of plain still offers its GPU")
 		}
 		return nil
@@ -114,7 +114,7 @@ func TestDoctorAnInterruptedUninstallLeavesNoNodeReady(t *testing.T) {
 	if uninstall.Wait() == nil {
 		t.Error("the uninstall was not interrupted")
 	}
-	awaitRow(t, "plain", v1alpha1.ReasonUninstalling, "0/1")
+	awaitGPUNode(t, "plain", v1alpha1.ReasonUninstalling, "0/1")
 	if conditions := fmt.Sprint(getNode(t, "plain").Status.Conditions); strings.Contains(conditions, v1alpha1.NodeConditionGPUsReady) {
 		t.Errorf("the Node has %s", conditions)
 	}

@@ -24,7 +24,7 @@ func wantClean(t *testing.T, node string) {
 func TestDoctorUninstallSparesAJobAndDoesNotWaitForADeadNode(t *testing.T) {
 	requireInstalled(t)
 	addNode(t, "dead:gpus=1xT4")
-	awaitRow(t, "dead", v1alpha1.ReasonGPUsReady, "1/1")
+	awaitGPUNode(t, "dead", v1alpha1.ReasonGPUsReady, "1/1")
 	applyPolicy(t, "mine", "{startupTaint: example.com/x}")
 	t.Cleanup(func() { requireAbsent(t) })
 	running := start(t, workload("plain", "latest", 1, job))

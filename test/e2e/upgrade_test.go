@@ -19,7 +19,7 @@ func awaitAgentVersion(t *testing.T, node, want string) {
 	t.Helper()
 	run(t, "kubectl", "rollout", "status", "-n", namespace, "daemonset/"+v1alpha1.AgentName, "--timeout", patience.String())
 	eventually(t, func() error {
-		if agent, pods := getRow(t, node).Status.Agent, ownPods(t, v1alpha1.ComponentAgent, node); agent.Version != want || len(pods) != 1 {
+		if agent, pods := getGPUNode(t, node).Status.Agent, ownPods(t, v1alpha1.ComponentAgent, node); agent.Version != want || len(pods) != 1 {
 			return fmt.Errorf("%s has %d agent pods and a report from %s, want one of %s", node, len(pods), agent.Version, want)
 		}
 		return nil
@@ -92,7 +92,7 @@ func TestReleaseUpgradeKeepsJobsAndAllThatThePreviousReleaseSetUp(t *testing.T) 
 	awaitCondition(t, node, v1alpha1.ConditionMaintenanceDue, v1alpha1.ReasonDraining, protected.Name, "disruption budget")
 	awaitOffer(t, node, counts{whole: 3, half: 2})
 
-	grant, driverPod, before := getRow(t, node).Spec.Maintenance.ID, &awaitDriverPods(t, node, 1)[0], witness(t, node, splitGPU)
+	grant, driverPod, before := getGPUNode(t, node).Spec.Maintenance.ID, &awaitDriverPods(t, node, 1)[0], witness(t, node, splitGPU)
 	wantNothingDisturbed := func(jobs ...*corev1.Pod) {
 		t.Helper()
 		for _, pod := range jobs {
@@ -114,10 +114,10 @@ func TestReleaseUpgradeKeepsJobsAndAllThatThePreviousReleaseSetUp(t *testing.T) 
 		run(t, "gpuwright", "install", "--registry", registry, "--wait=false")
 		run(t, "kubectl", "rollout", "status", "-n", namespace, "deployment/"+v1alpha1.ControllerName)
 		unhide := apply(t, policyYAML("hide", "{nodeSelector: {matchLabels: {kubernetes.io/hostname: steady}}, gpus: [{hidden: true}]}"))
-		awaitRow(t, "steady", v1alpha1.ReasonGPUsHidden, "0/1")
+		awaitGPUNode(t, "steady", v1alpha1.ReasonGPUsHidden, "0/1")
 		unhide()
 		waiting.wantNoneLost("the controller's upgrade")
-		if got := getRow(t, node).Status.Agent.Version; got != previousVersion {
+		if got := getGPUNode(t, node).Status.Agent.Version; got != previousVersion {
 			t.Errorf("the agent is of %s while its rollout is held, want %s", got, previousVersion)
 		}
 
@@ -128,12 +128,12 @@ func TestReleaseUpgradeKeepsJobsAndAllThatThePreviousReleaseSetUp(t *testing.T) 
 		wantText(t, try(t, "", previousCLI, "status").stderr, "this is gpuwright "+previousVersion, "cluster has "+version.Version)
 		// The Node now counts the GPU that is being drained for as long as its pod is there, so that the pod strands no other GPU.
 		awaitOffer(t, node, counts{whole: 4, half: 2})
-		awaitRow(t, node, v1alpha1.ReasonGPUsReady, "4/6")
+		awaitGPUNode(t, node, v1alpha1.ReasonGPUsReady, "4/6")
 		if diff := cmp.Diff(fault, awaitGPU(t, node, badGPU, v1alpha1.ReasonGPUError).Fault); diff != "" {
 			t.Errorf("the fault (-before +after):\n%s", diff)
 		}
 		awaitCondition(t, node, v1alpha1.ConditionMaintenanceDue, v1alpha1.ReasonDraining, protected.Name, "disruption budget")
-		if got := getRow(t, node).Spec.Maintenance; got == nil || got.ID != grant {
+		if got := getGPUNode(t, node).Spec.Maintenance; got == nil || got.ID != grant {
 			t.Errorf("the grant is %+v, want %s still", got, grant)
 		}
 		wantUndisturbed(t, protected)

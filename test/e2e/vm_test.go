@@ -28,8 +28,8 @@ func init() {
 func awaitVMNode(t *testing.T) *v1alpha1.GPUNode {
 	t.Helper()
 	requireInstalled(t)
-	row, _ := awaitRow(t, vmNode, v1alpha1.ReasonGPUsReady, fmt.Sprintf("%d/%[1]d", vmGPUs))
-	return row
+	gpuNode, _ := awaitGPUNode(t, vmNode, v1alpha1.ReasonGPUsReady, fmt.Sprintf("%d/%[1]d", vmGPUs))
+	return gpuNode
 }
 
 func TestVMHasCgroupV2AndDelegatesItToTheLab(t *testing.T) {
@@ -53,8 +53,8 @@ func TestVMHasCgroupV2AndDelegatesItToTheLab(t *testing.T) {
 func TestVMInstallsAndPassesItsOwnTest(t *testing.T) {
 	requireAbsent(t)
 	runtime := runtimeState(t, vmNode)
-	if row := awaitVMNode(t); row.Status.Injection.Method != v1alpha1.InjectionCDI {
-		t.Errorf("injection is %+v", row.Status.Injection)
+	if gpuNode := awaitVMNode(t); gpuNode.Status.Injection.Method != v1alpha1.InjectionCDI {
+		t.Errorf("injection is %+v", gpuNode.Status.Injection)
 	}
 	results := decode[struct{ Nodes []smoketest.Result }](t, run(t, "gpuwright", "test", "-o", "json")).Nodes
 	if len(results) != 1 || results[0].Result != smoketest.Passed {
@@ -72,8 +72,8 @@ func TestVMIsolatesGPUsThroughADaemonReload(t *testing.T) {
 	t.Run("Mounts", func(t *testing.T) {
 		const node = "mounts"
 		addNode(t, node+":containerd=1.7,gpus=2xT4")
-		if row, _ := awaitRow(t, node, v1alpha1.ReasonGPUsReady, "2/2"); row.Status.Injection.Method != v1alpha1.InjectionMounts {
-			t.Fatalf("injection is %+v", row.Status.Injection)
+		if gpuNode, _ := awaitGPUNode(t, node, v1alpha1.ReasonGPUsReady, "2/2"); gpuNode.Status.Injection.Method != v1alpha1.InjectionMounts {
+			t.Fatalf("injection is %+v", gpuNode.Status.Injection)
 		}
 		wantIsolation(t, node)
 	})

@@ -117,7 +117,7 @@ func (n *node) survey() *inventory.Survey {
 	for i, c := range n.cards {
 		s.Cards = append(s.Cards, inventory.Card{GPU: v1alpha1.GPU{Index: int32(i), PCIAddress: c.address, GPUIdentity: v1alpha1.GPUIdentity{UUID: c.uuid}}})
 	}
-	n.manager.Guide(s)
+	n.manager.ExcludeBusyGPUs(s)
 	for i, c := range n.cards {
 		found := &s.Cards[i]
 		found.MIGCapable, found.MIGDevices = c.rules != nil, c.devices()
@@ -137,7 +137,7 @@ func (n *node) pass(t *rapid.T, meanwhile func()) {
 	n.now = n.now.Add(time.Minute)
 	n.manager.Follow(&n.spec)
 	s, held, heldAt := n.survey(), slices.Clone(n.pods), n.now
-	n.manager.Settle(s, &v1alpha1.Injection{Method: v1alpha1.InjectionCDI})
+	n.manager.SelectRules(s, &v1alpha1.Injection{Method: v1alpha1.InjectionCDI})
 	report := s.Report(n.manager.InForce().Rules, nil)
 	meanwhile()
 	err := n.manager.Step(t.Context(), s, report.GPUs, n.gate.Complete(held, heldAt), n.spec.Maintenance)
@@ -155,13 +155,13 @@ func (n *node) pass(t *rapid.T, meanwhile func()) {
 
 // control is the controller's step: it grants, evicts the pods that are named, and says when they have gone.
 func (n *node) control() {
-	switch wish := n.report.MIGChange; {
-	case wish.In(v1alpha1.MaintenanceRequested):
-		n.spec.Maintenance = &v1alpha1.MaintenanceGrant{ID: wish.ID}
-	case wish.In(v1alpha1.MaintenanceDraining):
-		n.pods = slices.DeleteFunc(n.pods, func(pod holding.Holding) bool { return slices.Contains(wish.Pods, pod.Pod) })
-		n.spec.Maintenance = &v1alpha1.MaintenanceGrant{ID: wish.ID, DrainedRound: wish.Round}
-	case !wish.In(v1alpha1.MaintenanceWorking):
+	switch request := n.report.MIGChange; {
+	case request.In(v1alpha1.MaintenanceRequested):
+		n.spec.Maintenance = &v1alpha1.MaintenanceGrant{ID: request.ID}
+	case request.In(v1alpha1.MaintenanceDraining):
+		n.pods = slices.DeleteFunc(n.pods, func(pod holding.Holding) bool { return slices.Contains(request.Pods, pod.Pod) })
+		n.spec.Maintenance = &v1alpha1.MaintenanceGrant{ID: request.ID, DrainedRound: request.Round}
+	case !request.In(v1alpha1.MaintenanceWorking):
 		n.spec.Maintenance = nil
 	}
 }

@@ -21,7 +21,7 @@ type incident struct {
 	uuid string
 }
 
-func (b *Book) note(gpu *v1alpha1.GPU, finding *v1alpha1.Finding) {
+func (b *FaultStore) note(gpu *v1alpha1.GPU, finding *v1alpha1.Finding) {
 	noted := incident{*findings.OfGPU(&v1alpha1.GPU{Index: gpu.Index, PCIAddress: gpu.PCIAddress, Problem: finding}), gpu.UUID}
 	if finding.Reason != v1alpha1.ReasonGPUApplicationError || !slices.Contains(b.unaddressed, noted) {
 		b.unaddressed = append(b.unaddressed, noted)
@@ -30,7 +30,7 @@ func (b *Book) note(gpu *v1alpha1.GPU, finding *v1alpha1.Finding) {
 
 // Address gives the new incidents their pods, which is left until now so that no withdrawal waits for the kubelet.
 // It reports whether the node's report has changed.
-func (b *Book) Address(podsOf func(uuid string) v1alpha1.PodNames) (changed bool) {
+func (b *FaultStore) Address(podsOf func(uuid string) v1alpha1.PodNames) (changed bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	now := b.Now()

@@ -8,7 +8,7 @@ import (
 )
 
 // Remedy returns the next repair that the policy allows for a marked card, or nothing.
-func (b *Book) Remedy(gpu *v1alpha1.GPU) v1alpha1.Recovery {
+func (b *FaultStore) Remedy(gpu *v1alpha1.GPU) v1alpha1.Recovery {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	policy, r := &b.spec.Health, b.Cards[gpu.Key()]
@@ -23,7 +23,7 @@ func (b *Book) Remedy(gpu *v1alpha1.GPU) v1alpha1.Recovery {
 }
 
 // BeginRepair counts a try against a faulty card, once however often it is called.
-func (b *Book) BeginRepair(gpu *v1alpha1.GPU, repair *v1alpha1.Maintenance) {
+func (b *FaultStore) BeginRepair(gpu *v1alpha1.GPU, repair *v1alpha1.Maintenance) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	r := b.recordOf(gpu)
@@ -37,7 +37,7 @@ func (b *Book) BeginRepair(gpu *v1alpha1.GPU, repair *v1alpha1.Maintenance) {
 }
 
 // WasReset ends a fault that only an event told of, and that a reset cures.
-func (b *Book) WasReset(gpu *v1alpha1.GPU) {
+func (b *FaultStore) WasReset(gpu *v1alpha1.GPU) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if r := b.recordOf(gpu); r.Raised != nil && recoveryFor(r.Raised.XID, &b.spec.Health) == v1alpha1.RecoveryReset {
@@ -46,7 +46,7 @@ func (b *Book) WasReset(gpu *v1alpha1.GPU) {
 }
 
 // EndRepair returns why a repair has failed for a card, or nil if the card is well. failure is the repair's own, if any.
-func (b *Book) EndRepair(gpu *v1alpha1.GPU, repair *v1alpha1.Maintenance, failure string) *v1alpha1.Finding {
+func (b *FaultStore) EndRepair(gpu *v1alpha1.GPU, repair *v1alpha1.Maintenance, failure string) *v1alpha1.Finding {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	r := b.recordOf(gpu)
@@ -60,7 +60,7 @@ func (b *Book) EndRepair(gpu *v1alpha1.GPU, repair *v1alpha1.Maintenance, failur
 }
 
 // CancelRepair takes back a try that could not be made.
-func (b *Book) CancelRepair(gpu *v1alpha1.GPU, repair *v1alpha1.Maintenance) {
+func (b *FaultStore) CancelRepair(gpu *v1alpha1.GPU, repair *v1alpha1.Maintenance) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if r := b.recordOf(gpu); r.Episode != nil && r.Episode.LastRepair == repair.ID {

@@ -34,10 +34,10 @@ const (
 	maxBoots = 3
 )
 
-// Wish is something disruptive that a step would like to do.
-type Wish struct {
+// Request is something disruptive that a step would like to do.
+type Request struct {
 	ID, Purpose string
-	// Recovery and GPU are a repair's, and Indices a MIG change's. Pods have those cards.
+	// Recovery and GPU are a repair's, and Indices a MIG change's. Pods lists the pods to be evicted.
 	Recovery v1alpha1.Recovery
 	GPU      string
 	Indices  []int32
@@ -78,39 +78,39 @@ func Open(root host.Root, subject Subject) (*Tracker, error) {
 	return &Tracker{string(subject), root, saved}, nil
 }
 
-// Advance takes the next step toward a wish, or drops what is under way if that is nil or another.
-func (t *Tracker) Advance(wish *Wish, grant *v1alpha1.MaintenanceGrant, now time.Time) error {
+// Advance takes the next step toward a request, or drops what is under way if that is nil or another.
+func (t *Tracker) Advance(request *Request, grant *v1alpha1.MaintenanceGrant, now time.Time) error {
 	next := t.record
 	switch {
-	case wish == nil && next.In(v1alpha1.MaintenanceDone): // the proof that other nodes wait for
-	case wish == nil:
+	case request == nil && next.In(v1alpha1.MaintenanceDone): // the proof that other nodes wait for
+	case request == nil:
 		next = record{}
-	case wish.ID == next.ID && next.In(v1alpha1.MaintenanceFailed):
-	case t.Working(wish.ID):
+	case request.ID == next.ID && next.In(v1alpha1.MaintenanceFailed):
+	case t.Working(request.ID):
 		next.carryOn(t.root.BootID(), now)
 	default:
-		next = t.approach(wish, grant, now)
+		next = t.approach(request, grant, now)
 	}
 	return t.save(next)
 }
 
-func (t *Tracker) approach(wish *Wish, grant *v1alpha1.MaintenanceGrant, now time.Time) record {
-	next := record{Maintenance: v1alpha1.Maintenance{ID: wish.ID, Purpose: wish.Purpose, Recovery: wish.Recovery, GPU: wish.GPU, Indices: wish.Indices, Pods: wish.Pods, SparesPods: wish.SparesPods}}
-	switch withheld := t.record.ID == wish.ID && t.record.SparesPods == wish.SparesPods && t.record.In(v1alpha1.MaintenanceDraining); {
-	case !wish.Prepared:
-		next.Phase, next.Problem = v1alpha1.MaintenancePreparing, wish.Obstacle
-	case !grant.Allows(wish.ID):
+func (t *Tracker) approach(request *Request, grant *v1alpha1.MaintenanceGrant, now time.Time) record {
+	next := record{Maintenance: v1alpha1.Maintenance{ID: request.ID, Purpose: request.Purpose, Recovery: request.Recovery, GPU: request.GPU, Indices: request.Indices, Pods: request.Pods, SparesPods: request.SparesPods}}
+	switch withheld := t.record.ID == request.ID && t.record.SparesPods == request.SparesPods && t.record.In(v1alpha1.MaintenanceDraining); {
+	case !request.Prepared:
+		next.Phase, next.Problem = v1alpha1.MaintenancePreparing, request.Obstacle
+	case !grant.Allows(request.ID):
 		next.Phase = v1alpha1.MaintenanceRequested
 	case !withheld:
 		next.Phase, next.Round = v1alpha1.MaintenanceDraining, now.UnixMilli()
 	case grant.DrainedRound != t.record.Round:
 		next.Phase, next.Round = v1alpha1.MaintenanceDraining, t.record.Round
-	case len(wish.Pods) > 0 && now.Sub(time.UnixMilli(t.record.Round)) > shortestRound: // one was admitted as the round began
+	case len(request.Pods) > 0 && now.Sub(time.UnixMilli(t.record.Round)) > shortestRound: // one was admitted as the round began
 		next.Phase, next.Round = v1alpha1.MaintenanceDraining, now.UnixMilli()
 	default:
 		next.Round = t.record.Round
-		if next.Phase, next.Problem = v1alpha1.MaintenanceDraining, wish.Busy(); next.Problem == nil {
-			next.Phase, next.WorkingGPUs = v1alpha1.MaintenanceWorking, wish.WorkingGPUs
+		if next.Phase, next.Problem = v1alpha1.MaintenanceDraining, request.Busy(); next.Problem == nil {
+			next.Phase, next.WorkingGPUs = v1alpha1.MaintenanceWorking, request.WorkingGPUs
 			next.BootID, next.Boots, next.Since = t.root.BootID(), 1, now
 		}
 	}

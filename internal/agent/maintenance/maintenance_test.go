@@ -17,13 +17,13 @@ type fixture struct {
 }
 
 // want advances a tracker that has just been read from the disk.
-func (f *fixture) want(phase v1alpha1.MaintenancePhase, wish string, grant *v1alpha1.MaintenanceGrant) *Tracker {
+func (f *fixture) want(phase v1alpha1.MaintenancePhase, request string, grant *v1alpha1.MaintenanceGrant) *Tracker {
 	f.t.Helper()
 	tracker, err := Open(f.Root, Driver)
-	if err == nil && wish == "" {
+	if err == nil && request == "" {
 		err = tracker.Advance(nil, grant, f.now)
 	} else if err == nil {
-		err = tracker.Advance(&Wish{ID: wish, Prepared: true, Busy: func() *v1alpha1.Finding { return f.busy }}, grant, f.now)
+		err = tracker.Advance(&Request{ID: request, Prepared: true, Busy: func() *v1alpha1.Finding { return f.busy }}, grant, f.now)
 	}
 	if err != nil || tracker.record.Phase != phase {
 		f.t.Fatalf("got %+v and %v, want %q", tracker.record, err, phase)
@@ -65,7 +65,7 @@ func TestAResultIsKeptForAsLongAsItMatters(t *testing.T) {
 	f.want("", "", nil)
 }
 
-func TestAnotherWishNeedsItsOwnGrant(t *testing.T) {
+func TestAnotherRequestNeedsItsOwnGrant(t *testing.T) {
 	if atWork(t).want(v1alpha1.MaintenanceRequested, "b", drained).Withholds() {
 		t.Error("the GPUs are still withheld")
 	}

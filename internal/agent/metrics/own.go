@@ -56,11 +56,11 @@ func (c *scrape) node() {
 }
 
 func (c *scrape) maintenance() {
-	for kind, wish := range map[string]*v1alpha1.Maintenance{
+	for kind, request := range map[string]*v1alpha1.Maintenance{
 		"Driver": c.Report.Maintenance, "Repair": c.Report.Repair, "MIG": c.Report.MIGChange, "Runtime": c.Report.RuntimeChange, "Handover": c.Report.Handover,
 	} {
-		if wish != nil {
-			c.add(maintenancePhase, gauge, 1, c.Node, cmp.Or(string(wish.Recovery), kind), string(wish.Phase))
+		if request != nil {
+			c.add(maintenancePhase, gauge, 1, c.Node, cmp.Or(string(request.Recovery), kind), string(request.Phase))
 		}
 	}
 	warned := map[v1alpha1.Reason]bool{}

@@ -60,7 +60,7 @@ func (m *Manager) conclude(gpus []v1alpha1.GPU, grant *v1alpha1.MaintenanceGrant
 	case failure != nil:
 		return m.Maintenance.End(failure)
 	}
-	return m.Maintenance.Advance(&maintenance.Wish{ID: change.ID}, grant, m.Now())
+	return m.Maintenance.Advance(&maintenance.Request{ID: change.ID}, grant, m.Now())
 }
 
 // changeID is the same on all nodes that give the same cards the same layouts.
@@ -68,20 +68,20 @@ func changeID(indices []int32, layouts []mig.Layout) string {
 	return v1alpha1.Fingerprint(indices, layouts)
 }
 
-func (m *Manager) wish(due []*inventory.Card, held holding.Holdings) *maintenance.Wish {
+func (m *Manager) request(due []*inventory.Card, held holding.Holdings) *maintenance.Request {
 	if len(due) == 0 {
 		return nil
 	}
-	wish := &maintenance.Wish{Prepared: true}
+	request := &maintenance.Request{Prepared: true}
 	var targets []mig.Layout
 	var names []string
 	var holders holding.Holdings
 	var busy *v1alpha1.Finding
 	for _, found := range due {
-		wish.Indices, targets, names = append(wish.Indices, found.Index), append(targets, m.cards[found.UUID].wanted), append(names, fmt.Sprint(found.Index))
+		request.Indices, targets, names = append(request.Indices, found.Index), append(targets, m.cards[found.UUID].wanted), append(names, fmt.Sprint(found.Index))
 		holders, busy = append(holders, held.Of(&found.GPU)...), cmp.Or(busy, users(found, held))
 	}
-	wish.ID, wish.Purpose = changeID(wish.Indices, targets), "the MIG change on GPU "+text.Some(names)
-	wish.Pods, wish.Busy = holders.Pods(), func() *v1alpha1.Finding { return busy }
-	return wish
+	request.ID, request.Purpose = changeID(request.Indices, targets), "the MIG change on GPU "+text.Some(names)
+	request.Pods, request.Busy = holders.Pods(), func() *v1alpha1.Finding { return busy }
+	return request
 }

@@ -27,7 +27,7 @@ type Policy struct {
 	kubeletVersion string
 }
 
-// Follow takes a new spec for good until Settle has seen the cards.
+// Follow takes a new spec for good until SelectRules has seen the cards.
 func (m *Manager) Follow(spec *v1alpha1.GPUNodeSpec) {
 	if asked := (Policy{spec.GPUs, spec.Allocation == v1alpha1.AllocationDRA, spec.KubeletVersion}); !reflect.DeepEqual(asked, m.asked) {
 		m.asked, m.inForce, m.refusal = asked, asked, nil

@@ -32,7 +32,7 @@ type Watch interface {
 	AwaitExits()
 }
 
-// Manager belongs to the agent's loop. A pass calls Guide, asks the driver, calls Settle, and then Step and Describe.
+// Manager belongs to the agent's loop. A pass calls ExcludeBusyGPUs, asks the driver, calls SelectRules, and then Step and Describe.
 type Manager struct {
 	Root        host.Root
 	Maintenance *maintenance.Tracker
@@ -110,8 +110,8 @@ func (m *Manager) cardOf(uuid string) *card {
 	return m.cards[uuid]
 }
 
-// Settle decides which policy the node follows, and how each card that has answered stands to that.
-func (m *Manager) Settle(s *inventory.Survey, injection *v1alpha1.Injection) {
+// SelectRules decides which policy the node follows, and how each card that has answered stands to that.
+func (m *Manager) SelectRules(s *inventory.Survey, injection *v1alpha1.Injection) {
 	for i := range s.Cards {
 		if found := &s.Cards[i]; found.Probed != nil {
 			m.cardOf(found.UUID).probed = found.Probed

@@ -24,7 +24,7 @@ func settle(t *testing.T, state string, spec v1alpha1.GPUNodeSpec, method v1alph
 	}
 	card := inventory.Card{GPU: v1alpha1.GPU{GPUIdentity: v1alpha1.GPUIdentity{UUID: "GPU-a"}}, Probed: &probe.GPU{}}
 	m.Follow(&spec)
-	m.Settle(&inventory.Survey{Driver: &probe.Driver{}, Cards: []inventory.Card{card}}, &v1alpha1.Injection{Method: method})
+	m.SelectRules(&inventory.Survey{Driver: &probe.Driver{}, Cards: []inventory.Card{card}}, &v1alpha1.Injection{Method: method})
 	return m
 }
 

@@ -31,8 +31,8 @@ type attempts struct {
 	next    time.Time
 }
 
-// Guide keeps a survey from opening the cards that are being changed.
-func (m *Manager) Guide(s *inventory.Survey) {
+// ExcludeBusyGPUs keeps a survey from opening the cards that are being changed.
+func (m *Manager) ExcludeBusyGPUs(s *inventory.Survey) {
 	for i := range s.Cards {
 		found := &s.Cards[i]
 		c := m.cards[found.UUID]
@@ -52,7 +52,7 @@ func (m *Manager) Guide(s *inventory.Survey) {
 	}
 }
 
-// Running counts the changes whose end Guide has yet to see.
+// Running counts the changes whose end ExcludeBusyGPUs has yet to see.
 func (m *Manager) Running() (count int) {
 	for _, c := range m.cards {
 		if c.running != nil {
@@ -66,7 +66,7 @@ func changing(to mig.Layout) *v1alpha1.Finding {
 	return findings.New(v1alpha1.ReasonChangingMIG, "The card is being changed to %s", to)
 }
 
-// Step begins what can be begun, given the cards as the health book has marked them.
+// Step begins what can be begun, given the cards as the fault store has marked them.
 // A card that is in service, or has a user, changes only in a maintenance. Any other has nothing to lose, and does not wait.
 func (m *Manager) Step(ctx context.Context, s *inventory.Survey, gpus []v1alpha1.GPU, held holding.Holdings, grant *v1alpha1.MaintenanceGrant) error {
 	var differing, due []*inventory.Card
@@ -83,7 +83,7 @@ func (m *Manager) Step(ctx context.Context, s *inventory.Survey, gpus []v1alpha1
 	}
 	// A failure stands while there is nothing else to ask for, and keeps other nodes from the same.
 	if change := m.Maintenance.Report(); !change.In(v1alpha1.MaintenanceWorking) && (len(due) > 0 || !change.In(v1alpha1.MaintenanceFailed)) {
-		if err := m.Maintenance.Advance(m.wish(due, held), grant, m.Now()); err != nil {
+		if err := m.Maintenance.Advance(m.request(due, held), grant, m.Now()); err != nil {
 			return err
 		}
 	}

@@ -25,7 +25,7 @@ func needsOf(t *testing.T, export string, versions ...string) map[string]string 
 	if err := cluster.ReadExport([]byte(export)); err != nil {
 		t.Fatal(err)
 	}
-	needs, err := cluster.Needs(&Wishes{Nodes: labels.Everything(), Versions: versions})
+	needs, err := cluster.Needs(&Requests{Nodes: labels.Everything(), Versions: versions})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -131,7 +131,7 @@ func TestAnExportNeverLosesNodesInSilence(t *testing.T) {
 }
 
 func TestCoreOSByNameLacksTheToolkitAndNotPackages(t *testing.T) {
-	need, err := NeedOfSystem("rhcos4.18", &Wishes{})
+	need, err := NeedOfSystem("rhcos4.18", &Requests{})
 	if err != nil || len(need.Images) != 1 || need.Packages || !strings.Contains(need.Gap, "Driver Toolkit") {
 		t.Errorf("got %+v, %v", need, err)
 	}
@@ -154,7 +154,7 @@ func FuzzExport(f *testing.F) {
 		if cluster.ReadExport(export) != nil {
 			return
 		}
-		needs, _ := cluster.Needs(&Wishes{Nodes: labels.Everything()})
+		needs, _ := cluster.Needs(&Requests{Nodes: labels.Everything()})
 		for _, need := range needs {
 			if len(need.Images) == 0 && need.Gap == "" {
 				t.Errorf("%s needs a driver, and has neither an image nor a reason for none", need.Name)

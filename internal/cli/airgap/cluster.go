@@ -41,13 +41,13 @@ type Cluster struct {
 	Sources openshift.ImageSources
 
 	nodes    map[string]*corev1.Node
-	rows     map[string]*v1alpha1.GPUNode
+	gpuNodes map[string]*v1alpha1.GPUNode
 	policies map[string]v1alpha1.GPUPolicy
 }
 
 // NewCluster returns one with nothing in it.
 func NewCluster() *Cluster {
-	return &Cluster{nodes: map[string]*corev1.Node{}, rows: map[string]*v1alpha1.GPUNode{}, policies: map[string]v1alpha1.GPUPolicy{}}
+	return &Cluster{nodes: map[string]*corev1.Node{}, gpuNodes: map[string]*v1alpha1.GPUNode{}, policies: map[string]v1alpha1.GPUPolicy{}}
 }
 
 // HasNodes reports whether any Node has been read.
@@ -163,7 +163,7 @@ func (c *Cluster) addObject(object []byte, kind, name string) (err error) {
 	case kind == "Node":
 		c.nodes[name], err = decode[corev1.Node](object)
 	case kind == "GPUNode":
-		c.rows[name], err = decode[v1alpha1.GPUNode](object)
+		c.gpuNodes[name], err = decode[v1alpha1.GPUNode](object)
 	case kind == "GPUPolicy":
 		policy, err := decode[v1alpha1.GPUPolicy](object)
 		c.policies[name] = *policy

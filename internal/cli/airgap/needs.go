@@ -29,8 +29,8 @@ type Need struct {
 	Gap string
 }
 
-// Wishes widen or narrow what is worked out.
-type Wishes struct {
+// Requests widen or narrow what is worked out.
+type Requests struct {
 	// Nodes selects those that count.
 	Nodes labels.Selector
 	// DriverImage is the chart's value.
@@ -41,8 +41,8 @@ type Wishes struct {
 
 var driverVersion = regexp.MustCompile(`^[1-9]\d\d(\.\d+){1,2}$`)
 
-// Check finds what is wrong with wishes by themselves.
-func (w *Wishes) Check() error {
+// Check finds what is wrong with requests by themselves.
+func (w *Requests) Check() error {
 	for _, version := range w.Versions {
 		if !driverVersion.MatchString(version) {
 			return fmt.Errorf("%q is not a whole driver version, such as 580.178.04", version)
@@ -55,7 +55,7 @@ func (w *Wishes) Check() error {
 }
 
 // Needs asks the controller's own code. A node that no agent has reported on is taken to have a current GPU and no driver.
-func (c *Cluster) Needs(wishes *Wishes) (needs []Need, err error) {
+func (c *Cluster) Needs(requests *Requests) (needs []Need, err error) {
 	all := slices.Collect(maps.Values(c.policies))
 	policies := policy.NewSet(all)
 	if err := policies.Invalid(all); err != nil {
@@ -64,31 +64,31 @@ func (c *Cluster) Needs(wishes *Wishes) (needs []Need, err error) {
 	for _, name := range slices.Sorted(maps.Keys(c.nodes)) {
 		node := c.nodes[name]
 		_, noGPU := node.Labels[v1alpha1.LabelNoGPU]
-		if noGPU || node.Status.NodeInfo.OperatingSystem == "windows" || !wishes.Nodes.Matches(labels.Set(node.Labels)) {
+		if noGPU || node.Status.NodeInfo.OperatingSystem == "windows" || !requests.Nodes.Matches(labels.Set(node.Labels)) {
 			continue
 		}
-		if need := c.needOf(node, new(policies.Resolve(node.Labels).Driver), wishes); need != nil {
+		if need := c.needOf(node, new(policies.Resolve(node.Labels).Driver), requests); need != nil {
 			needs = append(needs, *need)
 		}
 	}
 	return needs, nil
 }
 
-func (c *Cluster) needOf(node *corev1.Node, wanted *v1alpha1.DriverPolicy, wishes *Wishes) *Need {
-	row := cmp.Or(c.rows[node.Name], &v1alpha1.GPUNode{})
-	report := &row.Status.Report
+func (c *Cluster) needOf(node *corev1.Node, wanted *v1alpha1.DriverPolicy, requests *Requests) *Need {
+	gpuNode := cmp.Or(c.gpuNodes[node.Name], &v1alpha1.GPUNode{})
+	report := &gpuNode.Status.Report
 	if report.Platform == nil {
 		report = &v1alpha1.Report{Platform: distro.PlatformOf(&node.Status.NodeInfo), ManagedDriver: &v1alpha1.ManagedDriver{}}
 	}
 	if report.ManagedDriver == nil || driverimage.Intend(wanted, node, report).Mode == v1alpha1.DriverModeHost {
 		return nil
 	}
-	choices := withVersions(wanted.DriverChoice, wishes.Versions)
-	if fallback := row.Spec.Driver.Fallback; fallback != nil {
+	choices := withVersions(wanted.DriverChoice, requests.Versions)
+	if fallback := gpuNode.Spec.Driver.Fallback; fallback != nil {
 		choices = append(choices, fallback.DriverChoice) // a change that fails goes back to it
 	}
 	need := &Need{Name: node.Name}
-	if builds := need.choose(append(choices, wanted.DriverChoice), report, cmp.Or(wishes.DriverImage, c.DriverImage)); !builds {
+	if builds := need.choose(append(choices, wanted.DriverChoice), report, cmp.Or(requests.DriverImage, c.DriverImage)); !builds {
 		return need
 	}
 	var toolkits []string
@@ -135,17 +135,17 @@ func (n *Need) add(image string) {
 }
 
 // NeedOfSystem is for nodes that exist only in words: a system such as ubuntu24.04, or ubuntu24.04:KERNEL for a precompiled driver.
-func NeedOfSystem(system string, wishes *Wishes) (Need, error) {
+func NeedOfSystem(system string, requests *Requests) (Need, error) {
 	tag, kernel, precompiled := strings.Cut(system, ":")
 	platform, err := distro.PlatformNamed(tag, kernel)
 	if err != nil {
 		return Need{}, err
 	}
 	need, choices := Need{Name: system}, []v1alpha1.DriverChoice{{Precompiled: precompiled}}
-	if len(wishes.Versions) > 0 {
-		choices = withVersions(choices[0], wishes.Versions)
+	if len(requests.Versions) > 0 {
+		choices = withVersions(choices[0], requests.Versions)
 	}
-	if need.Packages = need.choose(choices, &v1alpha1.Report{Platform: platform}, wishes.DriverImage); need.Gap != "" {
+	if need.Packages = need.choose(choices, &v1alpha1.Report{Platform: platform}, requests.DriverImage); need.Gap != "" {
 		return Need{}, fmt.Errorf("%s; docs/driver.md lists what there is, and --image takes any image", need.Gap)
 	}
 	if distro.BuildsInToolkit(platform) {

@@ -107,9 +107,9 @@ func TestTestWaitsOnlyForAChosenNodeThatIsCatchingUp(t *testing.T) {
 				late = v1alpha1.ReasonGPUsReady
 			}
 			return &overview.Overview{Nodes: []overview.Node{
-				{Name: "late", Outcome: findings.Word(findings.New(late, "Evidence"))},
-				{Name: "broken", Outcome: findings.Word(findings.New(v1alpha1.ReasonDriverNotLoaded, "Evidence"))},
-				{Name: "stuck", Outcome: findings.Word(findings.New(v1alpha1.ReasonWaitingForAgent, "Evidence"))},
+				{Name: "late", Outcome: findings.Explain(findings.New(late, "Evidence"))},
+				{Name: "broken", Outcome: findings.Explain(findings.New(v1alpha1.ReasonDriverNotLoaded, "Evidence"))},
+				{Name: "stuck", Outcome: findings.Explain(findings.New(v1alpha1.ReasonWaitingForAgent, "Evidence"))},
 			}}
 		}
 		collect := func() (*overview.Overview, error) { return present(), nil }

@@ -58,11 +58,11 @@ func (a *app) giveOrder(ctx context.Context, node string, names []string, timeou
 	if err != nil {
 		return err
 	}
-	row, indices, err := gpuadmin.Give(ctx, cluster, node, names, edit)
+	gpuNode, indices, err := gpuadmin.Give(ctx, cluster, node, names, edit)
 	if err != nil {
 		return err
 	}
-	if row, err = gpuadmin.Await(ctx, cluster, row, timeout); errors.Is(err, gpuadmin.ErrNotSeen) {
+	if gpuNode, err = gpuadmin.Await(ctx, cluster, gpuNode, timeout); errors.Is(err, gpuadmin.ErrNotSeen) {
 		return fmt.Errorf("the order is stored, and the agent of %s has not acted on it in %s. It will when it runs: see `%s`", node, timeout, a.command("status"))
 	} else if err != nil {
 		return err
@@ -73,16 +73,16 @@ func (a *app) giveOrder(ctx context.Context, node string, names []string, timeou
 	}{Node: node}
 	stillFaulty := false
 	for _, at := range indices {
-		if at < len(row.Status.GPUs) {
-			result.GPUs = append(result.GPUs, row.Status.GPUs[at])
-			stillFaulty = stillFaulty || row.Status.GPUs[at].State == v1alpha1.GPUUnhealthy
+		if at < len(gpuNode.Status.GPUs) {
+			result.GPUs = append(result.GPUs, gpuNode.Status.GPUs[at])
+			stillFaulty = stillFaulty || gpuNode.Status.GPUs[at].State == v1alpha1.GPUUnhealthy
 		}
 	}
 	return problemIf(stillFaulty, a.print(result, func(p *page) {
 		for _, gpu := range result.GPUs {
 			p.line("GPU %d (%s) of %s is %s.", gpu.Index, gpu.PCIAddress, node, gpu.State)
-			if problem := cmp.Or(gpu.Problem, row.Status.Blocker); problem != nil && gpu.State == v1alpha1.GPUUnhealthy {
-				p.line("  %s: %s", problem.Reason, findings.Word(problem).Message)
+			if problem := cmp.Or(gpu.Problem, gpuNode.Status.Blocker); problem != nil && gpu.State == v1alpha1.GPUUnhealthy {
+				p.line("  %s: %s", problem.Reason, findings.Explain(problem).Message)
 			}
 		}
 	}))

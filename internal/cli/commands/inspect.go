@@ -91,7 +91,7 @@ func (i *inspection) describe(p *page) {
 		found = append(found, i.Blocker)
 	}
 	for _, finding := range found {
-		p.line("\n%s: %s", finding.Reason, findings.Word(finding, i.Platform.Distribution).Message)
+		p.line("\n%s: %s", finding.Reason, findings.Explain(finding, i.Platform.Distribution).Message)
 	}
 }
 

@@ -164,7 +164,7 @@ func (a *app) pullAll(ctx context.Context, registries *oci.Registries, flags *mi
 		case err != nil:
 			return nil, err
 		}
-		if one.name.Repository() == flags.wishes.DriverImage {
+		if one.name.Repository() == flags.requests.DriverImage {
 			pulled.Role = roleDriver
 		}
 		images = append(images, pulled)

@@ -21,7 +21,7 @@ import (
 type mirrorFlags struct {
 	exports, policies, systems, images []string
 	selector                           string
-	wishes                             airgap.Wishes
+	requests                           airgap.Requests
 	// uncovered are the nodes and systems that wantedImages has found to lack an image.
 	uncovered []string
 }
@@ -30,8 +30,8 @@ func (f *mirrorFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.exports, "from", nil, "read the cluster from this file of kubectl's YAML or JSON, or - for standard input")
 	flags.StringSliceVar(&f.systems, "os", nil, "ask no cluster, and take drivers for this system: ubuntu24.04, or ubuntu24.04:KERNEL for precompiled ones")
-	flags.StringSliceVar(&f.wishes.Versions, "driver-version", nil, "a driver version to take; for a cluster, beside those that its nodes need now")
-	flags.StringVar(&f.wishes.DriverImage, "driver-image", "", "the repository of driver images, if the chart's driverImage is not NVIDIA's")
+	flags.StringSliceVar(&f.requests.Versions, "driver-version", nil, "a driver version to take; for a cluster, beside those that its nodes need now")
+	flags.StringVar(&f.requests.DriverImage, "driver-image", "", "the repository of driver images, if the chart's driverImage is not NVIDIA's")
 	flags.StringArrayVar(&f.images, "image", nil, "another image to take, by its whole name")
 	flags.StringVarP(&f.selector, "selector", "l", "", "count only the nodes with these labels")
 	addPoliciesFlag(cmd, &f.policies)
@@ -50,8 +50,8 @@ func (f *mirrorFlags) words() (words string) {
 	add("os", f.systems...)
 	add("policies", f.policies...)
 	add("selector", f.selector)
-	add("driver-version", f.wishes.Versions...)
-	add("driver-image", f.wishes.DriverImage)
+	add("driver-version", f.requests.Versions...)
+	add("driver-image", f.requests.DriverImage)
 	add("image", f.images...)
 	return words
 }
@@ -119,14 +119,14 @@ func (a *app) warnOfUncovered(f *mirrorFlags) {
 }
 
 func (a *app) needs(ctx context.Context, f *mirrorFlags) (needs []airgap.Need, err error) {
-	if f.wishes.Nodes, err = labels.Parse(f.selector); err != nil {
+	if f.requests.Nodes, err = labels.Parse(f.selector); err != nil {
 		return nil, fmt.Errorf("--selector is not a label selector: %w", err)
 	}
-	if err := f.wishes.Check(); err != nil {
+	if err := f.requests.Check(); err != nil {
 		return nil, err
 	}
 	for _, system := range f.systems {
-		need, err := airgap.NeedOfSystem(system, &f.wishes)
+		need, err := airgap.NeedOfSystem(system, &f.requests)
 		if err != nil {
 			return nil, err
 		}
@@ -147,7 +147,7 @@ func (a *app) needs(ctx context.Context, f *mirrorFlags) (needs []airgap.Need, e
 		return nil, err
 	}
 	cluster.Plan(planned)
-	more, err := cluster.Needs(&f.wishes)
+	more, err := cluster.Needs(&f.requests)
 	if err == nil && len(more) == 0 {
 		a.progress("Note: no node needs a driver image. For nodes that are yet to join, name their system with --os.")
 	}

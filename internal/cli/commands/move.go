@@ -94,7 +94,7 @@ func planMoves(ctx context.Context, cluster *takeover.Cluster, names []string, o
 		}
 	}
 	for i, name := range names {
-		node, err := cluster.Look(ctx, name)
+		node, err := cluster.ReadNode(ctx, name)
 		if err != nil {
 			return nil, err
 		}
@@ -120,7 +120,7 @@ func (a *app) makeMoves(ctx context.Context, cluster *takeover.Cluster, result *
 	for i := range result.Nodes {
 		one := &result.Nodes[i]
 		// Again, as hours may have passed.
-		node, err := cluster.Look(ctx, one.Name)
+		node, err := cluster.ReadNode(ctx, one.Name)
 		if err != nil {
 			return err
 		}
@@ -177,7 +177,7 @@ func (a *app) describeMoves(p *page, result *moves) {
 		p.line("A dry run: nothing has moved.")
 	}
 	if len(result.OutOfReach) > 0 {
-		p.line("Left with NVIDIA's operator, as gpuwright has no row for them: %s. See agent.nodeSelector.", text.Some(result.OutOfReach))
+		p.line("Left with NVIDIA's operator, as gpuwright has no GPUNode for them: %s. See agent.nodeSelector.", text.Some(result.OutOfReach))
 	}
 	for _, one := range result.Nodes {
 		p.line("%s %s.", one.Name, stageWords[one.Stage])

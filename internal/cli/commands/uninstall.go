@@ -83,13 +83,13 @@ func (a *app) uninstall(ctx context.Context, options uninstallOptions) error {
 
 // gpuUsers leaves out nodes whose GPUs are another plugin's, since an uninstall changes nothing for their pods.
 func gpuUsers(ctx context.Context, cluster *connect.Cluster) ([]corev1.Pod, error) {
-	var rows v1alpha1.GPUNodeList
-	if err := cluster.List(ctx, &rows); err != nil || len(rows.Items) == 0 {
+	var gpuNodes v1alpha1.GPUNodeList
+	if err := cluster.List(ctx, &gpuNodes); err != nil || len(gpuNodes.Items) == 0 {
 		return nil, teardown.IgnoreAbsent(err)
 	}
 	ours := map[string]bool{}
-	for i := range rows.Items {
-		ours[rows.Items[i].Name] = len(rows.Items[i].Status.HostChanges) > 0 && !rows.Items[i].Status.StandsAside()
+	for i := range gpuNodes.Items {
+		ours[gpuNodes.Items[i].Name] = len(gpuNodes.Items[i].Status.HostChanges) > 0 && !gpuNodes.Items[i].Status.StandsAside()
 	}
 	pods, err := gpupods.GPUPods(ctx, cluster, "")
 	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !ours[pod.Spec.NodeName] }), err

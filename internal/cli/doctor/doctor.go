@@ -58,7 +58,7 @@ func New(ctx context.Context, cluster *connect.Cluster) (*Doctor, error) {
 }
 
 func (d *Doctor) word(finding *v1alpha1.Finding) findings.Outcome {
-	return findings.Word(finding, d.distributions...)
+	return findings.Explain(finding, d.distributions...)
 }
 
 // add says each reason once for a subject, since several checks can meet one cause.

@@ -29,10 +29,10 @@ func TestWhyAPodIsNotScheduled(t *testing.T) {
 		n.Name = "n"
 		return []corev1.Node{n}
 	}
-	hidden := []overview.Node{{Name: "n", Outcome: findings.Word(findings.New(v1alpha1.ReasonGPUsHidden, "hidden"))}}
+	hidden := []overview.Node{{Name: "n", Outcome: findings.Explain(findings.New(v1alpha1.ReasonGPUsHidden, "hidden"))}}
 	for want, test := range map[v1alpha1.Reason]struct {
 		nodes     []corev1.Node
-		rows      []overview.Node
+		gpuNodes  []overview.Node
 		installed bool
 		state     findings.State
 	}{
@@ -43,7 +43,7 @@ func TestWhyAPodIsNotScheduled(t *testing.T) {
 		v1alpha1.ReasonPodUnschedulable: {node(oneGPU, corev1.ConditionTrue), nil, true, findings.Failed},
 	} {
 		d := &Doctor{nodes: test.nodes, Diagnosis: Diagnosis{Installed: test.installed}}
-		if got := d.whyUnscheduled(pod, &overview.Overview{Nodes: test.rows}, nil, demand{v1alpha1.ResourceGPU, 1}); got.Reason != want || got.State != test.state {
+		if got := d.whyUnscheduled(pod, &overview.Overview{Nodes: test.gpuNodes}, nil, demand{v1alpha1.ResourceGPU, 1}); got.Reason != want || got.State != test.state {
 			t.Errorf("got %+v, want %s and %s", got, want, test.state)
 		}
 	}

@@ -44,7 +44,7 @@ func (d *Doctor) checkOutside(ctx context.Context, agent *corev1.PodSpec, driver
 		return err
 	}
 	check.cluster.Plan(proposal.Policies)
-	needs, err := check.cluster.Needs(&airgap.Wishes{Nodes: labels.SelectorFromSet(agent.NodeSelector), DriverImage: driverImage})
+	needs, err := check.cluster.Needs(&airgap.Requests{Nodes: labels.SelectorFromSet(agent.NodeSelector), DriverImage: driverImage})
 	if err != nil {
 		return err
 	}

@@ -58,7 +58,7 @@ func (d *Doctor) explain(ctx context.Context, pod *corev1.Pod, state *overview.O
 		on = distro.OfNode(&d.nodes[at], nil)
 	}
 	finding := onNode(pod, wanted, d.latestWarning(ctx, pod))
-	outcome := findings.Word(finding, on)
+	outcome := findings.Explain(finding, on)
 	if finding.Reason == v1alpha1.ReasonRuntimeClassHandlerMissing {
 		return outcome.As(findings.Failed) // to this pod it is more than a warning
 	}

@@ -193,7 +193,7 @@ func (d *Doctor) tryElsewhere(ctx context.Context, workload *unstructured.Unstru
 // checkPlacement only warns, since a node may yet be added.
 func (d *Doctor) checkPlacement(kind string, template *corev1.PodTemplateSpec) {
 	if kind != "Deployment" {
-		return // a node that the agent cannot get onto has a row that says so
+		return // a node that the agent cannot get onto has a GPUNode that says so
 	}
 	if finding := findings.OfPlacement("The controller", &template.Spec, d.nodes); finding != nil {
 		d.add(wholeCluster, d.word(finding).As(findings.Warning))

@@ -33,8 +33,8 @@ func (d demand) String() string {
 
 // offered counts what a node has of a resource.
 func (d demand) offered(node *corev1.Node, state *overview.Overview) int64 {
-	if row := state.Node(node.Name); row != nil && row.DRA != nil && d.resource == v1alpha1.DRADriver {
-		return int64(row.DRA.Published)
+	if gpuNode := state.Node(node.Name); gpuNode != nil && gpuNode.DRA != nil && d.resource == v1alpha1.DRADriver {
+		return int64(gpuNode.DRA.Published)
 	}
 	gpus := node.Status.Allocatable[corev1.ResourceName(d.resource)]
 	return gpus.Value()
@@ -63,10 +63,10 @@ func (d *Doctor) whyUnscheduled(pod *corev1.Pod, state *overview.Overview, other
 		return d.word(findings.New(v1alpha1.ReasonNoMatchingNode, "The pod's node selector or affinity matches none of the cluster's %s", text.Count(count, "GPU node")))
 	}
 	if node := narrow(func(node *corev1.Node) bool { return offered(node) > 0 && findings.NodeReady(node) }); node != nil {
-		if row := state.Node(node.Name); row != nil && row.State != findings.Ready {
-			return d.blockedByNode(node, row)
-		} else if row != nil && findings.NodeReady(node) {
-			return d.word(findings.New(v1alpha1.ReasonNoMatchingNode, "No node that the pod may use offers %s. On %s: %s", wanted.resource, node.Name, row.Evidence))
+		if gpuNode := state.Node(node.Name); gpuNode != nil && gpuNode.State != findings.Ready {
+			return d.blockedByNode(node, gpuNode)
+		} else if gpuNode != nil && findings.NodeReady(node) {
+			return d.word(findings.New(v1alpha1.ReasonNoMatchingNode, "No node that the pod may use offers %s. On %s: %s", wanted.resource, node.Name, gpuNode.Evidence))
 		}
 		return d.word(findings.New(v1alpha1.ReasonNodeNotReady, "The pod needs %s, which is not Ready", node.Name))
 	}
@@ -87,8 +87,8 @@ func (d *Doctor) whyUnscheduled(pod *corev1.Pod, state *overview.Overview, other
 }
 
 // blockedByNode gives the pod the node's own reason. What an admin has hidden is still a failure to the pod.
-func (d *Doctor) blockedByNode(node *corev1.Node, row *overview.Node) findings.Outcome {
-	outcome := findings.Word(findings.New(row.Reason, "No node that the pod may use offers a GPU. On %s: %s", node.Name, row.Evidence), row.Distribution)
+func (d *Doctor) blockedByNode(node *corev1.Node, gpuNode *overview.Node) findings.Outcome {
+	outcome := findings.Explain(findings.New(gpuNode.Reason, "No node that the pod may use offers a GPU. On %s: %s", node.Name, gpuNode.Evidence), gpuNode.Distribution)
 	if outcome.State == findings.Disabled {
 		return outcome.As(findings.Failed)
 	}

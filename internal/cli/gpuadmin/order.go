@@ -21,8 +21,8 @@ import (
 // All names every GPU of a node.
 const All = "all"
 
-// Give edits the order for each GPU that is named by index, UUID or PCI address. It returns the row as written, and those GPUs' indices.
-func Give(ctx context.Context, cluster client.Client, node string, names []string, edit func(*v1alpha1.GPUOrder)) (row *v1alpha1.GPUNode, indices []int, err error) {
+// Give edits the order for each GPU that is named by index, UUID or PCI address. It returns the GPUNode as written, and those GPUs' indices.
+func Give(ctx context.Context, cluster client.Client, node string, names []string, edit func(*v1alpha1.GPUOrder)) (gpuNode *v1alpha1.GPUNode, indices []int, err error) {
 	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		before := &v1alpha1.GPUNode{}
 		if err := cluster.Get(ctx, client.ObjectKey{Name: node}, before); apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
@@ -33,36 +33,36 @@ func Give(ctx context.Context, cluster client.Client, node string, names []strin
 		if indices, err = pick(before, names); err != nil {
 			return err
 		}
-		row = before.DeepCopy()
-		row.Spec.Orders = nil // those for cards that have been taken out are dropped
-		for i, gpu := range row.Status.GPUs {
+		gpuNode = before.DeepCopy()
+		gpuNode.Spec.Orders = nil // those for cards that have been taken out are dropped
+		for i, gpu := range gpuNode.Status.GPUs {
 			order := before.Spec.OrderFor(gpu.Key())
 			if slices.Contains(indices, i) {
 				edit(&order)
 			}
-			if order != (v1alpha1.GPUOrder{UUID: gpu.Key()}) && !slices.ContainsFunc(row.Spec.Orders, func(o v1alpha1.GPUOrder) bool { return o.UUID == gpu.Key() }) {
-				row.Spec.Orders = append(row.Spec.Orders, order)
+			if order != (v1alpha1.GPUOrder{UUID: gpu.Key()}) && !slices.ContainsFunc(gpuNode.Spec.Orders, func(o v1alpha1.GPUOrder) bool { return o.UUID == gpu.Key() }) {
+				gpuNode.Spec.Orders = append(gpuNode.Spec.Orders, order)
 			}
 		}
-		return cluster.Patch(ctx, row, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+		return cluster.Patch(ctx, gpuNode, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 	})
-	if err == nil && len(row.Spec.Orders) == 0 {
+	if err == nil && len(gpuNode.Spec.Orders) == 0 {
 		err = errors.New("the cluster's gpuwright is too old for this: upgrade it with `gpuwright install`")
 	}
-	return row, indices, err
+	return gpuNode, indices, err
 }
 
-func pick(row *v1alpha1.GPUNode, names []string) (indices []int, err error) {
+func pick(gpuNode *v1alpha1.GPUNode, names []string) (indices []int, err error) {
 	for _, name := range names {
 		found := false
-		for i, gpu := range row.Status.GPUs {
+		for i, gpu := range gpuNode.Status.GPUs {
 			named := name == fmt.Sprint(gpu.Index) || name != "" && strings.EqualFold(name, gpu.UUID) || v1alpha1.CanonicalPCIAddress(name) == gpu.PCIAddress
 			if named || name == All {
 				found, indices = true, append(indices, i)
 			}
 		}
 		if !found {
-			return nil, fmt.Errorf("%s has no GPU %q: give an index, a UUID or a PCI address from `kubectl get gpunode %[1]s -o yaml`, or %[3]s", row.Name, name, All)
+			return nil, fmt.Errorf("%s has no GPU %q: give an index, a UUID or a PCI address from `kubectl get gpunode %[1]s -o yaml`, or %[3]s", gpuNode.Name, name, All)
 		}
 	}
 	slices.Sort(indices)
@@ -72,15 +72,15 @@ func pick(row *v1alpha1.GPUNode, names []string) (indices []int, err error) {
 // ErrNotSeen means that an order stands, and that the agent has not yet acted on it.
 var ErrNotSeen = errors.New("the agent has not answered")
 
-// Await returns the row once the agent has reported on it.
-func Await(ctx context.Context, cluster client.Reader, written *v1alpha1.GPUNode, timeout time.Duration) (row *v1alpha1.GPUNode, err error) {
+// Await returns the GPUNode once the agent has reported on it.
+func Await(ctx context.Context, cluster client.Reader, written *v1alpha1.GPUNode, timeout time.Duration) (gpuNode *v1alpha1.GPUNode, err error) {
 	err = wait.PollUntilContextTimeout(ctx, time.Second/4, timeout, true, func(context.Context) (bool, error) {
-		row = &v1alpha1.GPUNode{}
-		err := cluster.Get(ctx, client.ObjectKeyFromObject(written), row)
-		return row.Status.Agent != nil && row.Status.Agent.ObservedGeneration >= written.Generation, err
+		gpuNode = &v1alpha1.GPUNode{}
+		err := cluster.Get(ctx, client.ObjectKeyFromObject(written), gpuNode)
+		return gpuNode.Status.Agent != nil && gpuNode.Status.Agent.ObservedGeneration >= written.Generation, err
 	})
 	if wait.Interrupted(err) && ctx.Err() == nil {
 		return nil, ErrNotSeen
 	}
-	return row, err
+	return gpuNode, err
 }

@@ -83,21 +83,21 @@ func TestLabelsChooseWhatNVIDIAWould(t *testing.T) {
 		if err != nil || result.Count(NotSupported, Unknown) > 0 || checkPolicies(result.Policies) != nil {
 			t.Fatalf("%s\n%v, %+v", input, err, result)
 		}
-		row := &v1alpha1.GPUNode{}
+		gpuNode := &v1alpha1.GPUNode{}
 		for index := range int32(2) {
-			row.Status.GPUs = append(row.Status.GPUs, v1alpha1.GPU{Index: index})
+			gpuNode.Status.GPUs = append(gpuNode.Status.GPUs, v1alpha1.GPU{Index: index})
 		}
 		for _, key := range []string{"", "a", "B_b", "b.b"} {
 			for _, layout := range slices.Sorted(maps.Keys(layouts)) {
 				node := &corev1.Node{}
 				node.Labels = map[string]string{v1alpha1.LabelDevicePluginConfig: key, v1alpha1.LabelMIGConfig: layout}
-				rules, config := policy.NewSet(result.Policies).ResolveFor(node, row).Spec.GPUs, map[bool]string{true: usual, false: key}[key == ""]
+				rules, config := policy.NewSet(result.Policies).ResolveFor(node, gpuNode).Spec.GPUs, map[bool]string{true: usual, false: key}[key == ""]
 				for index, profile := range layouts[layout] {
 					name, count := resourceOf(profile), replicas[[2]string{config, profile}]
 					if count > 0 && renamed[config] {
 						name += ".shared"
 					}
-					rule := row.Status.GPUs[index].RuleOf(rules)
+					rule := gpuNode.Status.GPUs[index].RuleOf(rules)
 					offer, made := rule.Offer(), rule.MIG[profile] > 0 || rule.MIGLayout == "all-"+profile
 					if unit := (v1alpha1.Unit{Slicing: offer.TimeSlicing}); offer.Resource(profile) != name || unit.Replicas() != int(max(count, 1)) || made != (profile != "") {
 						t.Fatalf("%s\nwith %v, GPU %d has %+v; want %d of %s", input, node.Labels, index, rule, count, name)

@@ -42,7 +42,7 @@ type Overview struct {
 	AgentPod *corev1.PodSpec `json:"-"`
 }
 
-// Node is one row.
+// Node is one GPUNode.
 type Node struct {
 	Name string `json:"name"`
 	findings.Outcome
@@ -67,7 +67,7 @@ func (n *Node) inService() bool {
 	return n.Reason == v1alpha1.ReasonLeftToNVIDIA || (n.State == findings.Ready || n.State == findings.Disabled) && n.Count(v1alpha1.GPUUnhealthy) == 0
 }
 
-// Node returns the row of this name, or nil.
+// Node returns the GPUNode of this name, or nil.
 func (o *Overview) Node(name string) *Node {
 	if at, found := slices.BinarySearchFunc(o.Nodes, name, func(n Node, name string) int { return strings.Compare(n.Name, name) }); found {
 		return &o.Nodes[at]
@@ -97,9 +97,9 @@ func Collect(ctx context.Context, reader client.Reader, namespace string) (*Over
 		Version: agent.Labels[labelVersion], Namespace: namespace, Image: agent.Spec.Template.Spec.Containers[0].Image,
 		Nodes: []Node{}, AgentPod: &agent.Spec.Template.Spec,
 	}
-	// Rows are read first: a node loses its row only after it has been labeled.
-	var rows v1alpha1.GPUNodeList
-	if err := reader.List(ctx, &rows); err != nil && !meta.IsNoMatchError(err) && !apierrors.IsNotFound(err) {
+	// Rows are read first: a node loses its GPUNode only after it has been labeled.
+	var gpuNodes v1alpha1.GPUNodeList
+	if err := reader.List(ctx, &gpuNodes); err != nil && !meta.IsNoMatchError(err) && !apierrors.IsNotFound(err) {
 		return nil, err
 	}
 	var nodes corev1.NodeList
@@ -115,17 +115,17 @@ func Collect(ctx context.Context, reader client.Reader, namespace string) (*Over
 	set := policy.NewSet(policies.Items)
 	covered := labels.SelectorFromSet(agent.Spec.Template.Spec.NodeSelector)
 	byName := map[string]*v1alpha1.GPUNode{}
-	for i := range rows.Items {
-		byName[rows.Items[i].Name] = &rows.Items[i]
+	for i := range gpuNodes.Items {
+		byName[gpuNodes.Items[i].Name] = &gpuNodes.Items[i]
 	}
 	overview.Rollouts = progress.Rollouts(slices.Collect(maps.Values(byName)))
 	for i := range nodes.Items {
 		if node := &nodes.Items[i]; covered.Matches(labels.Set(node.Labels)) && !knownToHaveNoGPU(node) {
-			row := byName[node.Name]
-			described := describeNode(node, row)
+			gpuNode := byName[node.Name]
+			described := describeNode(node, gpuNode)
 			if canCompare && (described.State == findings.Ready || described.State == findings.Disabled) {
-				if resolved := set.ResolveFor(node, row); !resolved.HasReached(row) {
-					described.Outcome = findings.Word(findings.New(v1alpha1.ReasonWaitingForAgent, "Waiting for the controller to pass on a policy change"))
+				if resolved := set.ResolveFor(node, gpuNode); !resolved.HasReached(gpuNode) {
+					described.Outcome = findings.Explain(findings.New(v1alpha1.ReasonWaitingForAgent, "Waiting for the controller to pass on a policy change"))
 				}
 			}
 			overview.Nodes = append(overview.Nodes, described)
@@ -149,30 +149,30 @@ func knownToHaveNoGPU(node *corev1.Node) bool {
 }
 
 // describeNode takes the controller's verdict, unless that is plainly about an earlier spec or boot.
-func describeNode(node *corev1.Node, row *v1alpha1.GPUNode) Node {
-	described := Node{Name: node.Name, Outcome: findings.Word(findings.New(v1alpha1.ReasonWaitingForAgent, "Waiting for the node to be examined"))}
-	if row == nil {
+func describeNode(node *corev1.Node, gpuNode *v1alpha1.GPUNode) Node {
+	described := Node{Name: node.Name, Outcome: findings.Explain(findings.New(v1alpha1.ReasonWaitingForAgent, "Waiting for the node to be examined"))}
+	if gpuNode == nil {
 		return described
 	}
-	described.Summary, described.Report, described.Distribution = row.Status.Summary, row.Status.Report, distro.OfNode(node, &row.Status.Report)
-	if ready := meta.FindStatusCondition(row.Status.Conditions, v1alpha1.ConditionReady); ready != nil && ready.ObservedGeneration == row.Generation {
-		earlierBoot := row.Status.Agent == nil || row.Status.Agent.BootID != node.Status.NodeInfo.BootID
+	described.Summary, described.Report, described.Distribution = gpuNode.Status.Summary, gpuNode.Status.Report, distro.OfNode(node, &gpuNode.Status.Report)
+	if ready := meta.FindStatusCondition(gpuNode.Status.Conditions, v1alpha1.ConditionReady); ready != nil && ready.ObservedGeneration == gpuNode.Generation {
+		earlierBoot := gpuNode.Status.Agent == nil || gpuNode.Status.Agent.BootID != node.Status.NodeInfo.BootID
 		if outcome := findings.FromCondition(ready); outcome.State != findings.Ready || !earlierBoot {
 			described.Outcome = outcome
 		}
 	}
 	if !findings.NodeReady(node) { // the controller may have gone down with it
-		described.Outcome = findings.Word(readiness.NodeDown())
+		described.Outcome = findings.Explain(readiness.NodeDown())
 	}
-	for _, finding := range findings.SideFindings(&row.Status.Report) {
-		if outcome := findings.Word(finding, described.Distribution); outcome != described.Outcome {
+	for _, finding := range findings.SideFindings(&gpuNode.Status.Report) {
+		if outcome := findings.Explain(finding, described.Distribution); outcome != described.Outcome {
 			described.Findings = append(described.Findings, outcome)
 		}
 	}
-	if broken := meta.FindStatusCondition(row.Status.Conditions, v1alpha1.ConditionRuntimeClassBroken); broken != nil {
+	if broken := meta.FindStatusCondition(gpuNode.Status.Conditions, v1alpha1.ConditionRuntimeClassBroken); broken != nil {
 		described.Findings = append(described.Findings, findings.FromCondition(broken))
 	}
-	if due := meta.FindStatusCondition(row.Status.Conditions, v1alpha1.ConditionMaintenanceDue); due != nil && due.ObservedGeneration == row.Generation {
+	if due := meta.FindStatusCondition(gpuNode.Status.Conditions, v1alpha1.ConditionMaintenanceDue); due != nil && due.ObservedGeneration == gpuNode.Generation {
 		described.Findings = append(described.Findings, findings.FromCondition(due))
 	}
 	return described

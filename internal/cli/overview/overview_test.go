@@ -37,12 +37,12 @@ func TestANodeIsNotReadyBeforeItHasANewPolicy(t *testing.T) {
 		agent.Spec.Template.Spec.Containers = []corev1.Container{{}}
 		named := metav1.ObjectMeta{Name: "node"}
 		node := &corev1.Node{ObjectMeta: named, Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}}}
-		row := &v1alpha1.GPUNode{ObjectMeta: named, Spec: v1alpha1.GPUNodeSpec{GPUs: test.inRow, Driver: v1alpha1.NodeDriver{Change: test.driver}}}
-		row.Status.Agent = &v1alpha1.Agent{}
-		findings.SetConditions(&row.Status.Conditions, findings.Word(findings.New(v1alpha1.ReasonGPUsReady, "1 GPU ready")), 0)
+		gpuNode := &v1alpha1.GPUNode{ObjectMeta: named, Spec: v1alpha1.GPUNodeSpec{GPUs: test.inRow, Driver: v1alpha1.NodeDriver{Change: test.driver}}}
+		gpuNode.Status.Agent = &v1alpha1.Agent{}
+		findings.SetConditions(&gpuNode.Status.Conditions, findings.Explain(findings.New(v1alpha1.ReasonGPUsReady, "1 GPU ready")), 0)
 		policy := &v1alpha1.GPUPolicy{ObjectMeta: metav1.ObjectMeta{Name: "slices"}, Spec: v1alpha1.GPUPolicySpec{GPUs: rules}}
 
-		got, err := Collect(t.Context(), fake.NewClientBuilder().WithScheme(scheme).WithObjects(agent, node, row, policy).Build(), "")
+		got, err := Collect(t.Context(), fake.NewClientBuilder().WithScheme(scheme).WithObjects(agent, node, gpuNode, policy).Build(), "")
 		if err != nil || got.Nodes[0].State != test.want {
 			t.Errorf("%s: got %+v and %v, want %s", name, got, err, test.want)
 		}

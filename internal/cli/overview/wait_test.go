@@ -15,7 +15,7 @@ import (
 func with(evidence string, reasons ...v1alpha1.Reason) *Overview {
 	overview := &Overview{Ready: true}
 	for i, reason := range reasons {
-		node := Node{Name: string(rune('a' + i)), Outcome: findings.Word(findings.New(reason, "%s", evidence))}
+		node := Node{Name: string(rune('a' + i)), Outcome: findings.Explain(findings.New(reason, "%s", evidence))}
 		overview.Nodes, overview.Ready = append(overview.Nodes, node), overview.Ready && node.Fine()
 	}
 	return overview

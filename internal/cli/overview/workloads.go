@@ -18,7 +18,7 @@ import (
 
 const labelVersion = "app.kubernetes.io/version"
 
-// workloadProblems covers what no row can say: that the controller, which writes the rows, is not running,
+// workloadProblems covers what no GPUNode can say: that the controller, which writes the GPUNodes, is not running,
 // or that the agent's pods are not the current ones.
 func workloadProblems(ctx context.Context, reader client.Reader, agent *appsv1.DaemonSet, nodes []corev1.Node) ([]findings.Outcome, error) {
 	controller, err := controllerProblem(ctx, reader, agent.Namespace, nodes)
@@ -37,7 +37,7 @@ func workloadProblems(ctx context.Context, reader client.Reader, agent *appsv1.D
 	problems := []findings.Outcome{}
 	for _, finding := range []*v1alpha1.Finding{crds, controller, rollout} {
 		if finding != nil {
-			problems = append(problems, findings.Word(finding, distributions...))
+			problems = append(problems, findings.Explain(finding, distributions...))
 		}
 	}
 	return problems, nil
@@ -47,7 +47,7 @@ func controllerProblem(ctx context.Context, reader client.Reader, namespace stri
 	deployment := &appsv1.Deployment{}
 	err := reader.Get(ctx, client.ObjectKey{Namespace: namespace, Name: v1alpha1.ControllerName}, deployment)
 	if apierrors.IsNotFound(err) || err == nil && deployment.Spec.Replicas != nil && *deployment.Spec.Replicas == 0 {
-		return findings.New(v1alpha1.ReasonInstallationIncomplete, "The controller is deleted or scaled to zero, so the rows may be out of date"), nil
+		return findings.New(v1alpha1.ReasonInstallationIncomplete, "The controller is deleted or scaled to zero, so the GPUNodes may be out of date"), nil
 	}
 	if err != nil {
 		return nil, err

@@ -71,9 +71,9 @@ type Pod struct {
 // Of previews the applying of some policies and the deleting of others. It changes nothing.
 func Of(ctx context.Context, cluster client.Client, apply []v1alpha1.GPUPolicy, remove []string) (*Preview, error) {
 	var policies v1alpha1.GPUPolicyList
-	var rows v1alpha1.GPUNodeList
+	var gpuNodes v1alpha1.GPUNodeList
 	var nodes corev1.NodeList
-	if err := errors.Join(cluster.List(ctx, &policies), cluster.List(ctx, &rows), cluster.List(ctx, &nodes)); err != nil {
+	if err := errors.Join(cluster.List(ctx, &policies), cluster.List(ctx, &gpuNodes), cluster.List(ctx, &nodes)); err != nil {
 		return nil, err
 	}
 	after := policies.Items
@@ -99,10 +99,10 @@ func Of(ctx context.Context, cluster client.Client, apply []v1alpha1.GPUPolicy, 
 		return nil, err
 	}
 	pods, err := gpupods.GPUPods(ctx, cluster, "")
-	return compare(set, nodes.Items, rows.Items, pods), err
+	return compare(set, nodes.Items, gpuNodes.Items, pods), err
 }
 
-func compare(set policy.Set, nodes []corev1.Node, rows []v1alpha1.GPUNode, pods []corev1.Pod) *Preview {
+func compare(set policy.Set, nodes []corev1.Node, gpuNodes []v1alpha1.GPUNode, pods []corev1.Pod) *Preview {
 	nodeNamed, podsOn := map[string]*corev1.Node{}, map[string][]Pod{}
 	for i := range nodes {
 		nodeNamed[nodes[i].Name] = &nodes[i]
@@ -112,12 +112,12 @@ func compare(set policy.Set, nodes []corev1.Node, rows []v1alpha1.GPUNode, pods 
 		podsOn[pod.Spec.NodeName] = append(podsOn[pod.Spec.NodeName], Pod{gpupods.Name(pod), metav1.GetControllerOf(pod) == nil})
 	}
 	preview := &Preview{Nodes: []Node{}}
-	for i := range rows {
-		row, node := &rows[i], nodeNamed[rows[i].Name]
-		if node == nil || len(row.Status.GPUs) == 0 {
+	for i := range gpuNodes {
+		gpuNode, node := &gpuNodes[i], nodeNamed[gpuNodes[i].Name]
+		if node == nil || len(gpuNode.Status.GPUs) == 0 {
 			continue
 		}
-		if effect := effectOn(node, row, set.ResolveFor(node, row), podsOn[node.Name]); effect != nil {
+		if effect := effectOn(node, gpuNode, set.ResolveFor(node, gpuNode), podsOn[node.Name]); effect != nil {
 			preview.Nodes = append(preview.Nodes, *effect)
 		} else {
 			preview.Unchanged++
@@ -126,8 +126,8 @@ func compare(set policy.Set, nodes []corev1.Node, rows []v1alpha1.GPUNode, pods 
 	return preview
 }
 
-func effectOn(node *corev1.Node, row *v1alpha1.GPUNode, resolved policy.Resolved, pods []Pod) *Node {
-	effect, report, drain := &Node{Name: node.Name}, &row.Status.Report, cmp.Or(resolved.Maintenance.Drain, v1alpha1.DrainEvict)
+func effectOn(node *corev1.Node, gpuNode *v1alpha1.GPUNode, resolved policy.Resolved, pods []Pod) *Node {
+	effect, report, drain := &Node{Name: node.Name}, &gpuNode.Status.Report, cmp.Or(resolved.Maintenance.Drain, v1alpha1.DrainEvict)
 	switched := (resolved.Spec.Allocation == v1alpha1.AllocationDRA) != (report.DRA != nil)
 	for i := range report.GPUs {
 		gpu := &report.GPUs[i]
@@ -136,7 +136,7 @@ func effectOn(node *corev1.Node, row *v1alpha1.GPUNode, resolved policy.Resolved
 		} else if was && !hidden {
 			effect.Offer = append(effect.Offer, gpu.Index)
 		}
-		switch before, after := gpu.RuleOf(row.Spec.GPUs), gpu.RuleOf(resolved.Spec.GPUs); {
+		switch before, after := gpu.RuleOf(gpuNode.Spec.GPUs), gpu.RuleOf(resolved.Spec.GPUs); {
 		case after.Hidden:
 		case changesLayout(gpu, &before, &after, report.Refusal == nil && !report.Rearranging()):
 			effect.MIG = cmp.Or(effect.MIG, &MIGChange{Drain: resolved.MIGDrain(), Pods: append([]Pod{}, pods...)})
@@ -152,7 +152,7 @@ func effectOn(node *corev1.Node, row *v1alpha1.GPUNode, resolved policy.Resolved
 			Drain: drain, Pods: append([]Pod{}, pods...),
 		}
 	case intent.Obstacle != nil && intent.Obstacle.Reason == v1alpha1.ReasonDriverUnavailable:
-		effect.Problem = new(findings.Word(intent.Obstacle))
+		effect.Problem = new(findings.Explain(intent.Obstacle))
 	case len(effect.Hide)+len(effect.Offer)+len(effect.Reshare) == 0 && effect.MIG == nil:
 		return nil
 	}

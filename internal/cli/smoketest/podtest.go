@@ -27,7 +27,7 @@ import (
 // Verdict is how a node's test ended.
 type Verdict string
 
-// The verdicts. A node is skipped when a test would have to displace a workload or go against an admin's wish.
+// The verdicts. A node is skipped when a test would have to displace a workload or go against an admin's request.
 const (
 	Passed  Verdict = "Passed"
 	Failed  Verdict = "Failed"

@@ -53,10 +53,10 @@ func Open(ctx context.Context, cluster client.Client) (*Cluster, error) {
 
 // GPUNodes names them, in order.
 func (c *Cluster) GPUNodes(ctx context.Context) (names []string, err error) {
-	var rows v1alpha1.GPUNodeList
-	err = c.client.List(ctx, &rows)
-	for i := range rows.Items {
-		names = append(names, rows.Items[i].Name)
+	var gpuNodes v1alpha1.GPUNodeList
+	err = c.client.List(ctx, &gpuNodes)
+	for i := range gpuNodes.Items {
+		names = append(names, gpuNodes.Items[i].Name)
 	}
 	slices.Sort(names)
 	return names, err
@@ -77,19 +77,19 @@ func (c *Cluster) OutOfReach(ctx context.Context, gpuNodes []string) (names []st
 // Node is one look at a node.
 type Node struct {
 	node          *corev1.Node
-	row           *v1alpha1.GPUNode
+	gpuNode       *v1alpha1.GPUNode
 	record        *handover.Record
 	pods, gpuPods []corev1.Pod
 	operands      handover.Operands
 }
 
-// Look reads a node.
-func (c *Cluster) Look(ctx context.Context, name string) (*Node, error) {
-	n := &Node{node: &corev1.Node{}, row: &v1alpha1.GPUNode{}}
-	// The Node is first: the controller changes it before the row, which then cannot be the older.
+// ReadNode reads a node.
+func (c *Cluster) ReadNode(ctx context.Context, name string) (*Node, error) {
+	n := &Node{node: &corev1.Node{}, gpuNode: &v1alpha1.GPUNode{}}
+	// The Node is first: the controller changes it before the GPUNode, which then cannot be the older.
 	err := c.client.Get(ctx, client.ObjectKey{Name: name}, n.node)
 	if err == nil {
-		err = c.client.Get(ctx, client.ObjectKey{Name: name}, n.row)
+		err = c.client.Get(ctx, client.ObjectKey{Name: name}, n.gpuNode)
 	}
 	if apierrors.IsNotFound(err) {
 		return nil, fmt.Errorf("%q is not a GPU node: `gpuwright status` lists them", name)
@@ -109,13 +109,13 @@ func (c *Cluster) Look(ctx context.Context, name string) (*Node, error) {
 
 // Operated reports whether NVIDIA's operator has its device plugin or its driver on the node.
 func (n *Node) Operated() bool {
-	return n.operands.Plugin != nil || n.row.Spec.Handover.Step != "" || n.row.Spec.Handover.DriverPod
+	return n.operands.Plugin != nil || n.gpuNode.Spec.Handover.Step != "" || n.gpuNode.Spec.Handover.DriverPod
 }
 
 // awaitsOtherPlugin reports whether the agent stands aside for a plugin that does not run.
 func (n *Node) awaitsOtherPlugin() bool {
-	other := n.row.Status.OtherPlugin
-	return n.row.Status.BlockedBy(v1alpha1.ReasonRivalPlugin) && (other != nil && other.Absent || other == nil && n.row.Spec.Handover.PlatformPlugin)
+	other := n.gpuNode.Status.OtherPlugin
+	return n.gpuNode.Status.BlockedBy(v1alpha1.ReasonRivalPlugin) && (other != nil && other.Absent || other == nil && n.gpuNode.Spec.Handover.PlatformPlugin)
 }
 
 func (n *Node) hasDRADriver() bool { return n.node.Labels[labelDRADriver] == "true" }
@@ -127,7 +127,7 @@ func (n *Node) Theirs() bool { return n.Operated() || n.hasDRADriver() }
 func (n *Node) Moved() bool { return !n.record.Settled() }
 
 func (n *Node) ready() findings.Outcome {
-	if ready := meta.FindStatusCondition(n.row.Status.Conditions, v1alpha1.ConditionReady); ready != nil && ready.ObservedGeneration == n.row.Generation {
+	if ready := meta.FindStatusCondition(n.gpuNode.Status.Conditions, v1alpha1.ConditionReady); ready != nil && ready.ObservedGeneration == n.gpuNode.Generation {
 		return findings.FromCondition(ready)
 	}
 	return waiting("Waiting for gpuwright's controller")
@@ -136,7 +136,7 @@ func (n *Node) ready() findings.Outcome {
 // Aim gives a node its goal.
 func (c *Cluster) Aim(ctx context.Context, name string, goal handover.Stage) error {
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		n, err := c.Look(ctx, name)
+		n, err := c.ReadNode(ctx, name)
 		if err != nil {
 			return err
 		}

@@ -34,7 +34,7 @@ type Dependent struct {
 
 // dependents takes the handler of each RuntimeClass.
 func (n *Node) dependents(handlers map[string]string) (found []Dependent) {
-	resources, gpuPods := gpuresources.NamesOn(*n.row), names(n.gpuPods)
+	resources, gpuPods := gpuresources.NamesOn(*n.gpuNode), names(n.gpuPods)
 	// The toolkit names its handlers after the operator's class, which its own pods use and which may have been renamed.
 	toolkits := func(handler string) bool {
 		return strings.HasPrefix(handler, v1alpha1.RuntimeClassName) || n.operands.Plugin != nil && handler != "" && handler == handlers[classOf(n.operands.Plugin)]
@@ -86,7 +86,7 @@ func (n *Node) inherited(pod *corev1.Pod) bool {
 
 func (n *Node) unseen() string {
 	const unseen = "Pods that do not run now are not listed, nor those that have " + visibleDevices + " from their image or from envFrom."
-	if slices.ContainsFunc(n.row.Status.Warnings, func(w v1alpha1.Finding) bool { return w.Reason == v1alpha1.ReasonIsolationNotEnforced }) {
+	if slices.ContainsFunc(n.gpuNode.Status.Warnings, func(w v1alpha1.Finding) bool { return w.Reason == v1alpha1.ReasonIsolationNotEnforced }) {
 		return unseen + " NVIDIA's runtime is the default there, so any pod of a CUDA image may be using GPUs in that way."
 	}
 	return unseen

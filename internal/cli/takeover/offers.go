@@ -53,7 +53,7 @@ func (n *Node) sliced() bool {
 	if replicas, labeled := labels[labelReplicas]; labeled {
 		return labels[labelSharing] == "time-slicing" || replicas != "1" && replicas != "0"
 	}
-	return readiness.Advertised(n.node, n.row)[v1alpha1.ResourceGPU] > len(n.row.Status.GPUs) && cmp.Or(labels[v1alpha1.LabelMIGConfig], v1alpha1.MIGLayoutDisabled) == v1alpha1.MIGLayoutDisabled
+	return readiness.Advertised(n.node, n.gpuNode)[v1alpha1.ResourceGPU] > len(n.gpuNode.Status.GPUs) && cmp.Or(labels[v1alpha1.LabelMIGConfig], v1alpha1.MIGLayoutDisabled) == v1alpha1.MIGLayoutDisabled
 }
 
 // resources are those that the kubelet has devices of, healthy or not.
@@ -68,7 +68,7 @@ func (n *Node) resources() (names []string) {
 
 // offersOtherwise reports whether pods may have devices under names or IDs that NVIDIA's plugin does not count.
 func (n *Node) offersOtherwise() bool {
-	report := &n.row.Status.Report
+	report := &n.gpuNode.Status.Report
 	return report.Rearranging() || report.MIGChange.In(v1alpha1.MaintenanceDone) || slices.ContainsFunc(report.GPUs, func(gpu v1alpha1.GPU) bool {
 		return slices.ContainsFunc(gpu.Units(report.DRA != nil), func(unit v1alpha1.Unit) bool {
 			// A plugin that was down at the takeover has left no names.

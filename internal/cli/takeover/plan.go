@@ -71,7 +71,7 @@ func (c *Cluster) Plan(n *Node, goal handover.Stage) *Plan {
 	if plan.Stops = n.operands.Serving; n.operands.Toolkit != nil {
 		plan.Dependents, plan.Unseen = n.dependents(c.handlers), n.unseen()
 	}
-	if !findings.NodeReady(n.node) || !readiness.ReportIsCurrent(n.node, n.row) || n.record.Settled() && !slices.ContainsFunc(n.pods, isReadyAgent) {
+	if !findings.NodeReady(n.node) || !readiness.ReportIsCurrent(n.node, n.gpuNode) || n.record.Settled() && !slices.ContainsFunc(n.pods, isReadyAgent) {
 		plan.forbid("gpuwright's agent does not run there. %s", n.ready().Message)
 	}
 	if policy.KeptOff(n.node.Labels) {
@@ -83,8 +83,8 @@ func (c *Cluster) Plan(n *Node, goal handover.Stage) *Plan {
 	}
 	if n.record.Stage == handover.WithNVIDIA {
 		n.planTakeover(plan)
-		// The row may not have a policy yet that was applied just before.
-		n.compareOffers(plan, c.policies.ResolveFor(n.node, n.row).Spec.GPUs)
+		// The GPUNode may not have a policy yet that was applied just before.
+		n.compareOffers(plan, c.policies.ResolveFor(n.node, n.gpuNode).Spec.GPUs)
 	}
 	if retiring {
 		c.planRetirement(n, plan)
@@ -114,7 +114,7 @@ func (n *Node) planTakeover(plan *Plan) {
 	case n.hasDRADriver():
 		plan.forbid("NVIDIA's DRA driver has the node, and its claims cannot be taken over. Drain the node and remove that driver.")
 	case n.Operated(), n.awaitsOtherPlugin():
-	case n.row.Status.StandsAside():
+	case n.gpuNode.Status.StandsAside():
 		plan.forbid("A plugin that is not that of NVIDIA's operator runs there. Remove it from the node first.")
 	default:
 		plan.forbid("NVIDIA's operator has no device plugin there, and gpuwright waits for no other.")
@@ -138,10 +138,10 @@ func (c *Cluster) planRetirement(n *Node, plan *Plan) {
 	if n.node.Labels[v1alpha1.LabelSkipDriverUpgrade] == "true" {
 		plan.warn("The label %s=true is to keep the node's driver, which a retirement replaces.", v1alpha1.LabelSkipDriverUpgrade)
 	}
-	report := n.row.Status.Report
+	report := n.gpuNode.Status.Report
 	report.Driver, report.ManagedDriver = nil, &v1alpha1.ManagedDriver{}
-	if intent := driverimage.Intend(new(c.policies.ResolveFor(n.node, n.row).Driver), n.node, &report); intent.Obstacle != nil {
-		plan.forbid("Without NVIDIA's driver pod the node would have no driver. %s", findings.Word(intent.Obstacle).Message)
+	if intent := driverimage.Intend(new(c.policies.ResolveFor(n.node, n.gpuNode).Driver), n.node, &report); intent.Obstacle != nil {
+		plan.forbid("Without NVIDIA's driver pod the node would have no driver. %s", findings.Explain(intent.Obstacle).Message)
 	} else {
 		plan.Driver = intent.Image.Choice.Version
 	}
@@ -157,7 +157,7 @@ func (c *Cluster) planHandback(n *Node, plan *Plan) {
 	if !c.hasPlugin {
 		plan.forbid("NVIDIA's operator has no DaemonSet of its device plugin, so nothing would serve the node. Install it again first.")
 	}
-	if n.record.Stage == handover.Retired && n.row.Spec.Runtime.Handler == v1alpha1.RuntimeClassName {
+	if n.record.Stage == handover.Retired && n.gpuNode.Spec.Runtime.Handler == v1alpha1.RuntimeClassName {
 		plan.warn("A GPUPolicy gives the node the handler nvidia, which NVIDIA's toolkit would write over. Take runtime.handler out of it first.")
 	}
 	if n.record.ReplacedDriver() {

@@ -28,7 +28,7 @@ type Waiter struct {
 func (c *Cluster) Await(ctx context.Context, name string, w Waiter) (stage handover.Stage, outcome findings.Outcome, err error) {
 	deadline, changed := time.Now().Add(w.Timeout), time.Now()
 	for {
-		n, err := c.Look(ctx, name)
+		n, err := c.ReadNode(ctx, name)
 		if err == nil {
 			before := outcome
 			if stage, outcome = n.record.Stage, n.progress(); outcome.State == findings.Ready {
@@ -77,12 +77,12 @@ func (n *Node) progress() findings.Outcome {
 		return waiting("Waiting for %s to stop", text.Some(stopping))
 	case ready.Reason == v1alpha1.ReasonLeftToNVIDIA:
 		return waiting("Waiting for gpuwright's controller")
-	case n.row.Status.Handover.In(v1alpha1.MaintenanceFailed) && ready.State == findings.Ready:
-		return n.turn().As(findings.Failed)
+	case n.gpuNode.Status.Handover.In(v1alpha1.MaintenanceFailed) && ready.State == findings.Ready:
+		return n.maintenanceDue().As(findings.Failed)
 	// A node that does not work may do so with another driver.
-	case record.Stage != record.Goal && (ready.State == findings.Ready || n.row.Status.Handover.In(v1alpha1.MaintenanceRequested)):
-		return n.turn()
-	case ready.State == findings.Ready && n.row.Spec.Handover.Step != "":
+	case record.Stage != record.Goal && (ready.State == findings.Ready || n.gpuNode.Status.Handover.In(v1alpha1.MaintenanceRequested)):
+		return n.maintenanceDue()
+	case ready.State == findings.Ready && n.gpuNode.Spec.Handover.Step != "":
 		return waiting("Waiting for gpuwright's controller")
 	case ready.Reason == v1alpha1.ReasonGPUsHidden && record.Stage == record.Goal:
 		return ready.As(findings.Ready)
@@ -91,12 +91,12 @@ func (n *Node) progress() findings.Outcome {
 }
 
 func (n *Node) progressBack(ready findings.Outcome) findings.Outcome {
-	advertised := readiness.Advertised(n.node, n.row)
+	advertised := readiness.Advertised(n.node, n.gpuNode)
 	switch plugin := n.operands.Plugin; {
-	case n.record.ReplacedDriver() && ready.State != findings.Ready && ready.State != findings.Disabled && !n.row.Status.Handover.In(v1alpha1.MaintenanceRequested):
+	case n.record.ReplacedDriver() && ready.State != findings.Ready && ready.State != findings.Disabled && !n.gpuNode.Status.Handover.In(v1alpha1.MaintenanceRequested):
 		return ready
 	case n.record.ReplacedDriver():
-		return n.turn()
+		return n.maintenanceDue()
 	case n.record.Stage != handover.HandingBack && !n.record.Settled():
 		return waiting("Waiting for gpuwright to withdraw the GPUs")
 	case plugin == nil:
@@ -109,8 +109,8 @@ func (n *Node) progressBack(ready findings.Outcome) findings.Outcome {
 	return findings.Outcome{State: findings.Ready, Message: fmt.Sprintf("NVIDIA's device plugin offers %s.", advertised)}
 }
 
-func (n *Node) turn() findings.Outcome {
-	if due := meta.FindStatusCondition(n.row.Status.Conditions, v1alpha1.ConditionMaintenanceDue); due != nil {
+func (n *Node) maintenanceDue() findings.Outcome {
+	if due := meta.FindStatusCondition(n.gpuNode.Status.Conditions, v1alpha1.ConditionMaintenanceDue); due != nil {
 		return findings.FromCondition(due).As(findings.Waiting)
 	}
 	return waiting("Waiting for the node's next step")

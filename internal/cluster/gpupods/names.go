@@ -16,13 +16,13 @@ import (
 
 // FindNames reads them, for one node or for all. Without gpuwright there are none.
 func FindNames(ctx context.Context, reader client.Reader, node string) (gpuresources.Names, error) {
-	var rows v1alpha1.GPUNodeList
+	var gpuNodes v1alpha1.GPUNodeList
 	var options []client.ListOption
 	if node != "" {
 		options = append(options, client.MatchingFields{"metadata.name": node})
 	}
-	err := reader.List(ctx, &rows, options...)
-	return gpuresources.NamesOn(rows.Items...), ignoreAbsent(err)
+	err := reader.List(ctx, &gpuNodes, options...)
+	return gpuresources.NamesOn(gpuNodes.Items...), ignoreAbsent(err)
 }
 
 func ignoreAbsent(err error) error {

@@ -18,7 +18,7 @@ import (
 type world struct {
 	t        *testing.T
 	node     corev1.Node
-	row      v1alpha1.GPUNode
+	gpuNode  v1alpha1.GPUNode
 	sets     []corev1.Pod
 	operands Operands
 }
@@ -71,8 +71,8 @@ func (w *world) podsFollow() {
 
 func (w *world) answer(blocker v1alpha1.Reason, advertised int64) {
 	w.node.Status.Allocatable = corev1.ResourceList{v1alpha1.ResourceGPU: *resource.NewQuantity(advertised, resource.DecimalSI)}
-	if w.row.Status.Agent, w.row.Status.Blocker = (&v1alpha1.Agent{ObservedGeneration: w.row.Generation}), nil; blocker != "" {
-		w.row.Status.Blocker = &v1alpha1.Finding{Reason: blocker}
+	if w.gpuNode.Status.Agent, w.gpuNode.Status.Blocker = (&v1alpha1.Agent{ObservedGeneration: w.gpuNode.Generation}), nil; blocker != "" {
+		w.gpuNode.Status.Blocker = &v1alpha1.Finding{Reason: blocker}
 	}
 }
 
@@ -81,17 +81,17 @@ func (w *world) want(stage Stage, step v1alpha1.HandoverStep) {
 	w.t.Helper()
 	for range 3 {
 		record, operands := w.record(), &Operands{}
-		if record.MayHaveOperands(&w.node, &w.row) {
+		if record.MayHaveOperands(&w.node, &w.gpuNode) {
 			operands = &w.operands
 		}
-		record.Advance(&w.node, &w.row, operands, time.Unix(1e9, 0))
-		if spec := record.Spec(&w.node, &w.row, operands); spec != w.row.Spec.Handover {
-			w.row.Spec.Handover = spec
-			w.row.Generation++
+		record.Advance(&w.node, &w.gpuNode, operands, time.Unix(1e9, 0))
+		if spec := record.Spec(&w.node, &w.gpuNode, operands); spec != w.gpuNode.Spec.Handover {
+			w.gpuNode.Spec.Handover = spec
+			w.gpuNode.Generation++
 		}
 	}
-	if got := w.record(); got.Stage != stage || w.row.Spec.Handover.Step != step {
-		w.t.Fatalf("got %+v and %+v, want %s and %q", got, w.row.Spec.Handover, stage, step)
+	if got := w.record(); got.Stage != stage || w.gpuNode.Spec.Handover.Step != step {
+		w.t.Fatalf("got %+v and %+v, want %s and %q", got, w.gpuNode.Spec.Handover, stage, step)
 	}
 }
 
@@ -120,13 +120,13 @@ func (w *world) retire() {
 	w.t.Helper()
 	w.takeOver(Retired, v1alpha1.HandoverRetire)
 	w.answer("", 0)
-	id := w.row.Spec.Handover.Change
+	id := w.gpuNode.Spec.Handover.Change
 	// Neither a grant nor the node's word is enough alone.
-	w.row.Status.Handover = &v1alpha1.Maintenance{ID: id, Phase: v1alpha1.MaintenanceWorking}
+	w.gpuNode.Status.Handover = &v1alpha1.Maintenance{ID: id, Phase: v1alpha1.MaintenanceWorking}
 	w.want(TakenOver, v1alpha1.HandoverRetire)
-	w.row.Status.Handover.Phase, w.row.Spec.Maintenance = v1alpha1.MaintenanceDraining, &v1alpha1.MaintenanceGrant{ID: id}
+	w.gpuNode.Status.Handover.Phase, w.gpuNode.Spec.Maintenance = v1alpha1.MaintenanceDraining, &v1alpha1.MaintenanceGrant{ID: id}
 	w.want(TakenOver, v1alpha1.HandoverRetire)
-	w.row.Status.Handover.Phase = v1alpha1.MaintenanceWorking
+	w.gpuNode.Status.Handover.Phase = v1alpha1.MaintenanceWorking
 	w.want(Retired, v1alpha1.HandoverRetire)
 	w.podsFollow()
 	w.want(Retired, "")
@@ -167,8 +167,8 @@ func TestARetiredDriverReturnsOnlyWhenOursIsUnloaded(t *testing.T) {
 	before := maps.Clone(w.node.Labels)
 	w.retire()
 	w.wantLabels(off, off, driverOff, false)
-	if w.row.Spec.Handover.DriverPod || w.record().MayHaveOperands(&w.node, &w.row) {
-		t.Errorf("NVIDIA's pods are still looked for: %+v", w.row.Spec.Handover)
+	if w.gpuNode.Spec.Handover.DriverPod || w.record().MayHaveOperands(&w.node, &w.gpuNode) {
+		t.Errorf("NVIDIA's pods are still looked for: %+v", w.gpuNode.Spec.Handover)
 	}
 	w.aim(TakenOver)
 	w.want(Retired, "")
@@ -198,7 +198,7 @@ func TestOnlyAnOperatorThatIsThereKeepsANode(t *testing.T) {
 
 	w.node.Labels[labelPlugin], w.sets = on, nil
 	w.podsFollow()
-	if w.want(WithNVIDIA, ""); w.row.Spec.Handover.DriverPod {
+	if w.want(WithNVIDIA, ""); w.gpuNode.Spec.Handover.DriverPod {
 		t.Error("a label that is left over keeps the agent from loading a driver")
 	}
 }

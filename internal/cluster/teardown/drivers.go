@@ -14,11 +14,11 @@ import (
 // busyDriver is why a driver of ours, and all that it needs, outlasts an uninstall.
 const busyDriver = "the node's driver is in use and depends on it; once its jobs have ended, install and uninstall again"
 
-// keepDrivers notes the pods that a row's agent still needs: to stop one would take the driver from under its jobs.
-func (t *Teardown) keepDrivers(row *v1alpha1.GPUNode) {
-	if managed := row.Status.ManagedDriver; managed != nil {
+// keepDrivers notes the pods that a GPUNode's agent still needs: to stop one would take the driver from under its jobs.
+func (t *Teardown) keepDrivers(gpuNode *v1alpha1.GPUNode) {
+	if managed := gpuNode.Status.ManagedDriver; managed != nil {
 		t.neededDrivers = append(t.neededDrivers, managed.Pods...)
-		t.driverKeptOn[row.Name] = true
+		t.driverKeptOn[gpuNode.Name] = true
 	}
 }
 

@@ -33,8 +33,8 @@ func (t *Teardown) cleanHosts(ctx context.Context) error {
 	})
 	if err == nil && !t.DryRun {
 		restarting := map[string]bool{}
-		for name, row := range after {
-			restarting[name] = running[name] && row.Status.BlockedBy(v1alpha1.ReasonChangingRuntime)
+		for name, gpuNode := range after {
+			restarting[name] = running[name] && gpuNode.Status.BlockedBy(v1alpha1.ReasonChangingRuntime)
 		}
 		err = await(ctx, restartPatience, func() (bool, error) { return t.ask(ctx, restarting, after) })
 	}
@@ -42,21 +42,21 @@ func (t *Teardown) cleanHosts(ctx context.Context) error {
 		return err
 	}
 	for i := range before.Items {
-		row := &before.Items[i]
-		answer := after[row.Name]
+		gpuNode := &before.Items[i]
+		answer := after[gpuNode.Name]
 		switch {
-		case t.DryRun && running[row.Name]:
-			t.asked[row.Name] = true
-			t.predict(row)
+		case t.DryRun && running[gpuNode.Name]:
+			t.asked[gpuNode.Name] = true
+			t.predict(gpuNode)
 		case answer == nil || !answered(answer):
-			t.givenUp[row.Name] = true
-			t.account(row, row.Status.HostChanges, "no agent has answered there; remove this by hand, or install and uninstall again when one can")
+			t.givenUp[gpuNode.Name] = true
+			t.account(gpuNode, gpuNode.Status.HostChanges, "no agent has answered there; remove this by hand, or install and uninstall again when one can")
 		case answer.Status.BlockedBy(v1alpha1.ReasonUninstalling):
-			t.asked[row.Name] = true
+			t.asked[gpuNode.Name] = true
 			t.keepDrivers(answer)
-			t.account(row, answer.Status.HostChanges, busyDriver)
+			t.account(gpuNode, answer.Status.HostChanges, busyDriver)
 		default:
-			t.account(row, answer.Status.HostChanges, answer.Status.Blocker.Evidence)
+			t.account(gpuNode, answer.Status.HostChanges, answer.Status.Blocker.Evidence)
 		}
 	}
 	return nil
@@ -75,36 +75,36 @@ func (t *Teardown) runningAgents(ctx context.Context) (map[string]bool, error) {
 }
 
 func (t *Teardown) ask(ctx context.Context, running map[string]bool, latest map[string]*v1alpha1.GPUNode) (done bool, err error) {
-	var rows v1alpha1.GPUNodeList
-	if err := t.Client.List(ctx, &rows); err != nil {
+	var gpuNodes v1alpha1.GPUNodeList
+	if err := t.Client.List(ctx, &gpuNodes); err != nil {
 		return false, err
 	}
 	done = true
-	for i := range rows.Items {
-		row := &rows.Items[i]
-		if !row.Spec.Uninstall {
-			if err := t.markNotReady(ctx, row); client.IgnoreNotFound(err) != nil {
+	for i := range gpuNodes.Items {
+		gpuNode := &gpuNodes.Items[i]
+		if !gpuNode.Spec.Uninstall {
+			if err := t.markNotReady(ctx, gpuNode); client.IgnoreNotFound(err) != nil {
 				return false, err
 			}
-			if err := t.Client.Patch(ctx, row, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"uninstall": true}}`))); client.IgnoreNotFound(err) != nil {
+			if err := t.Client.Patch(ctx, gpuNode, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"uninstall": true}}`))); client.IgnoreNotFound(err) != nil {
 				return false, err
 			}
 		}
-		latest[row.Name] = row
-		done = done && (answered(row) || !running[row.Name])
+		latest[gpuNode.Name] = gpuNode
+		done = done && (answered(gpuNode) || !running[gpuNode.Name])
 	}
 	return done, nil
 }
 
 // markNotReady does the controller's last duty, so that an uninstall that is interrupted leaves no node Ready that offers nothing.
-func (t *Teardown) markNotReady(ctx context.Context, row *v1alpha1.GPUNode) error {
-	before := row.DeepCopy()
-	findings.SetConditions(&row.Status.Conditions, findings.Word(findings.New(v1alpha1.ReasonUninstalling, "An uninstall has stopped the controller, and withdraws the GPUs")), row.Generation+1)
-	if row.Status.Summary != nil {
-		row.Status.Summary.GPUs = fmt.Sprint("0/", len(row.Status.GPUs))
+func (t *Teardown) markNotReady(ctx context.Context, gpuNode *v1alpha1.GPUNode) error {
+	before := gpuNode.DeepCopy()
+	findings.SetConditions(&gpuNode.Status.Conditions, findings.Explain(findings.New(v1alpha1.ReasonUninstalling, "An uninstall has stopped the controller, and withdraws the GPUs")), gpuNode.Generation+1)
+	if gpuNode.Status.Summary != nil {
+		gpuNode.Status.Summary.GPUs = fmt.Sprint("0/", len(gpuNode.Status.GPUs))
 	}
 	node := &corev1.Node{}
-	if err := errors.Join(t.Client.Status().Patch(ctx, row, client.MergeFrom(before)), t.Client.Get(ctx, client.ObjectKeyFromObject(row), node)); err != nil {
+	if err := errors.Join(t.Client.Status().Patch(ctx, gpuNode, client.MergeFrom(before)), t.Client.Get(ctx, client.ObjectKeyFromObject(gpuNode), node)); err != nil {
 		return err
 	}
 	// A Node that cannot be written is reported when its labels are to go, and must not keep its host from being cleaned.
@@ -113,41 +113,41 @@ func (t *Teardown) markNotReady(ctx context.Context, row *v1alpha1.GPUNode) erro
 }
 
 // predict accounts for what an agent would leave.
-func (t *Teardown) predict(row *v1alpha1.GPUNode) {
+func (t *Teardown) predict(gpuNode *v1alpha1.GPUNode) {
 	var left []v1alpha1.HostChange
-	if t.Busy[row.Name] {
-		ours := row.Status.Driver != nil && row.Status.ManagedDriver != nil
+	if t.Busy[gpuNode.Name] {
+		ours := gpuNode.Status.Driver != nil && gpuNode.Status.ManagedDriver != nil
 		if ours {
-			t.keepDrivers(row)
+			t.keepDrivers(gpuNode)
 		}
-		left = slices.DeleteFunc(slices.Clone(row.Status.HostChanges), func(c v1alpha1.HostChange) bool {
-			return !c.UntilReboot && (!ours || c.Target != row.Status.HostChanges[0].Target) // the first is the agent's own directory
+		left = slices.DeleteFunc(slices.Clone(gpuNode.Status.HostChanges), func(c v1alpha1.HostChange) bool {
+			return !c.UntilReboot && (!ours || c.Target != gpuNode.Status.HostChanges[0].Target) // the first is the agent's own directory
 		})
 	}
-	t.account(row, left, busyDriver)
+	t.account(gpuNode, left, busyDriver)
 }
 
-func answered(row *v1alpha1.GPUNode) bool {
-	return row.Spec.Uninstall && row.Status.Agent != nil && row.Status.Agent.ObservedGeneration == row.Generation &&
-		row.Status.Blocker != nil && findings.StateOf(row.Status.Blocker.Reason) != findings.Waiting
+func answered(gpuNode *v1alpha1.GPUNode) bool {
+	return gpuNode.Spec.Uninstall && gpuNode.Status.Agent != nil && gpuNode.Status.Agent.ObservedGeneration == gpuNode.Generation &&
+		gpuNode.Status.Blocker != nil && findings.StateOf(gpuNode.Status.Blocker.Reason) != findings.Waiting
 }
 
 // account notes what went from a host and what is left, for the given cause if that was not meant to stay.
-func (t *Teardown) account(row *v1alpha1.GPUNode, left []v1alpha1.HostChange, cause string) {
+func (t *Teardown) account(gpuNode *v1alpha1.GPUNode, left []v1alpha1.HostChange, cause string) {
 	pick := func(changes []v1alpha1.HostChange, keep func(v1alpha1.HostChange) bool) string {
 		return describe(slices.DeleteFunc(slices.Clone(changes), func(c v1alpha1.HostChange) bool { return !keep(c) }))
 	}
-	if gone := pick(row.Status.HostChanges, func(c v1alpha1.HostChange) bool { return !slices.Contains(left, c) }); gone != "" {
-		t.Removed = append(t.Removed, Item{Node: row.Name, What: gone})
+	if gone := pick(gpuNode.Status.HostChanges, func(c v1alpha1.HostChange) bool { return !slices.Contains(left, c) }); gone != "" {
+		t.Removed = append(t.Removed, Item{Node: gpuNode.Name, What: gone})
 	}
 	if lasting := pick(left, func(c v1alpha1.HostChange) bool { return !c.UntilReboot && !isShared(c) }); lasting != "" {
-		t.Remaining = append(t.Remaining, Item{Node: row.Name, What: lasting, Why: cause, NeedsAction: true})
+		t.Remaining = append(t.Remaining, Item{Node: gpuNode.Name, What: lasting, Why: cause, NeedsAction: true})
 	}
 	if passing := pick(left, func(c v1alpha1.HostChange) bool { return c.UntilReboot }); passing != "" {
-		t.Remaining = append(t.Remaining, Item{Node: row.Name, What: passing, Why: "running programs may need this, and the next reboot removes it"})
+		t.Remaining = append(t.Remaining, Item{Node: gpuNode.Name, What: passing, Why: "running programs may need this, and the next reboot removes it"})
 	}
-	if !row.Status.StandsAside() && row.Status.Count(v1alpha1.GPUHealthy) > 0 {
-		t.Remaining = append(t.Remaining, Item{Node: row.Name, What: v1alpha1.ResourceGPU + " in the Node's status", Why: "the kubelet never drops a resource, and sets it to 0"})
+	if !gpuNode.Status.StandsAside() && gpuNode.Status.Count(v1alpha1.GPUHealthy) > 0 {
+		t.Remaining = append(t.Remaining, Item{Node: gpuNode.Name, What: v1alpha1.ResourceGPU + " in the Node's status", Why: "the kubelet never drops a resource, and sets it to 0"})
 	}
 }
 

@@ -23,15 +23,15 @@ func TestOnlyAnAgentThatIsRestartingItsRuntimeGetsMoreTime(t *testing.T) {
 				t.Fatal("no scheme")
 			}
 			named := metav1.ObjectMeta{Name: "node"}
-			row := &v1alpha1.GPUNode{ObjectMeta: named, Spec: v1alpha1.GPUNodeSpec{Uninstall: true}}
-			row.Status.Agent, row.Status.Blocker = &v1alpha1.Agent{}, &v1alpha1.Finding{Reason: blocker}
-			var cluster client.Client = fake.NewClientBuilder().WithScheme(scheme).WithObjects(row,
+			gpuNode := &v1alpha1.GPUNode{ObjectMeta: named, Spec: v1alpha1.GPUNodeSpec{Uninstall: true}}
+			gpuNode.Status.Agent, gpuNode.Status.Blocker = &v1alpha1.Agent{}, &v1alpha1.Finding{Reason: blocker}
+			var cluster client.Client = fake.NewClientBuilder().WithScheme(scheme).WithObjects(gpuNode,
 				&corev1.Node{ObjectMeta: named, Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}}},
 				&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "agent", Labels: v1alpha1.ComponentLabels(v1alpha1.ComponentAgent)}, Spec: corev1.PodSpec{NodeName: "node"}},
 			).Build()
 			answer := time.AfterFunc(answersAfter, func() {
-				row.Status.Blocker.Reason = v1alpha1.ReasonUninstalling
-				if err := cluster.Update(t.Context(), row); err != nil {
+				gpuNode.Status.Blocker.Reason = v1alpha1.ReasonUninstalling
+				if err := cluster.Update(t.Context(), gpuNode); err != nil {
 					t.Error(err)
 				}
 			})

@@ -226,12 +226,12 @@ func (t *Teardown) cleanCluster(ctx context.Context) error {
 			objects = append(objects, class)
 		}
 	}
-	var rows v1alpha1.GPUNodeList
-	if err := t.Client.List(ctx, &rows); IgnoreAbsent(err) != nil {
+	var gpuNodes v1alpha1.GPUNodeList
+	if err := t.Client.List(ctx, &gpuNodes); IgnoreAbsent(err) != nil {
 		return err
 	}
-	for i := range rows.Items {
-		objects = append(objects, &rows.Items[i])
+	for i := range gpuNodes.Items {
+		objects = append(objects, &gpuNodes.Items[i])
 	}
 	for _, object := range objects {
 		if err := t.Remove(ctx, object); err != nil {

@@ -34,8 +34,8 @@ type Reconciler struct {
 }
 
 func onDRA(object client.Object) bool {
-	row, _ := object.(*v1alpha1.GPUNode)
-	return row.Status.DRA != nil
+	gpuNode, _ := object.(*v1alpha1.GPUNode)
+	return gpuNode.Status.DRA != nil
 }
 
 var draChanged = predicate.Funcs{
@@ -59,7 +59,7 @@ func (r *Reconciler) Register(manager ctrl.Manager) error {
 func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
 	var policies v1alpha1.GPUPolicyList
 	var present resourcev1.DeviceClassList
-	rows, err := reconciling.GPUNodes(ctx, r.Client)
+	gpuNodes, err := reconciling.GPUNodes(ctx, r.Client)
 	if err := errors.Join(err, r.Client.List(ctx, &policies), r.Live.List(ctx, &present)); meta.IsNoMatchError(err) {
 		return ctrl.Result{}, nil // each node says why it has no DRA
 	} else if err != nil {
@@ -67,7 +67,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result
 	}
 	wanted := slices.ContainsFunc(policies.Items, func(policy v1alpha1.GPUPolicy) bool { return policy.Spec.Allocation == v1alpha1.AllocationDRA })
 	// A node stays on DRA while it refuses the policy that would take it off.
-	wanted = wanted || slices.ContainsFunc(rows, func(row *v1alpha1.GPUNode) bool { return onDRA(row) })
+	wanted = wanted || slices.ContainsFunc(gpuNodes, func(gpuNode *v1alpha1.GPUNode) bool { return onDRA(gpuNode) })
 	var failures error
 	if wanted {
 		failures = r.watch()

@@ -38,10 +38,10 @@ type Plan struct {
 	pods    map[string]corev1.PodSpec
 }
 
-// Plan works out a node's driver spec. The row is nil for a node that is new.
-func (p *Pods) Plan(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, resolved *policy.Resolved) (*Plan, error) {
-	row = cmp.Or(row, &v1alpha1.GPUNode{})
-	report, wanted := &row.Status.Report, &resolved.Driver
+// Plan works out a node's driver spec. The GPUNode is nil for a node that is new.
+func (p *Pods) Plan(ctx context.Context, node *corev1.Node, gpuNode *v1alpha1.GPUNode, resolved *policy.Resolved) (*Plan, error) {
+	gpuNode = cmp.Or(gpuNode, &v1alpha1.GPUNode{})
+	report, wanted := &gpuNode.Status.Report, &resolved.Driver
 	intent := driverimage.Intend(wanted, node, report)
 	plan := &Plan{Obstacle: intent.Obstacle, pods: map[string]corev1.PodSpec{}}
 	plan.Spec = v1alpha1.NodeDriver{Mode: intent.Mode, NoCache: wanted.Cache != nil && !*wanted.Cache}
@@ -68,7 +68,7 @@ func (p *Pods) Plan(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNod
 			plan.Spec.Change = resolved.DriverChange
 		}
 	}
-	if current := currentChoice(row, wanted); current != nil && (plan.Spec.Target == nil || plan.Spec.Target.ID() != current.ID()) {
+	if current := currentChoice(gpuNode, wanted); current != nil && (plan.Spec.Target == nil || plan.Spec.Target.ID() != current.ID()) {
 		plan.Spec.Fallback = &v1alpha1.DriverBuild{DriverChoice: *current}
 		if image, err := driverimage.Choose(*current, report); err == nil {
 			built, _ := build(image)
@@ -79,12 +79,12 @@ func (p *Pods) Plan(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNod
 }
 
 // currentChoice finds the driver that a node has. The node gives only an ID and a version: the image comes from
-// what we have written ourselves, or from the policy if the row has been deleted since.
-func currentChoice(row *v1alpha1.GPUNode, wanted *v1alpha1.DriverPolicy) *v1alpha1.DriverChoice {
-	have := row.Status.ManagedDriver
+// what we have written ourselves, or from the policy if the GPUNode has been deleted since.
+func currentChoice(gpuNode *v1alpha1.GPUNode, wanted *v1alpha1.DriverPolicy) *v1alpha1.DriverChoice {
+	have := gpuNode.Status.ManagedDriver
 	candidates := []v1alpha1.DriverChoice{wanted.DriverChoice, {Version: have.Version}}
 	candidates[0].Version = have.Version
-	for _, earlier := range []*v1alpha1.DriverBuild{row.Spec.Driver.Target, row.Spec.Driver.Fallback} {
+	for _, earlier := range []*v1alpha1.DriverBuild{gpuNode.Spec.Driver.Target, gpuNode.Spec.Driver.Fallback} {
 		if earlier != nil {
 			candidates = append(candidates, earlier.DriverChoice)
 		}

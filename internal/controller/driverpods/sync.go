@@ -33,12 +33,12 @@ func NodeOf(object client.Object) []string {
 
 // Sync makes the planned pods that the agent asks for, and deletes those that it has let go of. It changes none,
 // since that would stop a driver. It returns the API server's refusal, if there is one.
-func (p *Pods) Sync(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, plan *Plan) (refusal *v1alpha1.Finding, err error) {
-	if !readiness.ReportIsCurrent(node, row) {
+func (p *Pods) Sync(ctx context.Context, node *corev1.Node, gpuNode *v1alpha1.GPUNode, plan *Plan) (refusal *v1alpha1.Finding, err error) {
+	if !readiness.ReportIsCurrent(node, gpuNode) {
 		return nil, nil
 	}
 	var asked []string
-	if managed := row.Status.ManagedDriver; managed != nil {
+	if managed := gpuNode.Status.ManagedDriver; managed != nil {
 		asked = managed.Pods
 	}
 	var sets appsv1.DaemonSetList

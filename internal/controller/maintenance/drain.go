@@ -45,20 +45,20 @@ type seenRound struct {
 }
 
 // NeedsTaint is true during a maintenance that would disturb a new pod, although that pod does not get a withheld GPU from the kubelet.
-func NeedsTaint(row *v1alpha1.GPUNode) bool {
-	wish := budget.Granted(row)
+func NeedsTaint(gpuNode *v1alpha1.GPUNode) bool {
+	request := budget.Granted(gpuNode)
 	// A claim stays allocated while it has a pod, so an evicted one's successor would join it on the withheld GPU.
 	// A container that starts just as its runtime restarts can stay stuck.
-	return wish.In(v1alpha1.MaintenanceRequested, v1alpha1.MaintenanceDraining, v1alpha1.MaintenanceWorking) && !row.Status.BlockedBy(v1alpha1.ReasonRivalPlugin) &&
-		(budget.ReachOf(row, wish) == budget.AllPods || budget.ReachOf(row, wish) == budget.NoPods || row.Status.DRA != nil)
+	return request.In(v1alpha1.MaintenanceRequested, v1alpha1.MaintenanceDraining, v1alpha1.MaintenanceWorking) && !gpuNode.Status.BlockedBy(v1alpha1.ReasonRivalPlugin) &&
+		(budget.ReachOf(gpuNode, request) == budget.AllPods || budget.ReachOf(gpuNode, request) == budget.NoPods || gpuNode.Status.DRA != nil)
 }
 
-func stillAdvertised(node *corev1.Node, row *v1alpha1.GPUNode, wish *v1alpha1.Maintenance) bool {
+func stillAdvertised(node *corev1.Node, gpuNode *v1alpha1.GPUNode, request *v1alpha1.Maintenance) bool {
 	var staying readiness.Counts
-	if budget.ReachOf(row, wish) == budget.NamedPods {
-		staying = readiness.AtMost(&row.Status.Report)
+	if budget.ReachOf(gpuNode, request) == budget.NamedPods {
+		staying = readiness.AtMost(&gpuNode.Status.Report)
 	}
-	return readiness.Advertised(node, row).Exceeds(staying)
+	return readiness.Advertised(node, gpuNode).Exceeds(staying)
 }
 
 // inGrace reports whether a drain is young enough to leave alone the pods that end by themselves. It goes by our own clock.
@@ -76,32 +76,32 @@ func endsByItself(pod *corev1.Pod) bool { return pod.Spec.RestartPolicy != corev
 
 // awaitQuiet is for a restart of the runtime, which evicts nothing. A kubelet that restarts with it fails each GPU pod
 // whose containers are not running when it returns, so pods get the same time to start or to finish.
-func (d *Drainer) awaitQuiet(ctx context.Context, row *v1alpha1.GPUNode, wish *v1alpha1.Maintenance) (quiet bool, waiting *v1alpha1.Finding, err error) {
-	pods, err := gpupods.GPUPods(ctx, d.Live, row.Name)
+func (d *Drainer) awaitQuiet(ctx context.Context, gpuNode *v1alpha1.GPUNode, request *v1alpha1.Maintenance) (quiet bool, waiting *v1alpha1.Finding, err error) {
+	pods, err := gpupods.GPUPods(ctx, d.Live, gpuNode.Name)
 	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !endsByItself(&pod) && pod.Status.Phase == corev1.PodRunning })
-	if err != nil || len(pods) == 0 || !d.inGrace(row.Name, wish.Round) {
+	if err != nil || len(pods) == 0 || !d.inGrace(gpuNode.Name, request.Round) {
 		return err == nil, nil, err
 	}
-	return false, findings.New(v1alpha1.ReasonDraining, "Before %s, %s get up to %.0f s to start or to finish", wish.Purpose, text.Count(len(pods), "GPU pod"), JobGrace.Seconds()), nil
+	return false, findings.New(v1alpha1.ReasonDraining, "Before %s, %s get up to %.0f s to start or to finish", request.Purpose, text.Count(len(pods), "GPU pod"), JobGrace.Seconds()), nil
 }
 
-// Drain takes the next step on a node whose turn it is. It says what the node waits for, if that is known here.
-func (d *Drainer) Drain(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, mode v1alpha1.DrainMode) (drained bool, waiting *v1alpha1.Finding, err error) {
-	wish := budget.Granted(row)
-	if !wish.In(v1alpha1.MaintenanceDraining) || row.Spec.Maintenance.DrainedRound == wish.Round || !readiness.ReportIsCurrent(node, row) {
+// Drain takes the next step on a node that holds a grant. It says what the node waits for, if that is known here.
+func (d *Drainer) Drain(ctx context.Context, node *corev1.Node, gpuNode *v1alpha1.GPUNode, mode v1alpha1.DrainMode) (drained bool, waiting *v1alpha1.Finding, err error) {
+	request := budget.Granted(gpuNode)
+	if !request.In(v1alpha1.MaintenanceDraining) || gpuNode.Spec.Maintenance.DrainedRound == request.Round || !readiness.ReportIsCurrent(node, gpuNode) {
 		return false, nil, nil
 	}
-	if row.Status.BlockedBy(v1alpha1.ReasonRivalPlugin) { // the pods are now another plugin's
+	if gpuNode.Status.BlockedBy(v1alpha1.ReasonRivalPlugin) { // the pods are now another plugin's
 		return false, nil, nil
 	}
-	if budget.ReachOf(row, wish) == budget.NoPods {
-		return d.awaitQuiet(ctx, row, wish)
+	if budget.ReachOf(gpuNode, request) == budget.NoPods {
+		return d.awaitQuiet(ctx, gpuNode, request)
 	}
 	// Before the kubelet has withdrawn the GPUs, an evicted pod's successor would come straight back.
-	if stillAdvertised(node, row, wish) {
+	if stillAdvertised(node, gpuNode, request) {
 		return false, nil, nil
 	}
-	pods, mode, err := d.affected(ctx, row, wish, mode)
+	pods, mode, err := d.affected(ctx, gpuNode, request, mode)
 	if err != nil || len(pods) == 0 {
 		return err == nil, nil, err
 	}
@@ -111,7 +111,7 @@ func (d *Drainer) Drain(ctx context.Context, node *corev1.Node, row *v1alpha1.GP
 		name := gpupods.Name(pod)
 		switch {
 		case mode == v1alpha1.DrainWait || pod.DeletionTimestamp != nil:
-		case endsByItself(pod) && d.inGrace(row.Name, wish.Round):
+		case endsByItself(pod) && d.inGrace(gpuNode.Name, request.Round):
 			name += fmt.Sprintf(" (given %.0f s to finish)", JobGrace.Seconds())
 		default:
 			if err := Evict(ctx, d.Client, pod); err != nil {
@@ -125,27 +125,29 @@ func (d *Drainer) Drain(ctx context.Context, node *corev1.Node, row *v1alpha1.GP
 		what = "to end"
 	}
 	withheld := "The GPUs are"
-	if len(wish.Indices) > 1 {
+	if len(request.Indices) > 1 {
 		withheld = "Some GPUs are"
-	} else if !wish.Withholds() {
+	} else if !request.Withholds() {
 		withheld = "One GPU is"
 	}
 	return false, findings.New(v1alpha1.ReasonDraining, "%s withheld for %s, which waits for %s %s: %s",
-		withheld, wish.Purpose, text.Count(len(pods), "pod"), what, text.Some(names)), nil
+		withheld, request.Purpose, text.Count(len(pods), "pod"), what, text.Some(names)), nil
 }
 
 // affected returns the pods that have to go next, and how. For a reboot the other pods follow the GPU pods, which may take days.
-func (d *Drainer) affected(ctx context.Context, row *v1alpha1.GPUNode, wish *v1alpha1.Maintenance, mode v1alpha1.DrainMode) ([]corev1.Pod, v1alpha1.DrainMode, error) {
-	pods, err := gpupods.GPUPods(ctx, d.Live, row.Name)
+func (d *Drainer) affected(ctx context.Context, gpuNode *v1alpha1.GPUNode, request *v1alpha1.Maintenance, mode v1alpha1.DrainMode) ([]corev1.Pod, v1alpha1.DrainMode, error) {
+	pods, err := gpupods.GPUPods(ctx, d.Live, gpuNode.Name)
 	// Such a pod is the successor of one that has gone, and to evict it too would never end. Both times are by the node's clock.
 	cameSince := func(pod *corev1.Pod) bool {
-		return pod.Status.StartTime == nil || pod.Status.StartTime.UnixMilli() > wish.Round
+		return pod.Status.StartTime == nil || pod.Status.StartTime.UnixMilli() > request.Round
 	}
-	switch reach := budget.ReachOf(row, wish); {
+	switch reach := budget.ReachOf(gpuNode, request); {
 	case reach == budget.NamedPods:
-		pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !slices.Contains(wish.Pods, gpupods.Name(&pod)) || cameSince(&pod) })
+		pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
+			return !slices.Contains(request.Pods, gpupods.Name(&pod)) || cameSince(&pod)
+		})
 	case reach == budget.AllPods && len(pods) == 0 && err == nil:
-		pods, err = gpupods.Pods(ctx, d.Live, row.Name)
+		pods, err = gpupods.Pods(ctx, d.Live, gpuNode.Name)
 		mode, pods = v1alpha1.DrainEvict, slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
 			return pod.Namespace == d.Namespace || boundToNode(&pod) || cameSince(&pod)
 		})

@@ -46,19 +46,19 @@ func TestWhomADrainEvictsAndWhen(t *testing.T) {
 	}
 	synctest.Test(t, func(t *testing.T) {
 		cluster := &podsOnNode{pods: []corev1.Pod{pod(corev1.RestartPolicyAlways), pod(corev1.RestartPolicyNever)}}
-		drainer, row := &Drainer{Client: cluster, Live: cluster}, &v1alpha1.GPUNode{}
-		row.Spec.Maintenance, row.Status.Agent = &v1alpha1.MaintenanceGrant{ID: "id"}, &v1alpha1.Agent{}
-		row.Status.Maintenance = &v1alpha1.Maintenance{ID: "id", Phase: v1alpha1.MaintenanceDraining, Round: 1}
+		drainer, gpuNode := &Drainer{Client: cluster, Live: cluster}, &v1alpha1.GPUNode{}
+		gpuNode.Spec.Maintenance, gpuNode.Status.Agent = &v1alpha1.MaintenanceGrant{ID: "id"}, &v1alpha1.Agent{}
+		gpuNode.Status.Maintenance = &v1alpha1.Maintenance{ID: "id", Phase: v1alpha1.MaintenanceDraining, Round: 1}
 		want := func(when string, evicted ...string) {
 			cluster.evicted = nil
-			if drained, _, err := drainer.Drain(t.Context(), &corev1.Node{}, row, v1alpha1.DrainEvict); drained || err != nil || !slices.Equal(cluster.evicted, evicted) {
+			if drained, _, err := drainer.Drain(t.Context(), &corev1.Node{}, gpuNode, v1alpha1.DrainEvict); drained || err != nil || !slices.Equal(cluster.evicted, evicted) {
 				t.Errorf("%s, the drain evicted %v with %t and %v, want %v", when, cluster.evicted, drained, err, evicted)
 			}
 		}
 		want("at first", "Always")
 		<-time.After(JobGrace)
 		want("after the grace", "Always", "Never")
-		row.Status.Blocker = &v1alpha1.Finding{Reason: v1alpha1.ReasonRivalPlugin}
+		gpuNode.Status.Blocker = &v1alpha1.Finding{Reason: v1alpha1.ReasonRivalPlugin}
 		want("beside another plugin")
 	})
 }

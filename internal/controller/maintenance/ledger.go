@@ -11,20 +11,20 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 )
 
-const rowsPerPage = 500
+const pageSize = 500
 
 // ledger tells whether the cache has every grant that has been given. If it lacked one, the budget would be spent twice.
 type ledger struct {
-	// generations has the least that each row's must be. It is nil until the API server has been asked, as there was a controller before us.
+	// generations has the least that each GPUNode's must be. It is nil until the API server has been asked, as there was a controller before us.
 	generations map[types.UID]int64
 }
 
 // note takes the outcome of a patch. One that has failed, with no word from the API server, may still have been made.
-func (l *ledger) note(row *v1alpha1.GPUNode, err error) {
+func (l *ledger) note(gpuNode *v1alpha1.GPUNode, err error) {
 	if err != nil && !apierrors.IsConflict(err) {
 		l.generations = nil
 	} else if l.generations != nil {
-		l.generations[row.UID] = row.Generation
+		l.generations[gpuNode.UID] = gpuNode.Generation
 	}
 }
 
@@ -37,7 +37,7 @@ func (l *ledger) agrees(ctx context.Context, live client.Reader, cached []*v1alp
 	for next := ""; ; {
 		var page metav1.PartialObjectMetadataList
 		page.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("GPUNodeList"))
-		if err := live.List(ctx, &page, client.Limit(rowsPerPage), client.Continue(next)); err != nil {
+		if err := live.List(ctx, &page, client.Limit(pageSize), client.Continue(next)); err != nil {
 			return false, err
 		}
 		for i := range page.Items {

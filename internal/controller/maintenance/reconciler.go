@@ -44,8 +44,8 @@ type Reconciler struct {
 func (r *Reconciler) Register(manager ctrl.Manager) error {
 	all := r.pace.AsOne(time.Millisecond / 2)
 	matters := predicate.NewPredicateFuncs(func(object client.Object) bool {
-		row, isRow := object.(*v1alpha1.GPUNode)
-		return !r.idle.Load() || isRow && concerned(row)
+		gpuNode, isGPUNode := object.(*v1alpha1.GPUNode)
+		return !r.idle.Load() || isGPUNode && concerned(gpuNode)
 	})
 	return ctrl.NewControllerManagedBy(manager).Named("maintenance").WithEventFilter(matters).
 		Watches(&v1alpha1.GPUPolicy{}, all).
@@ -57,27 +57,27 @@ func (r *Reconciler) Register(manager ctrl.Manager) error {
 // Reconcile implements reconcile.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
 	r.idle.Store(false)
-	rows, err := reconciling.GPUNodes(ctx, r.Client)
+	gpuNodes, err := reconciling.GPUNodes(ctx, r.Client)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	if r.pace.Saw(len(rows)); !slices.ContainsFunc(rows, concerned) {
+	if r.pace.Saw(len(gpuNodes)); !slices.ContainsFunc(gpuNodes, concerned) {
 		r.idle.Store(true)
 		return ctrl.Result{}, nil
 	}
-	if changes, err := r.decide(ctx, rows, r.Client); len(changes) == 0 {
+	if changes, err := r.decide(ctx, gpuNodes, r.Client); len(changes) == 0 {
 		return ctrl.Result{}, err
 	}
-	if current, err := r.ledger.agrees(ctx, r.Live, rows); err != nil {
+	if current, err := r.ledger.agrees(ctx, r.Live, gpuNodes); err != nil {
 		return ctrl.Result{}, err
 	} else if !current {
 		return ctrl.Result{RequeueAfter: time.Second}, nil
 	}
 	// The cache may not have a pause or a halt yet.
-	changes, err := r.decide(ctx, rows, r.Live)
-	for _, row := range rows {
-		if id, changed := changes[row.Name]; changed {
-			err = errors.Join(err, r.grant(ctx, row, id))
+	changes, err := r.decide(ctx, gpuNodes, r.Live)
+	for _, gpuNode := range gpuNodes {
+		if id, changed := changes[gpuNode.Name]; changed {
+			err = errors.Join(err, r.grant(ctx, gpuNode, id))
 		}
 	}
 	if apierrors.IsConflict(err) {
@@ -87,51 +87,51 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result
 }
 
 // grant takes a node's grant back if id is empty.
-func (r *Reconciler) grant(ctx context.Context, row *v1alpha1.GPUNode, id string) error {
-	wanted := row.DeepCopy()
+func (r *Reconciler) grant(ctx context.Context, gpuNode *v1alpha1.GPUNode, id string) error {
+	wanted := gpuNode.DeepCopy()
 	if wanted.Spec.Maintenance = nil; id != "" {
 		wanted.Spec.Maintenance = &v1alpha1.MaintenanceGrant{ID: id}
 	}
-	ctrl.LoggerFrom(ctx).Info("changing a grant", "node", row.Name, "grant", id)
-	err := r.Client.Patch(ctx, wanted, apiclient.LockedMergeFrom(row))
+	ctrl.LoggerFrom(ctx).Info("changing a grant", "node", gpuNode.Name, "grant", id)
+	err := r.Client.Patch(ctx, wanted, apiclient.LockedMergeFrom(gpuNode))
 	r.ledger.note(wanted, err)
 	return client.IgnoreNotFound(err)
 }
 
-func (r *Reconciler) decide(ctx context.Context, rows []*v1alpha1.GPUNode, policySource client.Reader) (map[string]string, error) {
+func (r *Reconciler) decide(ctx context.Context, gpuNodes []*v1alpha1.GPUNode, policySource client.Reader) (map[string]string, error) {
 	var policies v1alpha1.GPUPolicyList
 	if err := policySource.List(ctx, &policies, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
 	}
 	set := policy.NewSet(policies.Items)
-	stopped := r.Breaker.Open(rows) != nil
+	stopped := r.Breaker.Open(gpuNodes) != nil
 	var nodes []budget.Node
-	for _, row := range rows {
+	for _, gpuNode := range gpuNodes {
 		node := &corev1.Node{}
-		if err := r.Client.Get(ctx, client.ObjectKey{Name: row.Name}, node, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
+		if err := r.Client.Get(ctx, client.ObjectKey{Name: gpuNode.Name}, node, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
 			return nil, err
-		} else if err == nil && len(row.Status.GPUs) > 0 {
-			nodes = append(nodes, describe(node, row, set.ResolveFor(node, row), stopped))
+		} else if err == nil && len(gpuNode.Status.GPUs) > 0 {
+			nodes = append(nodes, describe(node, gpuNode, set.ResolveFor(node, gpuNode), stopped))
 		}
 	}
 	return budget.Grants(nodes, r.ClusterLimit), nil
 }
 
-func concerned(row *v1alpha1.GPUNode) bool {
-	return row.Spec.Maintenance != nil || slices.ContainsFunc(row.Status.Maintenances(), func(wish *v1alpha1.Maintenance) bool { return wish.In(v1alpha1.MaintenanceRequested) })
+func concerned(gpuNode *v1alpha1.GPUNode) bool {
+	return gpuNode.Spec.Maintenance != nil || slices.ContainsFunc(gpuNode.Status.Maintenances(), func(request *v1alpha1.Maintenance) bool { return request.In(v1alpha1.MaintenanceRequested) })
 }
 
-func describe(node *corev1.Node, row *v1alpha1.GPUNode, resolved policy.Resolved, repairStopped bool) budget.Node {
-	ready := meta.FindStatusCondition(row.Status.Conditions, v1alpha1.ConditionReady)
+func describe(node *corev1.Node, gpuNode *v1alpha1.GPUNode, resolved policy.Resolved, repairStopped bool) budget.Node {
+	ready := meta.FindStatusCondition(gpuNode.Status.Conditions, v1alpha1.ConditionReady)
 	described := budget.Node{
-		Name: row.Name, Wish: budget.RequestOf(row), Budget: resolved.MaintenanceFrom, Limit: resolved.Maintenance.MaxUnavailable,
+		Name: gpuNode.Name, Request: budget.RequestOf(gpuNode), Budget: resolved.MaintenanceFrom, Limit: resolved.Maintenance.MaxUnavailable,
 		Halted: resolved.Halt != nil || policy.SkipsDriverChanges(node.Labels),
-		Repair: budget.RepairOf(row), Changes: budget.ChangesOf(row), RepairStopped: repairStopped,
-		Settling: ready == nil || ready.Status == metav1.ConditionUnknown || ready.ObservedGeneration != row.Generation,
+		Repair: budget.RepairOf(gpuNode), Changes: budget.ChangesOf(gpuNode), RepairStopped: repairStopped,
+		Settling: ready == nil || ready.Status == metav1.ConditionUnknown || ready.ObservedGeneration != gpuNode.Generation,
 	}
 	// A spec that is behind the policies may ask for a change that has been taken back.
-	described.Up = resolved.HasReached(row) && findings.NodeReady(node) && readiness.ReportIsCurrent(node, row) && row.Status.Agent.ObservedGeneration == row.Generation
-	if grant := row.Spec.Maintenance; grant != nil {
+	described.Up = resolved.HasReached(gpuNode) && findings.NodeReady(node) && readiness.ReportIsCurrent(node, gpuNode) && gpuNode.Status.Agent.ObservedGeneration == gpuNode.Generation
+	if grant := gpuNode.Spec.Maintenance; grant != nil {
 		described.Grant = grant.ID
 	}
 	return described

@@ -12,10 +12,10 @@ import (
 
 func TestTheSkipLabelKeepsANodeFromItsTurn(t *testing.T) {
 	for value, want := range map[string]string{"true": "", "false": "change"} {
-		node, row := &corev1.Node{}, &v1alpha1.GPUNode{}
-		node.Labels, row.Name, row.Spec.Driver.Change = map[string]string{v1alpha1.LabelSkipDriverUpgrade: value}, "n", "change"
-		row.Status.Maintenance = &v1alpha1.Maintenance{ID: "change", Phase: v1alpha1.MaintenanceRequested}
-		described := describe(node, row, policy.Resolved{}, false)
+		node, gpuNode := &corev1.Node{}, &v1alpha1.GPUNode{}
+		node.Labels, gpuNode.Name, gpuNode.Spec.Driver.Change = map[string]string{v1alpha1.LabelSkipDriverUpgrade: value}, "n", "change"
+		gpuNode.Status.Maintenance = &v1alpha1.Maintenance{ID: "change", Phase: v1alpha1.MaintenanceRequested}
+		described := describe(node, gpuNode, policy.Resolved{}, false)
 		described.Up = true
 		if got := budget.Grants([]budget.Node{described}, 10)["n"]; got != want {
 			t.Errorf("with skip=%s the grant is %q, want %q", value, got, want)

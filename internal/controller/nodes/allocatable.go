@@ -18,8 +18,8 @@ const kubeletCaughtUp = 15 * time.Second
 
 // lowerAllocatable tells the scheduler at once of the devices that the kubelet has lost. The kubelet would take up to 10 s,
 // and meanwhile each pod that it rejected would free the missing device's place for the next.
-func (r *Reconciler) lowerAllocatable(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, agents []corev1.Pod) error {
-	counts := registered(node, row)
+func (r *Reconciler) lowerAllocatable(ctx context.Context, node *corev1.Node, gpuNode *v1alpha1.GPUNode, agents []corev1.Pod) error {
+	counts := registered(node, gpuNode)
 	agentRuns := slices.ContainsFunc(agents, func(pod corev1.Pod) bool {
 		return !slices.ContainsFunc(pod.Status.ContainerStatuses, func(container corev1.ContainerStatus) bool { return container.State.Running == nil })
 	})
@@ -43,11 +43,11 @@ func (r *Reconciler) lowerAllocatable(ctx context.Context, node *corev1.Node, ro
 }
 
 // registered returns what the agent has told this boot's kubelet.
-func registered(node *corev1.Node, row *v1alpha1.GPUNode) readiness.Counts {
-	if !readiness.ReportIsCurrent(node, row) {
+func registered(node *corev1.Node, gpuNode *v1alpha1.GPUNode) readiness.Counts {
+	if !readiness.ReportIsCurrent(node, gpuNode) {
 		return nil
 	}
-	return readiness.Registered(&row.Status.Report)
+	return readiness.Registered(&gpuNode.Status.Report)
 }
 
 // setAllocatable changes only resources that the Node has. The kubelet writes its own count over ours at its next status update.

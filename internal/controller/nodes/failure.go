@@ -28,8 +28,8 @@ func isRefusal(err error) bool {
 
 // reportFailure writes the status of a node whose reconcile has failed, so that an earlier Ready does not stand.
 func (r *Reconciler) reportFailure(ctx context.Context, name string, failure error) error {
-	node, row, key := &corev1.Node{}, &v1alpha1.GPUNode{}, client.ObjectKey{Name: name}
-	if err := errors.Join(r.Client.Get(ctx, key, node), r.Client.Get(ctx, key, row)); err != nil {
+	node, gpuNode, key := &corev1.Node{}, &v1alpha1.GPUNode{}, client.ObjectKey{Name: name}
+	if err := errors.Join(r.Client.Get(ctx, key, node), r.Client.Get(ctx, key, gpuNode)); err != nil {
 		return client.IgnoreNotFound(err)
 	}
 	agents, _, err := r.ownPods(ctx, name)
@@ -41,15 +41,15 @@ func (r *Reconciler) reportFailure(ctx context.Context, name string, failure err
 		finding = findings.New(v1alpha1.ReasonControllerRefused, "The API server refuses a request of the controller's: %v", failure)
 	}
 	// A node's own fault is the first cause.
-	if own := readiness.Assess(node, agents, row); findings.StateOf(own.Reason) == findings.Failed {
+	if own := readiness.Assess(node, agents, gpuNode); findings.StateOf(own.Reason) == findings.Failed {
 		finding = findings.New(own.Reason, "%s. %s", strings.TrimSuffix(own.Evidence, "."), finding.Evidence)
 	}
-	outcome := findings.Word(finding, distro.OfNode(node, &row.Status.Report))
+	outcome := findings.Explain(finding, distro.OfNode(node, &gpuNode.Status.Report))
 	if nodemarks.HasCondition(node) {
 		if err := r.editNodeAndCondition(ctx, node, nodemarks.NextCondition(node, outcome, r.Now()), func(*corev1.Node) {}); err != nil {
 			ctrl.LoggerFrom(ctx).V(1).Info("the Node's condition is out of date", "err", err)
 		}
 	}
-	_, err = r.patchVerdict(ctx, node, row, withReady(row, finding, outcome), outcome)
+	_, err = r.patchVerdict(ctx, node, gpuNode, withReady(gpuNode, finding, outcome), outcome)
 	return client.IgnoreNotFound(err)
 }

@@ -29,14 +29,14 @@ type sharing struct {
 
 // move takes a node's next step from or to NVIDIA's operator, and leaves node up to date.
 // It takes none during a pause, in which the Node advertises no GPU although our plugin may not have left.
-func (r *Reconciler) move(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, paused bool) (*sharing, error) {
+func (r *Reconciler) move(ctx context.Context, node *corev1.Node, gpuNode *v1alpha1.GPUNode, paused bool) (*sharing, error) {
 	record, err := handover.Read(&node.ObjectMeta)
 	if err != nil {
 		ctrl.LoggerFrom(ctx).Error(err, "leaving the node with whoever has it")
-		return &sharing{spec: row.Spec.Handover}, nil
+		return &sharing{spec: gpuNode.Spec.Handover}, nil
 	}
 	var operands handover.Operands
-	if record.MayHaveOperands(node, row) {
+	if record.MayHaveOperands(node, gpuNode) {
 		pods, err := gpupods.Pods(ctx, r.Drainer.Live, node.Name)
 		if err != nil {
 			return nil, err
@@ -45,12 +45,12 @@ func (r *Reconciler) move(ctx context.Context, node *corev1.Node, row *v1alpha1.
 	}
 	if metav1.HasAnnotation(node.ObjectMeta, v1alpha1.AnnotationHandover) && !paused { // most nodes never move, and an edit copies the labels
 		err = r.editNode(ctx, node, func(node *corev1.Node) {
-			if record.Advance(node, row, &operands, r.Now()); record.NeedsTaint() {
+			if record.Advance(node, gpuNode, &operands, r.Now()); record.NeedsTaint() {
 				nodemarks.SetTaint(node, true)
 			}
 		})
 	}
-	return &sharing{record.Spec(node, row, &operands), record.Stage, operands}, err
+	return &sharing{record.Spec(node, gpuNode, &operands), record.Stage, operands}, err
 }
 
 // giveBack returns a node that gpuwright has left to NVIDIA's operator, once our plugin has gone. A retired driver pod cannot return over our driver.
@@ -65,21 +65,21 @@ func (r *Reconciler) giveBack(ctx context.Context, node *corev1.Node) error {
 	return nil
 }
 
-// assessHandover says what a move waits for, and that a rival which is the operator's is no fault.
-func (r *Reconciler) assessHandover(row *v1alpha1.GPUNode, resolved *policy.Resolved, shared *sharing, found *assessment) {
+// assessHandover says what a move waits for, and that another plugin is no fault where it is the operator's.
+func (r *Reconciler) assessHandover(gpuNode *v1alpha1.GPUNode, resolved *policy.Resolved, shared *sharing, found *assessment) {
 	if found.ready.Reason == v1alpha1.ReasonRivalPlugin && shared.operands.Plugin != nil {
-		found.ready = findings.New(v1alpha1.ReasonLeftToNVIDIA, "NVIDIA's operator serves the node. `gpuwright takeover %s` moves it", row.Name)
+		found.ready = findings.New(v1alpha1.ReasonLeftToNVIDIA, "NVIDIA's operator serves the node. `gpuwright takeover %s` moves it", gpuNode.Name)
 	}
 	// No cache holds NVIDIA's pods, so nothing tells when they go.
-	if report := &row.Status.Report; shared.stage == handover.TakingOver || report.BlockedBy(v1alpha1.ReasonRetiringNVIDIAPods) {
+	if report := &gpuNode.Status.Report; shared.stage == handover.TakingOver || report.BlockedBy(v1alpha1.ReasonRetiringNVIDIAPods) {
 		found.again = maintenance.DrainPoll
 	} else if report.BlockedBy(v1alpha1.ReasonLeftToNVIDIA) || report.BlockedBy(v1alpha1.ReasonWaitingForNVIDIADriver) {
 		found.again = max(podPoll, r.pace.Round(time.Second/5)) // a whole fleet may wait so
 	}
-	switch wish := budget.HandoverOf(row); {
-	case wish.In(v1alpha1.MaintenanceRequested):
-		found.due = r.queued(wish, resolved)
-	case wish.In(v1alpha1.MaintenanceFailed):
-		found.due = findings.New(v1alpha1.ReasonHandoverFailed, "The node has begun %s, and does not work as before: %s", wish.Purpose, cmp.Or(wish.Problem, &v1alpha1.Finding{}).Evidence)
+	switch request := budget.HandoverOf(gpuNode); {
+	case request.In(v1alpha1.MaintenanceRequested):
+		found.due = r.queued(request, resolved)
+	case request.In(v1alpha1.MaintenanceFailed):
+		found.due = findings.New(v1alpha1.ReasonHandoverFailed, "The node has begun %s, and does not work as before: %s", request.Purpose, cmp.Or(request.Problem, &v1alpha1.Finding{}).Evidence)
 	}
 }

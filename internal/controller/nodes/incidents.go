@@ -23,28 +23,28 @@ type news struct {
 	pods      []corev1.Pod
 }
 
-// gatherNews moves the row's mark past the incidents that it returns.
-func (r *Reconciler) gatherNews(ctx context.Context, row *v1alpha1.GPUNode) (found news, err error) {
-	incidents := row.Status.Incidents
+// gatherNews moves the GPUNode's mark past the incidents that it returns.
+func (r *Reconciler) gatherNews(ctx context.Context, gpuNode *v1alpha1.GPUNode) (found news, err error) {
+	incidents := gpuNode.Status.Incidents
 	if len(incidents) == 0 {
 		return found, nil
 	}
 	// The mark is looked for, not compared: a node that has lost its records may have another clock.
-	announced := slices.IndexFunc(incidents, func(incident v1alpha1.Incident) bool { return incident.ID == row.Status.AnnouncedIncident })
-	row.Status.AnnouncedIncident = incidents[len(incidents)-1].ID
+	announced := slices.IndexFunc(incidents, func(incident v1alpha1.Incident) bool { return incident.ID == gpuNode.Status.AnnouncedIncident })
+	gpuNode.Status.AnnouncedIncident = incidents[len(incidents)-1].ID
 	for _, incident := range incidents[announced+1:] {
 		if r.Now().Sub(time.UnixMicro(incident.ID)) < eventLife {
 			found.incidents = append(found.incidents, incident)
 		}
 	}
 	if slices.ContainsFunc(found.incidents, func(incident v1alpha1.Incident) bool { return len(incident.Pods) > 0 }) {
-		found.pods, err = gpupods.AllGPUPods(ctx, r.Drainer.Live, row.Name)
+		found.pods, err = gpupods.AllGPUPods(ctx, r.Drainer.Live, gpuNode.Name)
 	}
 	return found, err
 }
 
-// tell puts an application's error on its pods, or on the Node if it has none. Anything else goes on both.
-func (r *Reconciler) tell(node *corev1.Node, row *v1alpha1.GPUNode, found news) {
+// emitEvents puts an application's error on its pods, or on the Node if it has none. Anything else goes on both.
+func (r *Reconciler) emitEvents(node *corev1.Node, gpuNode *v1alpha1.GPUNode, found news) {
 	for _, incident := range found.incidents {
 		var subjects []runtime.Object
 		for i := range found.pods {
@@ -55,13 +55,13 @@ func (r *Reconciler) tell(node *corev1.Node, row *v1alpha1.GPUNode, found news) 
 		if incident.Reason != v1alpha1.ReasonGPUApplicationError || len(subjects) == 0 {
 			subjects = append(subjects, node)
 		}
-		outcome, eventType := findings.Word(&incident.Finding), corev1.EventTypeNormal
+		outcome, eventType := findings.Explain(&incident.Finding), corev1.EventTypeNormal
 		if outcome.State == findings.Failed || outcome.State == findings.Warning {
 			eventType = corev1.EventTypeWarning
 		}
 		// Events that differ only in their notes would be counted as one.
 		source := &corev1.ObjectReference{
-			APIVersion: v1alpha1.GroupVersion.String(), Kind: "GPUNode", Name: row.Name, UID: row.UID, FieldPath: fmt.Sprintf("status.incidents{%d}", incident.ID),
+			APIVersion: v1alpha1.GroupVersion.String(), Kind: "GPUNode", Name: gpuNode.Name, UID: gpuNode.UID, FieldPath: fmt.Sprintf("status.incidents{%d}", incident.ID),
 		}
 		for _, subject := range subjects {
 			r.Recorder.Eventf(subject, source, eventType, string(outcome.Reason), "WatchGPUs", "%s", eventNote(outcome))

@@ -8,14 +8,14 @@ import (
 )
 
 // assessMIGChange says what a change of layouts waits for, unless the node has something else due.
-func (r *Reconciler) assessMIGChange(row *v1alpha1.GPUNode, resolved *policy.Resolved, draining *v1alpha1.Finding, found *assessment) {
-	switch wish := budget.MIGChangeOf(row); {
+func (r *Reconciler) assessMIGChange(gpuNode *v1alpha1.GPUNode, resolved *policy.Resolved, draining *v1alpha1.Finding, found *assessment) {
+	switch request := budget.MIGChangeOf(gpuNode); {
 	case found.due != nil:
-	case wish.In(v1alpha1.MaintenanceDraining) && wish.Problem != nil:
-		found.due = findings.New(v1alpha1.ReasonDraining, "The node cannot yet begin %s. %s", wish.Purpose, wish.Problem.Evidence)
-	case wish.In(v1alpha1.MaintenanceDraining):
+	case request.In(v1alpha1.MaintenanceDraining) && request.Problem != nil:
+		found.due = findings.New(v1alpha1.ReasonDraining, "The node cannot yet begin %s. %s", request.Purpose, request.Problem.Evidence)
+	case request.In(v1alpha1.MaintenanceDraining):
 		found.due = draining
-	case wish.In(v1alpha1.MaintenanceRequested):
-		found.due = r.queued(wish, resolved)
+	case request.In(v1alpha1.MaintenanceRequested):
+		found.due = r.queued(request, resolved)
 	}
 }

@@ -20,15 +20,15 @@ func (r *Reconciler) unlabel(ctx context.Context, node *corev1.Node) error {
 	})
 }
 
-func (r *Reconciler) publishToNode(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, found *assessment, resolved *policy.Resolved, condition *corev1.NodeCondition) error {
+func (r *Reconciler) publishToNode(ctx context.Context, node *corev1.Node, gpuNode *v1alpha1.GPUNode, found *assessment, resolved *policy.Resolved, condition *corev1.NodeCondition) error {
 	edit := func(node *corev1.Node) {
 		switch {
-		case row.Status.Agent == nil: // the GPUNode is new, and policies and pods may select on the labels of the one before it
-		case row.Status.StandsAside():
+		case gpuNode.Status.Agent == nil: // the GPUNode is new, and policies and pods may select on the labels of the one before it
+		case gpuNode.Status.StandsAside():
 			gpulabels.Remove(&node.ObjectMeta) // they are for the other plugin's own labeler to keep
 		default:
-			gpulabels.Apply(&node.ObjectMeta, &row.Status.Report, r.Now())
-			if state := migConfigState(resolved.MIGConfig, row, found.ready); len(row.Status.GPUs) > 0 {
+			gpulabels.Apply(&node.ObjectMeta, &gpuNode.Status.Report, r.Now())
+			if state := migConfigState(resolved.MIGConfig, gpuNode, found.ready); len(gpuNode.Status.GPUs) > 0 {
 				overlay.Lay(&node.ObjectMeta, map[string]string{v1alpha1.LabelMIGConfigState: state})
 			}
 		}

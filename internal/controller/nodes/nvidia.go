@@ -26,8 +26,8 @@ var migFailures = []v1alpha1.Reason{
 }
 
 // migConfigState answers the label nvidia.com/mig.config. Success means that pods can request the devices.
-func migConfigState(config policy.MIGConfig, row *v1alpha1.GPUNode, ready *v1alpha1.Finding) string {
-	report, state := &row.Status.Report, findings.Word(ready).State
+func migConfigState(config policy.MIGConfig, gpuNode *v1alpha1.GPUNode, ready *v1alpha1.Finding) string {
+	report, state := &gpuNode.Status.Report, findings.Explain(ready).State
 	switch {
 	case config.Name == "":
 		return ""
@@ -47,7 +47,7 @@ func migConfigState(config policy.MIGConfig, row *v1alpha1.GPUNode, ready *v1alp
 	return migSuccess
 }
 
-// explainLabels has the row say what NVIDIA's labels do to the node.
+// explainLabels has the GPUNode say what NVIDIA's labels do to the node.
 func explainLabels(node *corev1.Node, config policy.MIGConfig, found *assessment) {
 	switch reason := found.ready.Reason; {
 	case reason == v1alpha1.ReasonGPUsHidden && policy.KeptOff(node.Labels):
@@ -65,17 +65,17 @@ func explainLabels(node *corev1.Node, config policy.MIGConfig, found *assessment
 }
 
 // skippedChange is set for a node that its label keeps out of a change of driver.
-func skippedChange(node *corev1.Node, row *v1alpha1.GPUNode) *v1alpha1.Finding {
-	wish := budget.RequestOf(row)
-	if !policy.SkipsDriverChanges(node.Labels) || !progress.Pending(row) || !wish.In(v1alpha1.MaintenancePreparing, v1alpha1.MaintenanceRequested) {
+func skippedChange(node *corev1.Node, gpuNode *v1alpha1.GPUNode) *v1alpha1.Finding {
+	request := budget.RequestOf(gpuNode)
+	if !policy.SkipsDriverChanges(node.Labels) || !progress.Pending(gpuNode) || !request.In(v1alpha1.MaintenancePreparing, v1alpha1.MaintenanceRequested) {
 		return nil
 	}
-	return findings.New(v1alpha1.ReasonDriverChangeSkipped, "The label %s=true keeps the node out of %s", v1alpha1.LabelSkipDriverUpgrade, wish.Purpose)
+	return findings.New(v1alpha1.ReasonDriverChangeSkipped, "The label %s=true keeps the node out of %s", v1alpha1.LabelSkipDriverUpgrade, request.Purpose)
 }
 
-// drainMode is for the maintenance whose turn it is.
-func drainMode(row *v1alpha1.GPUNode, resolved *policy.Resolved) v1alpha1.DrainMode {
-	if change := budget.MIGChangeOf(row); change != nil && row.Spec.Maintenance.Allows(change.ID) {
+// drainMode is for the maintenance that has been granted.
+func drainMode(gpuNode *v1alpha1.GPUNode, resolved *policy.Resolved) v1alpha1.DrainMode {
+	if change := budget.MIGChangeOf(gpuNode); change != nil && gpuNode.Spec.Maintenance.Allows(change.ID) {
 		return resolved.MIGDrain()
 	}
 	return resolved.Maintenance.Drain

@@ -46,21 +46,21 @@ type pauseState struct {
 
 // pauseScheduling answers an agent's request. The taint stops the scheduler whatever the kubelet writes next. Allocatable is then set to zero,
 // for the pods that tolerate every taint, although the kubelet may overwrite that at any moment.
-func (r *Reconciler) pauseScheduling(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode) (state pauseState, err error) {
-	request, now := row.Status.PauseRequest, r.Now()
+func (r *Reconciler) pauseScheduling(ctx context.Context, node *corev1.Node, gpuNode *v1alpha1.GPUNode) (state pauseState, err error) {
+	request, now := gpuNode.Status.PauseRequest, r.Now()
 	stored, known := r.pauses.Load(node.Name)
 	current, _ := stored.(pause)
 	switch {
 	case request == nil && known:
 		r.pauses.Delete(node.Name)
 		// The report that ends a pause is fresh, so the queue need not wait for the kubelet's next status update.
-		return state, r.setAllocatable(ctx, node, registered(node, row))
+		return state, r.setAllocatable(ctx, node, registered(node, gpuNode))
 	case request == nil:
 		return state, nil
-	case request.Replacement && row.Status.StandsAside():
+	case request.Replacement && gpuNode.Status.StandsAside():
 		return pauseState{granted: request.ID}, nil
 	case current.request != request.ID:
-		if waits, err := r.replacementWaits(ctx, row); waits || err != nil {
+		if waits, err := r.replacementWaits(ctx, gpuNode); waits || err != nil {
 			return pauseState{again: maintenance.DrainPoll}, err
 		}
 		current = pause{request.ID, now, now}
@@ -76,9 +76,9 @@ func (r *Reconciler) pauseScheduling(ctx context.Context, node *corev1.Node, row
 		}
 		current.quiet = r.Now()
 	}
-	if row.Status.Paused() {
+	if gpuNode.Status.Paused() {
 		state.granted = request.ID
-		return state, r.setAllocatable(ctx, node, withoutDevices(node, row))
+		return state, r.setAllocatable(ctx, node, withoutDevices(node, gpuNode))
 	}
 	if wait := schedulerLag - now.Sub(current.quiet); wait > 0 {
 		return pauseState{active: true, again: wait}, nil
@@ -88,7 +88,7 @@ func (r *Reconciler) pauseScheduling(ctx context.Context, node *corev1.Node, row
 		return pauseState{active: true, again: admissionPoll}, err
 	}
 	// This comes last, because the kubelet also checks a pod against allocatable when it admits it.
-	if zeros := withoutDevices(node, row); len(zeros) > 0 {
+	if zeros := withoutDevices(node, gpuNode); len(zeros) > 0 {
 		err := r.setAllocatable(ctx, node, zeros)
 		current.quiet = r.Now()
 		return pauseState{active: true, again: schedulerLag}, err
@@ -108,14 +108,14 @@ func awaitsDevices(pod corev1.Pod) bool {
 
 // replacementWaits stops a rollout of agents that fail once they have taken over, which the DaemonSet does not count.
 // Such an agent never withdraws its request, so at most a quarter of the nodes may have one that has been answered.
-func (r *Reconciler) replacementWaits(ctx context.Context, row *v1alpha1.GPUNode) (bool, error) {
-	if !row.Status.PauseRequest.Replacement || row.Status.Paused() {
+func (r *Reconciler) replacementWaits(ctx context.Context, gpuNode *v1alpha1.GPUNode) (bool, error) {
+	if !gpuNode.Status.PauseRequest.Replacement || gpuNode.Status.Paused() {
 		return false, nil
 	}
-	rows, err := reconciling.GPUNodes(ctx, r.Client)
+	gpuNodes, err := reconciling.GPUNodes(ctx, r.Client)
 	replacing := 0
-	for _, other := range rows {
-		if request := other.Status.PauseRequest; request != nil && request.Replacement && other.Name != row.Name {
+	for _, other := range gpuNodes {
+		if request := other.Status.PauseRequest; request != nil && request.Replacement && other.Name != gpuNode.Name {
 			_, begun := r.pauses.Load(other.Name)
 			switch ready := cmp.Or(meta.FindStatusCondition(other.Status.Conditions, v1alpha1.ConditionReady), &metav1.Condition{}); v1alpha1.Reason(ready.Reason) {
 			case v1alpha1.ReasonNodeNotReady, v1alpha1.ReasonNodeExcluded: // which is not the new agent's doing
@@ -128,14 +128,14 @@ func (r *Reconciler) replacementWaits(ctx context.Context, row *v1alpha1.GPUNode
 			}
 		}
 	}
-	return replacing*4 >= len(rows), err
+	return replacing*4 >= len(gpuNodes), err
 }
 
 // withoutDevices has a zero for each GPU resource that the scheduler can still give out, unless that is another plugin's.
-func withoutDevices(node *corev1.Node, row *v1alpha1.GPUNode) readiness.Counts {
+func withoutDevices(node *corev1.Node, gpuNode *v1alpha1.GPUNode) readiness.Counts {
 	zeros := readiness.Counts{}
-	for name := range readiness.Advertised(node, row) {
-		if name != v1alpha1.DRADriver && !row.Status.StandsAside() {
+	for name := range readiness.Advertised(node, gpuNode) {
+		if name != v1alpha1.DRADriver && !gpuNode.Status.StandsAside() {
 			zeros[name] = 0
 		}
 	}

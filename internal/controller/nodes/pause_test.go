@@ -30,7 +30,7 @@ type timeline struct {
 func newTimeline(t *testing.T, prepare func(*world)) *timeline {
 	t.Helper()
 	l := &timeline{world: readyWorld(), t: t, now: time.Now()}
-	l.row.Status.Registered = []v1alpha1.RegisteredResource{{Name: v1alpha1.ResourceGPU, Allocatable: 1}}
+	l.gpuNode.Status.Registered = []v1alpha1.RegisteredResource{{Name: v1alpha1.ResourceGPU, Allocatable: 1}}
 	prepare(l.world)
 	l.r, _ = l.reconciler(t)
 	l.r.Now = func() time.Time { return l.now }
@@ -40,14 +40,14 @@ func newTimeline(t *testing.T, prepare func(*world)) *timeline {
 // wantAfter lets time pass, reconciles, and compares what the scheduler and the agent see.
 func (l *timeline) wantAfter(wait time.Duration, want string) {
 	l.t.Helper()
-	l.now, l.node, l.row = l.now.Add(wait), &corev1.Node{}, &v1alpha1.GPUNode{}
+	l.now, l.node, l.gpuNode = l.now.Add(wait), &corev1.Node{}, &v1alpha1.GPUNode{}
 	_, err := l.r.reconcile(l.t.Context(), "n")
 	key := client.ObjectKey{Name: "n"}
-	if err := errors.Join(err, l.r.Client.Get(l.t.Context(), key, l.node), l.r.Client.Get(l.t.Context(), key, l.row)); err != nil {
+	if err := errors.Join(err, l.r.Client.Get(l.t.Context(), key, l.node), l.r.Client.Get(l.t.Context(), key, l.gpuNode)); err != nil {
 		l.t.Fatal(err)
 	}
 	got := fmt.Sprintf("tainted=%t allocatable=%s granted=%t %s", nodemarks.Tainted(l.node), l.node.Status.Allocatable.Name(v1alpha1.ResourceGPU, resource.DecimalSI),
-		l.row.Status.Paused(), meta.FindStatusCondition(l.row.Status.Conditions, v1alpha1.ConditionReady).Reason)
+		l.gpuNode.Status.Paused(), meta.FindStatusCondition(l.gpuNode.Status.Conditions, v1alpha1.ConditionReady).Reason)
 	if got != want {
 		l.t.Fatalf("got  %s\nwant %s", got, want)
 	}
@@ -60,7 +60,7 @@ func (l *timeline) must(err error) {
 	}
 }
 
-func requestPause(w *world) { w.row.Status.PauseRequest = &v1alpha1.PauseRequest{ID: "a"} }
+func requestPause(w *world) { w.gpuNode.Status.PauseRequest = &v1alpha1.PauseRequest{ID: "a"} }
 
 func TestAPauseIsGrantedOnceTheBoundPodsAreAdmitted(t *testing.T) {
 	l := newTimeline(t, requestPause)
@@ -74,8 +74,8 @@ func TestAPauseIsGrantedOnceTheBoundPodsAreAdmitted(t *testing.T) {
 	l.wantAfter(admissionPoll, "tainted=true allocatable=0 granted=false SchedulingPaused")
 	l.wantAfter(schedulerLag, "tainted=true allocatable=0 granted=true SchedulingPaused")
 
-	l.row.Status.PauseRequest = nil
-	l.must(l.r.Client.Status().Update(t.Context(), l.row))
+	l.gpuNode.Status.PauseRequest = nil
+	l.must(l.r.Client.Status().Update(t.Context(), l.gpuNode))
 	l.wantAfter(0, "tainted=false allocatable=1 granted=false GPUsReady")
 }
 
@@ -89,7 +89,7 @@ func TestAPauseEndsIfItsAgentDoesNotComeBack(t *testing.T) {
 
 func TestAReplacementWaitsWhileTooManyHaveNotComeUp(t *testing.T) {
 	replacement := &v1alpha1.PauseRequest{ID: "a", Replacement: true}
-	l := newTimeline(t, func(w *world) { w.row.Status.PauseRequest = replacement })
+	l := newTimeline(t, func(w *world) { w.gpuNode.Status.PauseRequest = replacement })
 	stuck := &v1alpha1.GPUNode{ObjectMeta: metav1.ObjectMeta{Name: "stuck"}}
 	l.must(l.r.Client.Create(t.Context(), stuck))
 	stuck.Status.PauseRequest, stuck.Status.PauseGranted = replacement, "a"
@@ -113,7 +113,7 @@ func TestAnAgentGetsAPauseOnANodeThatItIsToLeave(t *testing.T) {
 
 func TestAStoppedAgentDoesNotHoldAnotherPluginAtZero(t *testing.T) {
 	l := newTimeline(t, func(w *world) {
-		w.row.Status.ReadyBootID, w.agent.Status = "boot", corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{}}}
+		w.gpuNode.Status.ReadyBootID, w.agent.Status = "boot", corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{}}}
 	})
 	l.wantAfter(0, "tainted=false allocatable=0 granted=false WaitingForAgent")
 	l.node.Status.Allocatable[v1alpha1.ResourceGPU] = resource.MustParse("4")
@@ -127,20 +127,20 @@ func TestAllocatableFollowsWhatTheKubeletHasLost(t *testing.T) {
 		want    string
 	}{
 		"nothing":              {func(*world) {}, "allocatable=1 granted=false GPUsReady"},
-		"the kubelet restarts": {func(w *world) { w.row.Status.Registered[0].Allocatable = 0 }, "allocatable=0 granted=false WaitingForKubelet"},
+		"the kubelet restarts": {func(w *world) { w.gpuNode.Status.Registered[0].Allocatable = 0 }, "allocatable=0 granted=false WaitingForKubelet"},
 		"the agent is killed": {func(w *world) {
 			w.agent.Status = corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}}}}
 		}, "allocatable=0 granted=false WaitingForAgent"},
 		"a report of the last boot": {func(w *world) {
-			w.row.Status.Registered[0].Allocatable, w.node.Status.NodeInfo.BootID = 0, "next"
+			w.gpuNode.Status.Registered[0].Allocatable, w.node.Status.NodeInfo.BootID = 0, "next"
 		}, "allocatable=1 granted=false WaitingForAgent"},
 		"our agent is replaced beside another plugin": {func(w *world) {
-			w.row.Status.Registered, w.row.Status.Blocker = nil, &v1alpha1.Finding{Reason: v1alpha1.ReasonRivalPlugin}
-			w.row.Status.PauseRequest = &v1alpha1.PauseRequest{ID: "a", Replacement: true}
+			w.gpuNode.Status.Registered, w.gpuNode.Status.Blocker = nil, &v1alpha1.Finding{Reason: v1alpha1.ReasonRivalPlugin}
+			w.gpuNode.Status.PauseRequest = &v1alpha1.PauseRequest{ID: "a", Replacement: true}
 		}, "allocatable=1 granted=true RivalPlugin"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			newTimeline(t, func(w *world) { w.row.Status.ReadyBootID = "boot"; test.prepare(w) }).wantAfter(0, "tainted=false "+test.want)
+			newTimeline(t, func(w *world) { w.gpuNode.Status.ReadyBootID = "boot"; test.prepare(w) }).wantAfter(0, "tainted=false "+test.want)
 		})
 	}
 }

@@ -75,20 +75,20 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 }
 
 func (r *Reconciler) reconcile(ctx context.Context, name string) (again time.Duration, err error) {
-	node, row := &corev1.Node{}, &v1alpha1.GPUNode{}
+	node, gpuNode := &corev1.Node{}, &v1alpha1.GPUNode{}
 	if err := r.Client.Get(ctx, client.ObjectKey{Name: name}, node); err != nil {
 		r.starting.Delete(name)
 		r.pauses.Delete(name)
 		r.agentStopped.Delete(name)
-		return 0, client.IgnoreNotFound(err) // the garbage collector takes the row
+		return 0, client.IgnoreNotFound(err) // the garbage collector takes the GPUNode
 	}
-	if err := r.Client.Get(ctx, client.ObjectKey{Name: name}, row); apierrors.IsNotFound(err) {
-		row = nil
+	if err := r.Client.Get(ctx, client.ObjectKey{Name: name}, gpuNode); apierrors.IsNotFound(err) {
+		gpuNode = nil
 	} else if err != nil {
 		return 0, err
 	}
 
-	if r.Writer.Behind(node) || row != nil && r.Writer.Behind(row) {
+	if r.Writer.Behind(node) || gpuNode != nil && r.Writer.Behind(gpuNode) {
 		return time.Second, nil
 	}
 
@@ -97,33 +97,33 @@ func (r *Reconciler) reconcile(ctx context.Context, name string) (again time.Dur
 			// It has restarted, perhaps with a card.
 			return 0, r.editNode(ctx, node, func(node *corev1.Node) { delete(node.Labels, v1alpha1.LabelNoGPU) })
 		}
-		return 0, r.release(ctx, node, row)
+		return 0, r.release(ctx, node, gpuNode)
 	}
 	if !r.Selector.Matches(labels.Set(node.Labels)) {
 		// An agent that still offers GPUs needs a pause to leave in.
 		if agents, _, err := r.ownPods(ctx, name); err != nil {
 			return 0, err
-		} else if row != nil && len(agents) > 0 && len(row.Status.Registered) > 0 && findings.NodeReady(node) {
-			return r.serve(ctx, node, row)
+		} else if gpuNode != nil && len(agents) > 0 && len(gpuNode.Status.Registered) > 0 && findings.NodeReady(node) {
+			return r.serve(ctx, node, gpuNode)
 		}
 		if err := r.giveBack(ctx, node); err != nil {
 			return 0, err
 		}
-		if row != nil && len(row.Status.HostChanges) > 0 {
-			return 0, r.exclude(ctx, node, row)
+		if gpuNode != nil && len(gpuNode.Status.HostChanges) > 0 {
+			return 0, r.exclude(ctx, node, gpuNode)
 		}
-		return 0, r.release(ctx, node, row)
+		return 0, r.release(ctx, node, gpuNode)
 	}
-	if row != nil && foundNoGPU(node, row) {
+	if gpuNode != nil && foundNoGPU(node, gpuNode) {
 		return 0, r.editNode(ctx, node, func(node *corev1.Node) { node.Labels[v1alpha1.LabelNoGPU] = node.Status.NodeInfo.BootID })
 	}
 
-	return r.serve(ctx, node, row)
+	return r.serve(ctx, node, gpuNode)
 }
 
 // serve looks after a node that has, or may have, a GPU.
-func (r *Reconciler) serve(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode) (again time.Duration, err error) {
-	known := cmp.Or(row, &v1alpha1.GPUNode{})
+func (r *Reconciler) serve(ctx context.Context, node *corev1.Node, gpuNode *v1alpha1.GPUNode) (again time.Duration, err error) {
+	known := cmp.Or(gpuNode, &v1alpha1.GPUNode{})
 	agents, pods, err := r.ownPods(ctx, node.Name)
 	if err != nil {
 		return 0, err
@@ -140,54 +140,54 @@ func (r *Reconciler) serve(ctx context.Context, node *corev1.Node, row *v1alpha1
 		return 0, err
 	}
 	resolved := policy.NewSet(policies.Items).ResolveFor(node, known)
-	plan, err := r.Drivers.Plan(ctx, node, row, &resolved)
+	plan, err := r.Drivers.Plan(ctx, node, gpuNode, &resolved)
 	if err != nil {
 		return 0, err
 	}
 	resolved.Spec.Driver, resolved.Spec.Handover = plan.Spec, shared.spec
-	if row == nil {
-		// The row's event brings us back. After another plugin, the first verdict must not wait for that.
-		row = newRow(node, resolved.Spec)
+	if gpuNode == nil {
+		// The GPUNode's event brings us back. After another plugin, the first verdict must not wait for that.
+		gpuNode = newGPUNode(node, resolved.Spec)
 		r.starting.Store(node.Name, startingWait{v1alpha1.ReasonWaitingForAgent, r.Now()})
-		if err := r.Client.Create(ctx, row); err != nil || !hadAnotherPlugin(node, row) {
+		if err := r.Client.Create(ctx, gpuNode); err != nil || !hadAnotherPlugin(node, gpuNode) {
 			return briefWait, err
 		}
-	} else if row, err = r.setSpec(ctx, row, resolved.Spec); err != nil {
+	} else if gpuNode, err = r.setSpec(ctx, gpuNode, resolved.Spec); err != nil {
 		return 0, err
 	}
-	row, draining, err := r.drain(ctx, node, row, drainMode(row, &resolved))
-	if err := cmp.Or(err, nodeErr, r.replaceStalePods(ctx, row)); err != nil {
+	gpuNode, draining, err := r.drain(ctx, node, gpuNode, drainMode(gpuNode, &resolved))
+	if err := cmp.Or(err, nodeErr, r.replaceStalePods(ctx, gpuNode)); err != nil {
 		return 0, err
 	}
-	found, err := r.assess(ctx, node, row, agents)
+	found, err := r.assess(ctx, node, gpuNode, agents)
 	if err == nil {
-		err = r.syncDriver(ctx, node, row, &resolved, plan, pods, found)
+		err = r.syncDriver(ctx, node, gpuNode, &resolved, plan, pods, found)
 	}
 	if err != nil {
 		return 0, err
 	}
-	found.due = cmp.Or(skippedChange(node, row), found.due)
+	found.due = cmp.Or(skippedChange(node, gpuNode), found.due)
 	if draining != nil {
 		if found.again = maintenance.DrainPoll; found.ready.Reason == v1alpha1.ReasonDraining {
 			found.ready = draining
 		}
 	}
-	if err := r.assessRepair(ctx, row, &resolved, draining, found); err != nil {
+	if err := r.assessRepair(ctx, gpuNode, &resolved, draining, found); err != nil {
 		return 0, err
 	}
-	r.assessHandover(row, &resolved, shared, found)
-	r.assessMIGChange(row, &resolved, draining, found)
-	r.assessRuntimeChange(row, &resolved, found)
-	assessTaint(node, row, paused, found)
+	r.assessHandover(gpuNode, &resolved, shared, found)
+	r.assessMIGChange(gpuNode, &resolved, draining, found)
+	r.assessRuntimeChange(gpuNode, &resolved, found)
+	assessTaint(node, gpuNode, paused, found)
 	explainLabels(node, resolved.MIGConfig, found)
-	if found.lookAgainIn(paused.again); len(row.Status.StalePods) > 0 {
-		found.lookAgainIn(maintenance.DrainPoll)
+	if found.requeueIn(paused.again); len(gpuNode.Status.StalePods) > 0 {
+		found.requeueIn(maintenance.DrainPoll)
 	}
-	if hold := r.holdVerdict(node, row, found); hold > 0 {
-		found.lookAgainIn(hold)
+	if hold := r.holdVerdict(node, gpuNode, found); hold > 0 {
+		found.requeueIn(hold)
 		return found.again, nil
 	}
-	return found.again, r.writeVerdict(ctx, node, row, &resolved, found)
+	return found.again, r.writeVerdict(ctx, node, gpuNode, &resolved, found)
 }
 
 // ownPods returns a node's agents, and those with its driver pods.
@@ -197,7 +197,7 @@ func (r *Reconciler) ownPods(ctx context.Context, node string) (agents, all []co
 	return slices.DeleteFunc(slices.Clone(pods.Items), func(pod corev1.Pod) bool { return pod.Labels[v1alpha1.LabelComponent] == v1alpha1.ComponentDriver }), pods.Items, err
 }
 
-func (r *Reconciler) assess(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, agents []corev1.Pod) (found *assessment, err error) {
+func (r *Reconciler) assess(ctx context.Context, node *corev1.Node, gpuNode *v1alpha1.GPUNode, agents []corev1.Pod) (found *assessment, err error) {
 	found = &assessment{}
 	// The DaemonSet makes a successor while an agent still waits for its pause.
 	if !slices.ContainsFunc(agents, func(pod corev1.Pod) bool { return pod.DeletionTimestamp == nil }) && findings.NodeReady(node) {
@@ -205,27 +205,27 @@ func (r *Reconciler) assess(ctx context.Context, node *corev1.Node, row *v1alpha
 			return nil, err
 		}
 	}
-	found.ready = cmp.Or(found.ready, readiness.Assess(node, agents, row))
+	found.ready = cmp.Or(found.ready, readiness.Assess(node, agents, gpuNode))
 	return found, nil
 }
 
 // foundNoGPU is true only for a clean, current scan of a node that never had a GPU.
-func foundNoGPU(node *corev1.Node, row *v1alpha1.GPUNode) bool {
-	return readiness.ReportIsCurrent(node, row) && len(row.Status.GPUs) == 0 && row.Status.Blocker == nil && row.Status.Summary == nil
+func foundNoGPU(node *corev1.Node, gpuNode *v1alpha1.GPUNode) bool {
+	return readiness.ReportIsCurrent(node, gpuNode) && len(gpuNode.Status.GPUs) == 0 && gpuNode.Status.Blocker == nil && gpuNode.Status.Summary == nil
 }
 
-func newRow(node *corev1.Node, spec v1alpha1.GPUNodeSpec) *v1alpha1.GPUNode {
+func newGPUNode(node *corev1.Node, spec v1alpha1.GPUNodeSpec) *v1alpha1.GPUNode {
 	return &v1alpha1.GPUNode{Spec: spec, ObjectMeta: metav1.ObjectMeta{
 		Name:            node.Name,
 		OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}},
 	}}
 }
 
-func (r *Reconciler) setSpec(ctx context.Context, row *v1alpha1.GPUNode, spec v1alpha1.GPUNodeSpec) (*v1alpha1.GPUNode, error) {
-	if spec.Maintenance, spec.Orders = row.Spec.Maintenance, row.Spec.Orders; equality.Semantic.DeepEqual(row.Spec, spec) {
-		return row, nil
+func (r *Reconciler) setSpec(ctx context.Context, gpuNode *v1alpha1.GPUNode, spec v1alpha1.GPUNodeSpec) (*v1alpha1.GPUNode, error) {
+	if spec.Maintenance, spec.Orders = gpuNode.Spec.Maintenance, gpuNode.Spec.Orders; equality.Semantic.DeepEqual(gpuNode.Spec, spec) {
+		return gpuNode, nil
 	}
-	wanted := row.DeepCopy()
+	wanted := gpuNode.DeepCopy()
 	wanted.Spec = spec
-	return wanted, r.Writer.Patch(ctx, wanted, apiclient.LockedMergeFrom(row))
+	return wanted, r.Writer.Patch(ctx, wanted, apiclient.LockedMergeFrom(gpuNode))
 }

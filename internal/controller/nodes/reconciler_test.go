@@ -26,21 +26,21 @@ import (
 
 // world is a node whose one GPU is ready, for a test to spoil.
 type world struct {
-	node  *corev1.Node
-	agent *corev1.Pod
-	row   *v1alpha1.GPUNode
+	node    *corev1.Node
+	agent   *corev1.Pod
+	gpuNode *v1alpha1.GPUNode
 }
 
 func readyWorld() *world {
-	w := &world{node: &corev1.Node{}, agent: &corev1.Pod{}, row: &v1alpha1.GPUNode{}}
-	w.node.Name, w.row.Name, w.agent.Name, w.agent.Spec.NodeName = "n", "n", "agent", "n"
+	w := &world{node: &corev1.Node{}, agent: &corev1.Pod{}, gpuNode: &v1alpha1.GPUNode{}}
+	w.node.Name, w.gpuNode.Name, w.agent.Name, w.agent.Spec.NodeName = "n", "n", "agent", "n"
 	w.node.Status = corev1.NodeStatus{
 		NodeInfo:    corev1.NodeSystemInfo{BootID: "boot"},
 		Conditions:  []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
 		Allocatable: corev1.ResourceList{v1alpha1.ResourceGPU: resource.MustParse("1")},
 	}
 	w.agent.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
-	w.row.Status.Report = v1alpha1.Report{Agent: &v1alpha1.Agent{BootID: "boot"}, GPUs: []v1alpha1.GPU{{State: v1alpha1.GPUHealthy, GPUIdentity: v1alpha1.GPUIdentity{UUID: "GPU-a"}}}}
+	w.gpuNode.Status.Report = v1alpha1.Report{Agent: &v1alpha1.Agent{BootID: "boot"}, GPUs: []v1alpha1.GPU{{State: v1alpha1.GPUHealthy, GPUIdentity: v1alpha1.GPUIdentity{UUID: "GPU-a"}}}}
 	return w
 }
 
@@ -51,8 +51,8 @@ func (w *world) reconciler(t *testing.T) (*Reconciler, *events.FakeRecorder) {
 	if err := errors.Join(builtin.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		t.Fatal(err)
 	}
-	cluster := fake.NewClientBuilder().WithScheme(scheme).WithObjects(w.node, w.agent, w.row).
-		WithStatusSubresource(w.row).WithIndex(w.agent, podNodeIndex, podNode).WithIndex(&appsv1.DaemonSet{}, driverpods.NodeIndex, driverpods.NodeOf).
+	cluster := fake.NewClientBuilder().WithScheme(scheme).WithObjects(w.node, w.agent, w.gpuNode).
+		WithStatusSubresource(w.gpuNode).WithIndex(w.agent, podNodeIndex, podNode).WithIndex(&appsv1.DaemonSet{}, driverpods.NodeIndex, driverpods.NodeOf).
 		WithIndex(w.agent, "status.phase", func(pod client.Object) []string { return []string{string(pod.(*corev1.Pod).Status.Phase)} }).Build()
 	recorder, now := events.NewFakeRecorder(10), time.Now()
 	r := &Reconciler{Client: cluster, Agents: &agentpods.Agents{Client: cluster}, Recorder: recorder, Selector: labels.Everything(), Now: func() time.Time {
@@ -64,25 +64,25 @@ func (w *world) reconciler(t *testing.T) (*Reconciler, *events.FakeRecorder) {
 	return r, recorder
 }
 
-// settle reconciles until nothing is left to do, and fails if that point never comes. The row is then nil if it is gone.
+// settle reconciles until nothing is left to do, and fails if that point never comes. The GPUNode is then nil if it is gone.
 func (w *world) settle(t *testing.T) (eventCount int) {
 	t.Helper()
 	r, recorder := w.reconciler(t)
 	var versions []string
 	for range 4 {
-		w.node, w.row = &corev1.Node{}, &v1alpha1.GPUNode{}
+		w.node, w.gpuNode = &corev1.Node{}, &v1alpha1.GPUNode{}
 		key := client.ObjectKey{Name: "n"}
 		_, err := r.reconcile(t.Context(), "n")
-		if err := errors.Join(err, r.Client.Get(t.Context(), key, w.node), client.IgnoreNotFound(r.Client.Get(t.Context(), key, w.row))); err != nil {
+		if err := errors.Join(err, r.Client.Get(t.Context(), key, w.node), client.IgnoreNotFound(r.Client.Get(t.Context(), key, w.gpuNode))); err != nil {
 			t.Fatal(err)
 		}
-		versions = append(versions, w.node.ResourceVersion+"/"+w.row.ResourceVersion)
+		versions = append(versions, w.node.ResourceVersion+"/"+w.gpuNode.ResourceVersion)
 	}
 	if versions[2] != versions[3] {
 		t.Errorf("the controller keeps writing: %v", versions)
 	}
-	if w.row.Name == "" {
-		w.row = nil
+	if w.gpuNode.Name == "" {
+		w.gpuNode = nil
 	}
 	return len(recorder.Events)
 }
@@ -96,31 +96,31 @@ func TestVerdicts(t *testing.T) {
 		want  v1alpha1.Reason
 	}{
 		"nothing":                 {func(*world) {}, v1alpha1.ReasonGPUsReady},
-		"one of two cards":        {func(w *world) { w.row.Status.GPUs = append(w.row.Status.GPUs, bad(v1alpha1.ReasonGPULost)) }, v1alpha1.ReasonGPUsReady},
-		"the only card":           {func(w *world) { w.row.Status.GPUs[0] = bad(v1alpha1.ReasonGPULost) }, v1alpha1.ReasonGPULost},
+		"one of two cards":        {func(w *world) { w.gpuNode.Status.GPUs = append(w.gpuNode.Status.GPUs, bad(v1alpha1.ReasonGPULost)) }, v1alpha1.ReasonGPUsReady},
+		"the only card":           {func(w *world) { w.gpuNode.Status.GPUs[0] = bad(v1alpha1.ReasonGPULost) }, v1alpha1.ReasonGPULost},
 		"node down":               {func(w *world) { w.node.Status.Conditions = nil }, v1alpha1.ReasonNodeNotReady},
 		"agent down":              {func(w *world) { w.agent.Status.Conditions = nil }, v1alpha1.ReasonWaitingForAgent},
 		"rebooted":                {func(w *world) { w.node.Status.NodeInfo.BootID = "next" }, v1alpha1.ReasonWaitingForAgent},
-		"new spec":                {func(w *world) { w.row.Generation = 2 }, v1alpha1.ReasonWaitingForAgent},
+		"new spec":                {func(w *world) { w.gpuNode.Generation = 2 }, v1alpha1.ReasonWaitingForAgent},
 		"kubelet behind":          {func(w *world) { w.node.Status.Allocatable = nil }, v1alpha1.ReasonWaitingForKubelet},
-		"agent claims a verdict":  {func(w *world) { w.row.Status.Blocker = &v1alpha1.Finding{Reason: v1alpha1.ReasonGPUsReady} }, v1alpha1.ReasonDriverFailed},
-		"cards gone":              {func(w *world) { w.row.Status.GPUs, w.row.Status.Summary = nil, &v1alpha1.Summary{} }, v1alpha1.ReasonGPUsMissing},
-		"empty scan of last boot": {func(w *world) { w.row.Status.GPUs, w.node.Status.NodeInfo.BootID = nil, "next" }, v1alpha1.ReasonWaitingForAgent},
+		"agent claims a verdict":  {func(w *world) { w.gpuNode.Status.Blocker = &v1alpha1.Finding{Reason: v1alpha1.ReasonGPUsReady} }, v1alpha1.ReasonDriverFailed},
+		"cards gone":              {func(w *world) { w.gpuNode.Status.GPUs, w.gpuNode.Status.Summary = nil, &v1alpha1.Summary{} }, v1alpha1.ReasonGPUsMissing},
+		"empty scan of last boot": {func(w *world) { w.gpuNode.Status.GPUs, w.node.Status.NodeInfo.BootID = nil, "next" }, v1alpha1.ReasonWaitingForAgent},
 		"bus unreadable": {func(w *world) {
-			w.row.Status.GPUs, w.row.Status.Blocker = nil, &v1alpha1.Finding{Reason: v1alpha1.ReasonHostUnreadable}
+			w.gpuNode.Status.GPUs, w.gpuNode.Status.Blocker = nil, &v1alpha1.Finding{Reason: v1alpha1.ReasonHostUnreadable}
 		}, v1alpha1.ReasonHostUnreadable},
 		"nouveau keeps the driver out": {func(w *world) {
-			w.row.Status.GPUs[0], w.row.Status.Blocker = bad(v1alpha1.ReasonHeldByOtherDriver), &v1alpha1.Finding{Reason: v1alpha1.ReasonDriverNotLoaded}
+			w.gpuNode.Status.GPUs[0], w.gpuNode.Status.Blocker = bad(v1alpha1.ReasonHeldByOtherDriver), &v1alpha1.Finding{Reason: v1alpha1.ReasonDriverNotLoaded}
 		}, v1alpha1.ReasonHeldByOtherDriver},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := readyWorld()
 			test.spoil(w)
 			eventCount := w.settle(t)
-			if w.row == nil {
-				t.Fatal("the row is gone")
+			if w.gpuNode == nil {
+				t.Fatal("the GPUNode is gone")
 			}
-			ready := meta.FindStatusCondition(w.row.Status.Conditions, v1alpha1.ConditionReady)
+			ready := meta.FindStatusCondition(w.gpuNode.Status.Conditions, v1alpha1.ConditionReady)
 			if ready.Reason != string(test.want) {
 				t.Errorf("Ready is %+v, want %s", ready, test.want)
 			}
@@ -133,28 +133,28 @@ func TestVerdicts(t *testing.T) {
 
 func TestANodeWithNoGPUIsLetGoWithOthersLabelsIntact(t *testing.T) {
 	w := readyWorld()
-	w.row.Status.GPUs = nil
+	w.gpuNode.Status.GPUs = nil
 	w.node.Labels = map[string]string{"nvidia.com/gpu.present": "false"}
-	if w.settle(t); w.row != nil || w.node.Labels[v1alpha1.LabelNoGPU] != "boot" || w.node.Labels["nvidia.com/gpu.present"] != "false" {
-		t.Errorf("the row is %+v and the labels are %v", w.row, w.node.Labels)
+	if w.settle(t); w.gpuNode != nil || w.node.Labels[v1alpha1.LabelNoGPU] != "boot" || w.node.Labels["nvidia.com/gpu.present"] != "false" {
+		t.Errorf("the GPUNode is %+v and the labels are %v", w.gpuNode, w.node.Labels)
 	}
 }
 
-// The agent may report before the next look, and a row that is ready at its first verdict is not swept.
-func TestANewRowHasAVerdictAtOnceOnlyAfterAnotherPlugin(t *testing.T) {
+// The agent may report before the next look, and a GPUNode that is ready at its first verdict is not swept.
+func TestANewGPUNodeHasAVerdictAtOnceOnlyAfterAnotherPlugin(t *testing.T) {
 	for _, hadPlugin := range []bool{true, false} {
 		w := readyWorld()
-		if w.row.Name = "another"; !hadPlugin {
+		if w.gpuNode.Name = "another"; !hadPlugin {
 			w.node.Status.Allocatable = nil
 		}
 		r, _ := w.reconciler(t)
 		again, err := r.reconcile(t.Context(), "n")
-		row := &v1alpha1.GPUNode{}
-		if err := errors.Join(err, r.Client.Get(t.Context(), client.ObjectKey{Name: "n"}, row)); err != nil {
+		gpuNode := &v1alpha1.GPUNode{}
+		if err := errors.Join(err, r.Client.Get(t.Context(), client.ObjectKey{Name: "n"}, gpuNode)); err != nil {
 			t.Fatal(err)
 		}
-		if hasVerdict := len(row.Status.Conditions) > 0; hasVerdict != hadPlugin || !hasVerdict && again == 0 {
-			t.Errorf("with hadPlugin %t the conditions are %v, and the next look is in %s", hadPlugin, row.Status.Conditions, again)
+		if hasVerdict := len(gpuNode.Status.Conditions) > 0; hasVerdict != hadPlugin || !hasVerdict && again == 0 {
+			t.Errorf("with hadPlugin %t the conditions are %v, and the next look is in %s", hadPlugin, gpuNode.Status.Conditions, again)
 		}
 	}
 }

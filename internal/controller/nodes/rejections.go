@@ -62,13 +62,13 @@ func foundNoPlugin(pod *corev1.Pod) bool {
 }
 
 func (r *Reconciler) stopScheduling(ctx context.Context, rejected *corev1.Pod) error {
-	node, row, key := &corev1.Node{}, &v1alpha1.GPUNode{}, client.ObjectKey{Name: rejected.Spec.NodeName}
-	if err := errors.Join(r.Client.Get(ctx, key, node), r.Client.Get(ctx, key, row)); err != nil {
+	node, gpuNode, key := &corev1.Node{}, &v1alpha1.GPUNode{}, client.ObjectKey{Name: rejected.Spec.NodeName}
+	if err := errors.Join(r.Client.Get(ctx, key, node), r.Client.Get(ctx, key, gpuNode)); err != nil {
 		return err
 	}
 	zeros := readiness.Counts{}
-	for name := range gpuresources.NamesOn(*row).Requests(rejected) {
-		if _, ours := registered(node, row)[name]; ours {
+	for name := range gpuresources.NamesOn(*gpuNode).Requests(rejected) {
+		if _, ours := registered(node, gpuNode)[name]; ours {
 			zeros[name] = 0
 		}
 	}

@@ -15,32 +15,32 @@ import (
 	"github.com/gpuwright/gpuwright/internal/model/findings"
 )
 
-// exclude lets go of a node whose agent has been taken away, and keeps its row, from which an uninstall learns what is left there.
-func (r *Reconciler) exclude(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode) error {
+// exclude lets go of a node whose agent has been taken away, and keeps its GPUNode, from which an uninstall learns what is left there.
+func (r *Reconciler) exclude(ctx context.Context, node *corev1.Node, gpuNode *v1alpha1.GPUNode) error {
 	if err := r.release(ctx, node, nil); err != nil {
 		return err
 	}
-	wanted := row.DeepCopy()
-	if wanted.Spec.Maintenance, wanted.Spec.Driver.Change = nil, ""; !equality.Semantic.DeepEqual(wanted.Spec, row.Spec) {
-		return r.Writer.Patch(ctx, wanted, apiclient.LockedMergeFrom(row))
+	wanted := gpuNode.DeepCopy()
+	if wanted.Spec.Maintenance, wanted.Spec.Driver.Change = nil, ""; !equality.Semantic.DeepEqual(wanted.Spec, gpuNode.Spec) {
+		return r.Writer.Patch(ctx, wanted, apiclient.LockedMergeFrom(gpuNode))
 	}
 	finding := findings.New(v1alpha1.ReasonNodeExcluded, "The node no longer matches agent.nodeSelector, and has gpuwright's files")
 	// With no agent to end them, these would hold their place in the budget for good.
 	wanted.Status.Maintenance, wanted.Status.Repair, wanted.Status.MIGChange, wanted.Status.RuntimeChange = nil, nil, nil, nil
-	wanted.Status.ObservedGeneration, wanted.Status.Summary = row.Generation, summarize(&row.Status.Report, finding)
+	wanted.Status.ObservedGeneration, wanted.Status.Summary = gpuNode.Generation, summarize(&gpuNode.Status.Report, finding)
 	meta.RemoveStatusCondition(&wanted.Status.Conditions, v1alpha1.ConditionMaintenanceDue)
-	if findings.SetConditions(&wanted.Status.Conditions, findings.Word(finding), row.Generation); equality.Semantic.DeepEqual(wanted.Status, row.Status) {
+	if findings.SetConditions(&wanted.Status.Conditions, findings.Explain(finding), gpuNode.Generation); equality.Semantic.DeepEqual(wanted.Status, gpuNode.Status) {
 		return nil
 	}
-	return r.Writer.PatchStatus(ctx, wanted, apiclient.LockedMergeFrom(row))
+	return r.Writer.PatchStatus(ctx, wanted, apiclient.LockedMergeFrom(gpuNode))
 }
 
 // release lets go of a node that is not ours.
-func (r *Reconciler) release(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode) error {
+func (r *Reconciler) release(ctx context.Context, node *corev1.Node, gpuNode *v1alpha1.GPUNode) error {
 	r.starting.Delete(node.Name)
 	r.pauses.Delete(node.Name)
-	if err := errors.Join(r.unlabel(ctx, node), nodemarks.RemoveCondition(ctx, r.Client, node)); err != nil || row == nil {
+	if err := errors.Join(r.unlabel(ctx, node), nodemarks.RemoveCondition(ctx, r.Client, node)); err != nil || gpuNode == nil {
 		return err
 	}
-	return client.IgnoreNotFound(r.Client.Delete(ctx, row))
+	return client.IgnoreNotFound(r.Client.Delete(ctx, gpuNode))
 }

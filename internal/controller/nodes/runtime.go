@@ -8,14 +8,14 @@ import (
 )
 
 // assessRuntimeChange says what a change to the runtime waits for, unless the node has something else due.
-func (r *Reconciler) assessRuntimeChange(row *v1alpha1.GPUNode, resolved *policy.Resolved, found *assessment) {
-	switch wish := budget.RuntimeChangeOf(row); {
+func (r *Reconciler) assessRuntimeChange(gpuNode *v1alpha1.GPUNode, resolved *policy.Resolved, found *assessment) {
+	switch request := budget.RuntimeChangeOf(gpuNode); {
 	case found.due != nil:
-	case wish.In(v1alpha1.MaintenanceRequested):
-		found.due = r.queued(wish, resolved)
-	case wish.In(v1alpha1.MaintenanceDraining, v1alpha1.MaintenanceWorking):
-		found.due = findings.New(v1alpha1.ReasonChangingRuntime, "The node is making %s", wish.Purpose)
+	case request.In(v1alpha1.MaintenanceRequested):
+		found.due = r.queued(request, resolved)
+	case request.In(v1alpha1.MaintenanceDraining, v1alpha1.MaintenanceWorking):
+		found.due = findings.New(v1alpha1.ReasonChangingRuntime, "The node has begun %s", request.Purpose)
 	default:
-		found.due = findings.OfRuntimeChange(&row.Status.Report)
+		found.due = findings.OfRuntimeChange(&gpuNode.Status.Report)
 	}
 }

@@ -13,7 +13,7 @@ import (
 )
 
 func TestOnlyANewNodesBriefWaitsGoUntold(t *testing.T) {
-	now, row := time.Unix(0, 0), &v1alpha1.GPUNode{}
+	now, gpuNode := time.Unix(0, 0), &v1alpha1.GPUNode{}
 	r := &Reconciler{Now: func() time.Time { return now }}
 	for i, step := range []struct {
 		after  time.Duration
@@ -32,14 +32,14 @@ func TestOnlyANewNodesBriefWaitsGoUntold(t *testing.T) {
 		{0, v1alpha1.ReasonWaitingForAgent, true},
 	} {
 		now = now.Add(step.after)
-		if hold := r.holdVerdict(&corev1.Node{}, row, &assessment{ready: &v1alpha1.Finding{Reason: step.reason}}); (hold <= 0) != step.told {
+		if hold := r.holdVerdict(&corev1.Node{}, gpuNode, &assessment{ready: &v1alpha1.Finding{Reason: step.reason}}); (hold <= 0) != step.told {
 			t.Fatalf("step %d, %s, is held for %s", i, step.reason, hold)
 		}
 		if step.told {
-			row.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionReady, Reason: string(step.reason)}}
+			gpuNode.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionReady, Reason: string(step.reason)}}
 		}
 		if step.reason == v1alpha1.ReasonGPUsReady {
-			row.Status.ReadyBootID = "boot"
+			gpuNode.Status.ReadyBootID = "boot"
 		}
 	}
 }
@@ -50,10 +50,10 @@ func TestANodeThatHasOfferedGPUsBeforeGetsItsVerdictAtOnce(t *testing.T) {
 		agent    *v1alpha1.Agent
 		told     bool
 	}{{v1alpha1.ResourceGPU, nil, true}, {"nvidia.com/mig-1g.10gb", nil, true}, {"example.com/nic", nil, false}, {v1alpha1.ResourceGPU, &v1alpha1.Agent{}, false}} {
-		node, row := &corev1.Node{Status: corev1.NodeStatus{Allocatable: corev1.ResourceList{test.resource: {}}}}, &v1alpha1.GPUNode{}
-		row.Status.Agent = test.agent
+		node, gpuNode := &corev1.Node{Status: corev1.NodeStatus{Allocatable: corev1.ResourceList{test.resource: {}}}}, &v1alpha1.GPUNode{}
+		gpuNode.Status.Agent = test.agent
 		r := &Reconciler{Now: time.Now}
-		if hold := r.holdVerdict(node, row, &assessment{ready: &v1alpha1.Finding{Reason: v1alpha1.ReasonWaitingForAgent}}); (hold <= 0) != test.told {
+		if hold := r.holdVerdict(node, gpuNode, &assessment{ready: &v1alpha1.Finding{Reason: v1alpha1.ReasonWaitingForAgent}}); (hold <= 0) != test.told {
 			t.Errorf("%+v is held for %s", test, hold)
 		}
 	}
@@ -66,13 +66,13 @@ func TestOnlyGoodNewsOfNewNodesIsRationed(t *testing.T) {
 	returning := &v1alpha1.GPUNode{}
 	returning.Status.ReadyBootID = "boot"
 	for _, test := range []struct {
-		row    *v1alpha1.GPUNode
-		reason v1alpha1.Reason
-		events int
+		gpuNode *v1alpha1.GPUNode
+		reason  v1alpha1.Reason
+		events  int
 	}{{&v1alpha1.GPUNode{}, v1alpha1.ReasonGPUsReady, 2}, {&v1alpha1.GPUNode{}, v1alpha1.ReasonDriverFailed, 3}, {returning, v1alpha1.ReasonGPUsReady, 3}} {
 		before := len(recorder.Events)
 		for range 3 {
-			r.announce(&corev1.Node{}, test.row, v1alpha1.ConditionReady, findings.Word(findings.New(test.reason, "Evidence")))
+			r.announce(&corev1.Node{}, test.gpuNode, v1alpha1.ConditionReady, findings.Explain(findings.New(test.reason, "Evidence")))
 		}
 		if got := len(recorder.Events) - before; got != test.events {
 			t.Errorf("%s has %d events, want %d", test.reason, got, test.events)

@@ -12,11 +12,11 @@ import (
 )
 
 // assessTaint decides whether the node is to get new pods. One that gets none is not Ready.
-func assessTaint(node *corev1.Node, row *v1alpha1.GPUNode, paused pauseState, found *assessment) {
-	granted := budget.Granted(row)
+func assessTaint(node *corev1.Node, gpuNode *v1alpha1.GPUNode, paused pauseState, found *assessment) {
+	granted := budget.Granted(gpuNode)
 	// A maintenance that has restarted the kubelet is over only when that has its GPUs again.
 	returning := nodemarks.Tainted(node) && granted.In(v1alpha1.MaintenanceDone, v1alpha1.MaintenanceFailed) && partOfEveryStart(found.ready.Reason)
-	forMaintenance := needsTaint(node, row)
+	forMaintenance := needsTaint(node, gpuNode)
 	found.tainted, found.pauseGranted = paused.active || forMaintenance || returning, paused.granted
 	switch reason := found.ready.Reason; {
 	case paused.active && (reason == v1alpha1.ReasonGPUsReady || reason == v1alpha1.ReasonWaitingForKubelet):
@@ -24,7 +24,7 @@ func assessTaint(node *corev1.Node, row *v1alpha1.GPUNode, paused pauseState, fo
 	case !forMaintenance || reason != v1alpha1.ReasonGPUsReady:
 	case granted == nil:
 		found.ready = findings.New(v1alpha1.ReasonSchedulingPaused, "The node gets no new pods while it changes device plugins")
-	case granted == row.Status.RuntimeChange:
+	case granted == gpuNode.Status.RuntimeChange:
 		found.ready = findings.New(v1alpha1.ReasonChangingRuntime, "The node gets no new pods during %s", granted.Purpose)
 	default:
 		found.ready = findings.New(v1alpha1.ReasonDraining, "The node gets no new pods during %s", granted.Purpose)
@@ -32,10 +32,10 @@ func assessTaint(node *corev1.Node, row *v1alpha1.GPUNode, paused pauseState, fo
 }
 
 // needsTaint is false while NVIDIA's pods have to be scheduled, as they do not tolerate it.
-func needsTaint(node *corev1.Node, row *v1alpha1.GPUNode) bool {
+func needsTaint(node *corev1.Node, gpuNode *v1alpha1.GPUNode) bool {
 	record, err := handover.Read(&node.ObjectMeta)
 	if err != nil {
-		return maintenance.NeedsTaint(row)
+		return maintenance.NeedsTaint(gpuNode)
 	}
-	return record.NeedsTaint() || record.Stage != handover.HandingBack && maintenance.NeedsTaint(row)
+	return record.NeedsTaint() || record.Stage != handover.HandingBack && maintenance.NeedsTaint(gpuNode)
 }

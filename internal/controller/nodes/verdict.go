@@ -27,21 +27,21 @@ import (
 // maxEventNote is the events API's limit, in bytes.
 const maxEventNote = 1024
 
-// writeVerdict brings the Node up to date, then the row's conditions and summary, and tells of a change that is more than waiting.
-func (r *Reconciler) writeVerdict(ctx context.Context, node *corev1.Node, row *v1alpha1.GPUNode, resolved *policy.Resolved, found *assessment) error {
+// writeVerdict brings the Node up to date, then the GPUNode's conditions and summary, and tells of a change that is more than waiting.
+func (r *Reconciler) writeVerdict(ctx context.Context, node *corev1.Node, gpuNode *v1alpha1.GPUNode, resolved *policy.Resolved, found *assessment) error {
 	class, err := classes.RuntimeClass(ctx, r.Client)
 	if err != nil {
 		return err
 	}
-	on := distro.OfNode(node, &row.Status.Report)
-	outcome := findings.Word(found.ready, on)
-	wanted := withReady(row, found.ready, outcome)
+	on := distro.OfNode(node, &gpuNode.Status.Report)
+	outcome := findings.Explain(found.ready, on)
+	wanted := withReady(gpuNode, found.ready, outcome)
 	wanted.Status.PauseGranted = found.pauseGranted
-	broken := runtimeclass.Assess(class, row.Status.Runtime)
+	broken := runtimeclass.Assess(class, gpuNode.Status.Runtime)
 	findings.SetWhile(broken != nil, &wanted.Status.Conditions, v1alpha1.ConditionRuntimeClassBroken,
-		findings.Word(cmp.Or(broken, &v1alpha1.Finding{}), on), row.Generation)
-	due := findings.Word(cmp.Or(found.due, &v1alpha1.Finding{}), on)
-	findings.SetWhile(found.due != nil, &wanted.Status.Conditions, v1alpha1.ConditionMaintenanceDue, due, row.Generation)
+		findings.Explain(cmp.Or(broken, &v1alpha1.Finding{}), on), gpuNode.Generation)
+	due := findings.Explain(cmp.Or(found.due, &v1alpha1.Finding{}), on)
+	findings.SetWhile(found.due != nil, &wanted.Status.Conditions, v1alpha1.ConditionMaintenanceDue, due, gpuNode.Generation)
 	if outcome.State == findings.Ready {
 		wanted.Status.ReadyBootID = node.Status.NodeInfo.BootID
 	}
@@ -51,41 +51,41 @@ func (r *Reconciler) writeVerdict(ctx context.Context, node *corev1.Node, row *v
 	}
 	// Whoever sees Ready can rely on the labels, and finds the failed pods gone.
 	news, err := r.gatherNews(ctx, wanted)
-	if err := errors.Join(err, r.sweep(ctx, node, row, found.ready)); err != nil {
+	if err := errors.Join(err, r.sweep(ctx, node, gpuNode, found.ready)); err != nil {
 		return err
 	}
-	if err := r.publishToNode(ctx, node, row, found, resolved, condition); err != nil {
+	if err := r.publishToNode(ctx, node, gpuNode, found, resolved, condition); err != nil {
 		return err
 	}
-	if changed, err := r.patchVerdict(ctx, node, row, wanted, outcome); !changed {
+	if changed, err := r.patchVerdict(ctx, node, gpuNode, wanted, outcome); !changed {
 		return err
 	}
-	if r.tell(node, row, news); found.due != nil {
-		r.announce(node, row, v1alpha1.ConditionMaintenanceDue, due)
+	if r.emitEvents(node, gpuNode, news); found.due != nil {
+		r.announce(node, gpuNode, v1alpha1.ConditionMaintenanceDue, due)
 	}
 	return nil
 }
 
 // withReady returns a copy of the GPUNode whose conditions and summary tell of this finding.
-func withReady(row *v1alpha1.GPUNode, finding *v1alpha1.Finding, outcome findings.Outcome) *v1alpha1.GPUNode {
-	wanted := new(*row)
-	wanted.Status.Verdict = *row.Status.Verdict.DeepCopy()
-	wanted.Status.ObservedGeneration = row.Generation
-	findings.SetConditions(&wanted.Status.Conditions, outcome, row.Generation)
-	if len(row.Status.GPUs) > 0 || row.Status.Summary != nil {
-		wanted.Status.Summary = summarize(&row.Status.Report, finding)
+func withReady(gpuNode *v1alpha1.GPUNode, finding *v1alpha1.Finding, outcome findings.Outcome) *v1alpha1.GPUNode {
+	wanted := new(*gpuNode)
+	wanted.Status.Verdict = *gpuNode.Status.Verdict.DeepCopy()
+	wanted.Status.ObservedGeneration = gpuNode.Generation
+	findings.SetConditions(&wanted.Status.Conditions, outcome, gpuNode.Generation)
+	if len(gpuNode.Status.GPUs) > 0 || gpuNode.Status.Summary != nil {
+		wanted.Status.Summary = summarize(&gpuNode.Status.Report, finding)
 	}
 	return wanted
 }
 
-func (r *Reconciler) patchVerdict(ctx context.Context, node *corev1.Node, row, wanted *v1alpha1.GPUNode, ready findings.Outcome) (changed bool, err error) {
-	if equality.Semantic.DeepEqual(wanted.Status.Verdict, row.Status.Verdict) {
+func (r *Reconciler) patchVerdict(ctx context.Context, node *corev1.Node, gpuNode, wanted *v1alpha1.GPUNode, ready findings.Outcome) (changed bool, err error) {
+	if equality.Semantic.DeepEqual(wanted.Status.Verdict, gpuNode.Status.Verdict) {
 		return false, nil
 	}
-	if err := r.Writer.PatchStatus(ctx, wanted, apiclient.LockedMergeFrom(row)); err != nil {
+	if err := r.Writer.PatchStatus(ctx, wanted, apiclient.LockedMergeFrom(gpuNode)); err != nil {
 		return false, err
 	}
-	r.announce(node, row, v1alpha1.ConditionReady, ready)
+	r.announce(node, gpuNode, v1alpha1.ConditionReady, ready)
 	return true, nil
 }
 

@@ -48,16 +48,16 @@ func (r *Reconciler) Register(ctx context.Context, manager ctrl.Manager, live cl
 		Watches(&corev1.Node{}, byName, builder.WithPredicates(counted, nodeChanged)).
 		Watches(&v1alpha1.GPUNode{}, byName).
 		Watches(&corev1.Pod{}, r.pace.Gather(r.roundPerNode, func(pod client.Object) []ctrl.Request { return requests(podNode(pod)) })).
-		Watches(&v1alpha1.GPUPolicy{}, handler.EnqueueRequestsFromMapFunc(r.everyRow),
+		Watches(&v1alpha1.GPUPolicy{}, handler.EnqueueRequestsFromMapFunc(r.everyGPUNode),
 			builder.WithPredicates(predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}, haltChanged))).
 		Watches(&appsv1.DaemonSet{}, handler.EnqueueRequestsFromMapFunc(r.servedBy), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-		Watches(&corev1.Event{}, handler.EnqueueRequestsFromMapFunc(r.everyRow)).
-		Watches(&nodev1.RuntimeClass{}, handler.EnqueueRequestsFromMapFunc(r.everyRow)).
+		Watches(&corev1.Event{}, handler.EnqueueRequestsFromMapFunc(r.everyGPUNode)).
+		Watches(&nodev1.RuntimeClass{}, handler.EnqueueRequestsFromMapFunc(r.everyGPUNode)).
 		Complete(r)
 }
 
 // roundPerNode makes a second of 5,000 nodes. A node's changes come in bursts, and one look then does for several.
-// A new node's burst is the longest: its row, the report, the agent's pod and the kubelet's count.
+// A new node's burst is the longest: its GPUNode, the report, the agent's pod and the kubelet's count.
 func (r *Reconciler) roundPerNode(request ctrl.Request) time.Duration {
 	const usual = 200 * time.Microsecond
 	if _, isNew := r.starting.Load(request.Name); isNew {
@@ -93,17 +93,17 @@ func (r *Reconciler) servedBy(ctx context.Context, set client.Object) []ctrl.Req
 	if node := driverpods.NodeOf(set); node != nil {
 		return requests(node)
 	}
-	return r.everyRow(ctx, set)
+	return r.everyGPUNode(ctx, set)
 }
 
-func (r *Reconciler) everyRow(ctx context.Context, _ client.Object) []ctrl.Request {
-	rows, err := reconciling.GPUNodes(ctx, r.Client)
+func (r *Reconciler) everyGPUNode(ctx context.Context, _ client.Object) []ctrl.Request {
+	gpuNodes, err := reconciling.GPUNodes(ctx, r.Client)
 	if err != nil {
 		ctrl.LoggerFrom(ctx).Error(err, "listing GPUNodes")
 	}
-	names := make([]string, len(rows))
-	for i, row := range rows {
-		names[i] = row.Name
+	names := make([]string, len(gpuNodes))
+	for i, gpuNode := range gpuNodes {
+		names[i] = gpuNode.Name
 	}
 	return requests(names)
 }

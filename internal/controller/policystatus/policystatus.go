@@ -45,8 +45,8 @@ func (r *Reconciler) Register(manager ctrl.Manager) error {
 
 // halts passes a failure that has to be on record before its node can go.
 var halts = predicate.NewPredicateFuncs(func(object client.Object) bool {
-	row, _ := object.(*v1alpha1.GPUNode)
-	return progress.HaltOf(row) != nil
+	gpuNode, _ := object.(*v1alpha1.GPUNode)
+	return progress.HaltOf(gpuNode) != nil
 })
 
 // Reconcile implements reconcile.Reconciler.
@@ -64,7 +64,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result
 	var failures []error
 	for _, current := range set {
 		if current.Status.ObservedGeneration != current.Generation {
-			result.RequeueAfter = r.pace.Round(urgentRound) // the rows have yet to hear of the edit
+			result.RequeueAfter = r.pace.Round(urgentRound) // the GPUNodes have yet to hear of the edit
 		}
 		wanted := current.DeepCopy()
 		wanted.Status = set.Status(current.Name, nodes)
@@ -79,22 +79,22 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result
 }
 
 func (r *Reconciler) gpuNodes(ctx context.Context) ([]policy.Node, error) {
-	rows, err := reconciling.GPUNodes(ctx, r.Client)
+	gpuNodes, err := reconciling.GPUNodes(ctx, r.Client)
 	if err != nil {
 		return nil, err
 	}
-	r.pace.Saw(len(rows))
-	slices.SortFunc(rows, func(a, b *v1alpha1.GPUNode) int { return strings.Compare(a.Name, b.Name) })
-	nodes := make([]policy.Node, 0, len(rows))
-	for _, row := range rows {
-		if len(row.Status.GPUs) == 0 {
+	r.pace.Saw(len(gpuNodes))
+	slices.SortFunc(gpuNodes, func(a, b *v1alpha1.GPUNode) int { return strings.Compare(a.Name, b.Name) })
+	nodes := make([]policy.Node, 0, len(gpuNodes))
+	for _, gpuNode := range gpuNodes {
+		if len(gpuNode.Status.GPUs) == 0 {
 			continue
 		}
 		var node corev1.Node
-		if err := r.Client.Get(ctx, client.ObjectKey{Name: row.Name}, &node, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
+		if err := r.Client.Get(ctx, client.ObjectKey{Name: gpuNode.Name}, &node, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
 			return nil, err
 		} else if err == nil {
-			nodes = append(nodes, policy.NewNode(node.Labels, row))
+			nodes = append(nodes, policy.NewNode(node.Labels, gpuNode))
 		}
 	}
 	return nodes, nil

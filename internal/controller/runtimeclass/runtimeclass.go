@@ -44,9 +44,9 @@ func Assess(class *nodev1.RuntimeClass, runtime *v1alpha1.Runtime) *v1alpha1.Fin
 }
 
 // CommonHandler returns the default handler if every GPU node has the same one.
-func CommonHandler(rows []*v1alpha1.GPUNode) (common string) {
-	for _, row := range rows {
-		report := &row.Status.Report
+func CommonHandler(gpuNodes []*v1alpha1.GPUNode) (common string) {
+	for _, gpuNode := range gpuNodes {
+		report := &gpuNode.Status.Report
 		if len(report.GPUs) == 0 {
 			continue
 		}
@@ -59,16 +59,16 @@ func CommonHandler(rows []*v1alpha1.GPUNode) (common string) {
 }
 
 // policyHandler returns the handler that policies give all GPU nodes, once they all have it, and then for as long as any is to have it.
-func policyHandler(rows []*v1alpha1.GPUNode, class *nodev1.RuntimeClass) (common string) {
-	if class != nil && slices.ContainsFunc(rows, func(row *v1alpha1.GPUNode) bool { return row.Spec.Runtime.Handler == class.Handler }) {
+func policyHandler(gpuNodes []*v1alpha1.GPUNode, class *nodev1.RuntimeClass) (common string) {
+	if class != nil && slices.ContainsFunc(gpuNodes, func(gpuNode *v1alpha1.GPUNode) bool { return gpuNode.Spec.Runtime.Handler == class.Handler }) {
 		return class.Handler
 	}
-	for _, row := range rows {
-		if len(row.Status.GPUs) == 0 {
+	for _, gpuNode := range gpuNodes {
+		if len(gpuNode.Status.GPUs) == 0 {
 			continue
 		}
-		handler := row.Spec.Runtime.Handler
-		has := row.Status.Runtime != nil && slices.Contains(row.Status.Runtime.Handlers, handler)
+		handler := gpuNode.Spec.Runtime.Handler
+		has := gpuNode.Status.Runtime != nil && slices.Contains(gpuNode.Status.Runtime.Handlers, handler)
 		if handler == "" || common != "" && handler != common || !has {
 			return ""
 		}
@@ -99,12 +99,12 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (result ctrl
 	if err != nil || class != nil && !v1alpha1.IsOurs(class) {
 		return result, err
 	}
-	rows, err := reconciling.GPUNodes(ctx, r.Client)
+	gpuNodes, err := reconciling.GPUNodes(ctx, r.Client)
 	if err != nil {
 		return result, err
 	}
-	r.pace.Saw(len(rows))
-	common, operator := cmp.Or(policyHandler(rows, class), CommonHandler(rows)), false
+	r.pace.Saw(len(gpuNodes))
+	common, operator := cmp.Or(policyHandler(gpuNodes, class), CommonHandler(gpuNodes)), false
 	if err := r.Client.Get(ctx, client.ObjectKey{Name: OperatorCRD}, CRD()); err == nil {
 		result.RequeueAfter = operatorPoll
 		if operator, err = r.operatorPresent(ctx); err != nil {
@@ -115,10 +115,10 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (result ctrl
 	}
 
 	switch {
-	// Ours stays while the nodes disagree: it still serves some, and the rows of the others say so.
+	// Ours stays while the nodes disagree: it still serves some, and the GPUNodes of the others say so.
 	case class != nil && (operator || common != "" && common != class.Handler):
 		err = client.IgnoreNotFound(r.Client.Delete(ctx, class, client.Preconditions{UID: &class.UID}))
-	case class == nil && !operator && common != "" && !stillExamining(rows):
+	case class == nil && !operator && common != "" && !stillExamining(gpuNodes):
 		err = client.IgnoreAlreadyExists(r.Client.Create(ctx, &nodev1.RuntimeClass{Handler: common, ObjectMeta: metav1.ObjectMeta{
 			Name: v1alpha1.RuntimeClassName, Labels: v1alpha1.ComponentLabels(v1alpha1.ComponentRuntimeClass),
 		}}))
@@ -130,10 +130,10 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (result ctrl
 }
 
 // stillExamining reports whether a first report is due, which could be of a GPU node with another handler.
-func stillExamining(rows []*v1alpha1.GPUNode) bool {
-	return slices.ContainsFunc(rows, func(row *v1alpha1.GPUNode) bool {
-		ready := meta.FindStatusCondition(row.Status.Conditions, v1alpha1.ConditionReady)
-		return row.Status.Agent == nil && (ready == nil || ready.Reason == string(v1alpha1.ReasonWaitingForAgent))
+func stillExamining(gpuNodes []*v1alpha1.GPUNode) bool {
+	return slices.ContainsFunc(gpuNodes, func(gpuNode *v1alpha1.GPUNode) bool {
+		ready := meta.FindStatusCondition(gpuNode.Status.Conditions, v1alpha1.ConditionReady)
+		return gpuNode.Status.Agent == nil && (ready == nil || ready.Reason == string(v1alpha1.ReasonWaitingForAgent))
 	})
 }
 

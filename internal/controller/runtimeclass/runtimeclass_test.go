@@ -39,11 +39,11 @@ func TestTheClassFollowsTheNodes(t *testing.T) {
 		}
 		builder := fake.NewClientBuilder().WithScheme(scheme)
 		for i, handler := range test.handlers {
-			row := &v1alpha1.GPUNode{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("n", i)}}
+			gpuNode := &v1alpha1.GPUNode{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("n", i)}}
 			if handler != unexamined {
-				row.Status.Report = v1alpha1.Report{Agent: &v1alpha1.Agent{}, GPUs: []v1alpha1.GPU{{}}, Runtime: &v1alpha1.Runtime{DefaultHandler: handler}}
+				gpuNode.Status.Report = v1alpha1.Report{Agent: &v1alpha1.Agent{}, GPUs: []v1alpha1.GPU{{}}, Runtime: &v1alpha1.Runtime{DefaultHandler: handler}}
 			}
-			builder.WithObjects(row)
+			builder.WithObjects(gpuNode)
 		}
 		if class := (&nodev1.RuntimeClass{Handler: test.ours + test.theirs}); class.Handler != "" {
 			if class.Name = v1alpha1.RuntimeClassName; test.ours != "" {

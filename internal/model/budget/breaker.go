@@ -16,10 +16,10 @@ type Breaker struct{ MaxNodes, MaxPercent int }
 var DefaultBreaker = Breaker{MaxNodes: 2, MaxPercent: 10}
 
 // Open says why repair is stopped, or is nil. It counts the faults that a repair could be tried for, whatever their policies.
-func (b Breaker) Open(rows []*v1alpha1.GPUNode) *v1alpha1.Finding {
+func (b Breaker) Open(gpuNodes []*v1alpha1.GPUNode) *v1alpha1.Finding {
 	failing, all := 0, 0
-	for _, row := range rows {
-		gpus := row.Status.GPUs
+	for _, gpuNode := range gpuNodes {
+		gpus := gpuNode.Status.GPUs
 		if len(gpus) > 0 {
 			all++
 		}

@@ -13,15 +13,15 @@ import (
 // Node is what the rationing knows of a GPU node.
 type Node struct {
 	Name string
-	// Wish is the node's change of driver, Repair its repair, and Changes the other kinds. Grant is the ID that it holds, if any.
-	Wish, Repair *v1alpha1.Maintenance
-	Changes      []*v1alpha1.Maintenance
-	Grant        string
-	// Up is true if the wish is of this boot, and the node could act on a grant.
+	// Request is the node's change of driver, Repair its repair, and Changes the other kinds. Grant is the ID that it holds, if any.
+	Request, Repair *v1alpha1.Maintenance
+	Changes         []*v1alpha1.Maintenance
+	Grant           string
+	// Up is true if the request is of this boot, and the node could act on a grant.
 	Up bool
 	// Settling is true while the node is on its way back to service.
 	Settling bool
-	// Halted is true if the policy has a failure of the wish on record, or the node is labeled to keep its driver.
+	// Halted is true if the policy has a failure of the request on record, or the node is labeled to keep its driver.
 	Halted bool
 	// RepairStopped is true while the breaker is open.
 	RepairStopped bool
@@ -36,19 +36,19 @@ func Grants(nodes []Node, clusterLimit int) map[string]string {
 	size, halted, proven := map[string]int{}, map[string]bool{}, map[string]bool{}
 	for _, node := range nodes {
 		size[node.Budget]++
-		for _, wish := range append([]*v1alpha1.Maintenance{node.Wish}, node.Changes...) {
-			if wish.In(v1alpha1.MaintenanceFailed) {
-				halted[wish.ID] = true
-			} else if wish.In(v1alpha1.MaintenanceDone) && node.Grant == "" {
-				proven[wish.ID] = true
+		for _, request := range append([]*v1alpha1.Maintenance{node.Request}, node.Changes...) {
+			if request.In(v1alpha1.MaintenanceFailed) {
+				halted[request.ID] = true
+			} else if request.In(v1alpha1.MaintenanceDone) && node.Grant == "" {
+				proven[request.ID] = true
 			}
 		}
 	}
-	mayStart := func(node *Node, wish *v1alpha1.Maintenance) bool {
-		if wish == node.Repair {
+	mayStart := func(node *Node, request *v1alpha1.Maintenance) bool {
+		if request == node.Repair {
 			return !node.RepairStopped && !Paused(node.Limit, clusterLimit)
 		}
-		return (!node.Halted || wish != node.Wish) && !halted[wish.ID] && !Paused(node.Limit, clusterLimit)
+		return (!node.Halted || request != node.Request) && !halted[request.ID] && !Paused(node.Limit, clusterLimit)
 	}
 
 	changes := map[string]string{}
@@ -61,8 +61,8 @@ func Grants(nodes []Node, clusterLimit int) map[string]string {
 	for i := range nodes {
 		node := &nodes[i]
 		working := node.first(atWork)
-		waiting := node.first(func(wish *v1alpha1.Maintenance) bool {
-			return wish.In(v1alpha1.MaintenanceRequested, v1alpha1.MaintenanceDraining) && wish.ID == node.Grant
+		waiting := node.first(func(request *v1alpha1.Maintenance) bool {
+			return request.In(v1alpha1.MaintenanceRequested, v1alpha1.MaintenanceDraining) && request.ID == node.Grant
 		})
 		switch {
 		case working != nil:
@@ -83,8 +83,8 @@ func Grants(nodes []Node, clusterLimit int) map[string]string {
 			continue
 		}
 		// One node goes first.
-		next := node.first(func(wish *v1alpha1.Maintenance) bool {
-			return wish.In(v1alpha1.MaintenanceRequested) && mayStart(node, wish) && (proven[wish.ID] || busyWith[wish.ID] == 0)
+		next := node.first(func(request *v1alpha1.Maintenance) bool {
+			return request.In(v1alpha1.MaintenanceRequested) && mayStart(node, request) && (proven[request.ID] || busyWith[request.ID] == 0)
 		})
 		if next != nil && busy[node.Budget] < node.limit(size[node.Budget]) && busyInAll < clusterLimit {
 			changes[node.Name] = next.ID
@@ -94,13 +94,13 @@ func Grants(nodes []Node, clusterLimit int) map[string]string {
 	return changes
 }
 
-func atWork(wish *v1alpha1.Maintenance) bool { return wish.In(v1alpha1.MaintenanceWorking) }
+func atWork(request *v1alpha1.Maintenance) bool { return request.In(v1alpha1.MaintenanceWorking) }
 
 // first tries the repair before the driver, which a faulty card could fail, and both before MIG, whose layouts they destroy.
 func (n *Node) first(suits func(*v1alpha1.Maintenance) bool) *v1alpha1.Maintenance {
-	for _, wish := range append([]*v1alpha1.Maintenance{n.Repair, n.Wish}, n.Changes...) {
-		if wish != nil && suits(wish) {
-			return wish
+	for _, request := range append([]*v1alpha1.Maintenance{n.Repair, n.Request}, n.Changes...) {
+		if request != nil && suits(request) {
+			return request
 		}
 	}
 	return nil

@@ -19,9 +19,9 @@ func fleet(words, limit string) (nodes []Node) {
 		if strings.Contains(word, "@") {
 			node.Budget = "b"
 		}
-		node.Wish = &v1alpha1.Maintenance{ID: node.Budget, Phase: v1alpha1.MaintenancePhase(strings.TrimRight(word, "*~!@"))}
+		node.Request = &v1alpha1.Maintenance{ID: node.Budget, Phase: v1alpha1.MaintenancePhase(strings.TrimRight(word, "*~!@"))}
 		if strings.Contains(word, "*") {
-			node.Grant = node.Wish.ID
+			node.Grant = node.Request.ID
 		}
 		if limit != "" {
 			node.Limit = new(intstr.Parse(limit))
@@ -64,9 +64,9 @@ func TestGrants(t *testing.T) {
 }
 
 func TestANodeCannotInventARequest(t *testing.T) {
-	row := &v1alpha1.GPUNode{}
-	row.Spec.Driver.Change, row.Status.Maintenance = "ours", &v1alpha1.Maintenance{ID: "its own", Phase: v1alpha1.MaintenanceRequested}
-	if got := RequestOf(row); got != nil {
+	gpuNode := &v1alpha1.GPUNode{}
+	gpuNode.Spec.Driver.Change, gpuNode.Status.Maintenance = "ours", &v1alpha1.Maintenance{ID: "its own", Phase: v1alpha1.MaintenanceRequested}
+	if got := RequestOf(gpuNode); got != nil {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -82,12 +82,12 @@ func TestARepairSharesTheBudgetAndNoHalt(t *testing.T) {
 		}
 	}
 	want("map[1:repair]")
-	nodes[1].Grant, nodes[2].Wish = "repair", nil
+	nodes[1].Grant, nodes[2].Request = "repair", nil
 	want("map[]")
 	// The breaker calls off a drain, and does not hold up a change of driver, which may be the cure.
 	nodes[1].RepairStopped = true
 	want("map[1:]")
-	nodes[1].Grant, nodes[0].Wish = "", nil
+	nodes[1].Grant, nodes[0].Request = "", nil
 	want("map[1:a]")
 	nodes[1].Repair.Phase = v1alpha1.MaintenanceWorking
 	want("map[]")
@@ -99,28 +99,28 @@ func TestTheBreaker(t *testing.T) {
 		recovery       v1alpha1.Recovery
 		open           bool
 	}{{2, 2, "Reset", false}, {3, 3, "Reboot", true}, {100, 10, "Reset", false}, {100, 11, "Reset", true}, {3, 3, "Manual", false}} {
-		rows := make([]*v1alpha1.GPUNode, test.nodes)
-		for i := range rows {
-			rows[i] = &v1alpha1.GPUNode{}
-			if rows[i].Status.GPUs = make([]v1alpha1.GPU, 1); i < test.failing {
-				rows[i].Status.GPUs[0] = v1alpha1.GPU{State: v1alpha1.GPUUnhealthy, Fault: &v1alpha1.Fault{Recovery: test.recovery}}
+		gpuNodes := make([]*v1alpha1.GPUNode, test.nodes)
+		for i := range gpuNodes {
+			gpuNodes[i] = &v1alpha1.GPUNode{}
+			if gpuNodes[i].Status.GPUs = make([]v1alpha1.GPU, 1); i < test.failing {
+				gpuNodes[i].Status.GPUs[0] = v1alpha1.GPU{State: v1alpha1.GPUUnhealthy, Fault: &v1alpha1.Fault{Recovery: test.recovery}}
 			}
 		}
-		if (DefaultBreaker.Open(rows) != nil) != test.open {
+		if (DefaultBreaker.Open(gpuNodes) != nil) != test.open {
 			t.Errorf("wrong for %+v", test)
 		}
 	}
 }
 
 func TestANodeGetsNoRepairThatItsPolicyDoesNotAllow(t *testing.T) {
-	row := &v1alpha1.GPUNode{}
-	row.Spec.Health.Repair, row.Spec.Maintenance = v1alpha1.RecoveryReset, &v1alpha1.MaintenanceGrant{ID: "x"}
-	row.Status.Repair = &v1alpha1.Maintenance{ID: "x", Phase: v1alpha1.MaintenanceDraining, Recovery: v1alpha1.RecoveryReboot}
-	if RepairOf(row) != nil || Granted(row) != nil {
+	gpuNode := &v1alpha1.GPUNode{}
+	gpuNode.Spec.Health.Repair, gpuNode.Spec.Maintenance = v1alpha1.RecoveryReset, &v1alpha1.MaintenanceGrant{ID: "x"}
+	gpuNode.Status.Repair = &v1alpha1.Maintenance{ID: "x", Phase: v1alpha1.MaintenanceDraining, Recovery: v1alpha1.RecoveryReboot}
+	if RepairOf(gpuNode) != nil || Granted(gpuNode) != nil {
 		t.Error("a reboot counts under a policy that allows only resets")
 	}
 	// Nor can it pass one off as a change of driver.
-	if row.Status.Maintenance, row.Status.Repair = row.Status.Repair, nil; ReachOf(row, Granted(row)) != GPUPods {
+	if gpuNode.Status.Maintenance, gpuNode.Status.Repair = gpuNode.Status.Repair, nil; ReachOf(gpuNode, Granted(gpuNode)) != GPUPods {
 		t.Error("a change of driver drains as a reboot does")
 	}
 }

@@ -67,8 +67,8 @@ type Outcome struct {
 	Docs string `json:"docs"`
 }
 
-// Word gives a finding the fix that suits these distributions.
-func Word(finding *v1alpha1.Finding, distributions ...string) Outcome {
+// Explain gives a finding the fix that suits these distributions.
+func Explain(finding *v1alpha1.Finding, distributions ...string) Outcome {
 	fix := cmp.Or(distro.Fix(finding.Reason, distributions...), byReason[finding.Reason].Fix)
 	return outcome(finding.Reason, text.Line(finding.Evidence, maxEvidence), fix)
 }

@@ -37,8 +37,8 @@ func TestEveryReasonHasAnEntryAndAFixIfItNeedsOne(t *testing.T) {
 
 func TestAnOutcomeSurvivesACondition(t *testing.T) {
 	for _, outcome := range []Outcome{
-		Word(New(v1alpha1.ReasonWaitingForAgent, "Waiting")),
-		Word(New(v1alpha1.ReasonPrivilegedDisallowed, "A node says Fix: run this."), "kubeadm", "charmed"),
+		Explain(New(v1alpha1.ReasonWaitingForAgent, "Waiting")),
+		Explain(New(v1alpha1.ReasonPrivilegedDisallowed, "A node says Fix: run this."), "kubeadm", "charmed"),
 	} {
 		var conditions []metav1.Condition
 		if SetConditions(&conditions, outcome, 1); FromCondition(&conditions[0]) != outcome {
@@ -77,7 +77,7 @@ func TestWaitingNeverLooksBroken(t *testing.T) {
 		{v1alpha1.ReasonGPUsHidden, "Ready=False"},
 		{v1alpha1.ReasonGPUsReady, "Ready=True"},
 	} {
-		SetConditions(&conditions, Word(New(step.reason, "evidence")), 1)
+		SetConditions(&conditions, Explain(New(step.reason, "evidence")), 1)
 		var got []string
 		for _, condition := range conditions {
 			got = append(got, condition.Type+"="+string(condition.Status))

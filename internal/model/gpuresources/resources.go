@@ -14,16 +14,16 @@ import (
 type Names map[corev1.ResourceName]bool
 
 // NamesOn returns those that policies have given on these nodes.
-func NamesOn(rows ...v1alpha1.GPUNode) Names {
+func NamesOn(gpuNodes ...v1alpha1.GPUNode) Names {
 	names := Names{}
-	for i := range rows {
-		for _, rule := range rows[i].Spec.GPUs {
+	for i := range gpuNodes {
+		for _, rule := range gpuNodes[i].Spec.GPUs {
 			names[corev1.ResourceName(rule.ResourceName)] = true
 		}
-		for at := range rows[i].Status.GPUs {
-			names[corev1.ResourceName(rows[i].Status.GPUs[at].Offer.ResourceName)] = true
+		for at := range gpuNodes[i].Status.GPUs {
+			names[corev1.ResourceName(gpuNodes[i].Status.GPUs[at].Offer.ResourceName)] = true
 		}
-		for _, name := range rows[i].Status.HeldResources {
+		for _, name := range gpuNodes[i].Status.HeldResources {
 			names[corev1.ResourceName(name)] = true
 		}
 	}

@@ -14,9 +14,9 @@ import (
 
 // Node is what a policy's status depends on.
 type Node struct {
-	name   string
-	labels labels.Set
-	row    *v1alpha1.GPUNode
+	name    string
+	labels  labels.Set
+	gpuNode *v1alpha1.GPUNode
 }
 
 // assess counts a policy's nodes, and finds the first way in which it does not do what it says.
@@ -37,8 +37,8 @@ func (s Set) assess(policy compiled, nodes []Node) (matched int, finding *v1alph
 			continue
 		}
 		governsGPUs = true
-		for i := range node.row.Status.GPUs {
-			if at := v1alpha1.RuleFor(policy.Spec.GPUs, &node.row.Status.GPUs[i]); at >= 0 {
+		for i := range node.gpuNode.Status.GPUs {
+			if at := v1alpha1.RuleFor(policy.Spec.GPUs, &node.gpuNode.Status.GPUs[i]); at >= 0 {
 				used[at] = true
 			}
 		}
@@ -66,8 +66,8 @@ func (s Set) lostTie(policy *v1alpha1.GPUPolicy, node Node) *v1alpha1.Finding {
 }
 
 // NewNode takes the Node's labels as they are.
-func NewNode(nodeLabels labels.Set, row *v1alpha1.GPUNode) Node {
-	return Node{row.Name, gpulabels.Unshared(nodeLabels, &row.Status.Report), row}
+func NewNode(nodeLabels labels.Set, gpuNode *v1alpha1.GPUNode) Node {
+	return Node{gpuNode.Name, gpulabels.Unshared(nodeLabels, &gpuNode.Status.Report), gpuNode}
 }
 
 // Status returns the status that the policy of this name, which is one of the set, should have. Nodes come in the order of their names.
@@ -80,6 +80,6 @@ func (s Set) Status(name string, nodes []Node) v1alpha1.GPUPolicyStatus {
 	status := policy.Status.DeepCopy()
 	status.ObservedGeneration, status.MatchedNodes = policy.Generation, int32(matched)
 	status.Halt = cmp.Or(standingHalt(policy.GPUPolicy), newHalt(policy.GPUPolicy, nodes))
-	findings.SetConditions(&status.Conditions, findings.Word(finding), policy.Generation)
+	findings.SetConditions(&status.Conditions, findings.Explain(finding), policy.Generation)
 	return *status
 }

@@ -38,12 +38,12 @@ func (s Set) gpuProgress(policy *v1alpha1.GPUPolicy, nodes []Node) *v1alpha1.Fin
 	var behind []string
 	for _, node := range nodes {
 		givesRules, givesAllocation := s.source(gpusSection, node.labels) == policy, s.source(allocationSection, node.labels) == policy
-		spec, report := &node.row.Spec, &node.row.Status.Report
+		spec, report := &node.gpuNode.Spec, &node.gpuNode.Status.Report
 		if !givesRules && !givesAllocation {
 			continue
 		}
-		if givesRules && !equality.Semantic.DeepEqual(spec.GPUs, s.resolveRow(node.labels, node.row).Spec.GPUs) || givesAllocation && spec.Allocation != policy.Spec.Allocation ||
-			cmp.Or(report.Agent, &v1alpha1.Agent{}).ObservedGeneration != node.row.Generation {
+		if givesRules && !equality.Semantic.DeepEqual(spec.GPUs, s.resolveGPUNode(node.labels, node.gpuNode).Spec.GPUs) || givesAllocation && spec.Allocation != policy.Spec.Allocation ||
+			cmp.Or(report.Agent, &v1alpha1.Agent{}).ObservedGeneration != node.gpuNode.Generation {
 			behind = append(behind, node.name)
 			continue
 		}
@@ -52,7 +52,7 @@ func (s Set) gpuProgress(policy *v1alpha1.GPUPolicy, nodes []Node) *v1alpha1.Fin
 				return findings.New(finding.Reason, "On %s: %s", node.name, finding.Evidence)
 			}
 		}
-		if report.Rearranging() || returning(policy, node.row) {
+		if report.Rearranging() || returning(policy, node.gpuNode) {
 			behind = append(behind, node.name)
 		}
 	}

@@ -50,9 +50,9 @@ func (r *Resolved) MIGDrain() v1alpha1.DrainMode {
 }
 
 // followMIGConfig adds the layout that a node's label names to the rules that it has from a policy.
-func (s Set) followMIGConfig(resolved *Resolved, nodeLabels labels.Set, row *v1alpha1.GPUNode) {
-	name, gpus := nodeLabels[v1alpha1.LabelMIGConfig], row.Status.GPUs
-	// NVIDIA's MIG manager pauses their device plugin while it follows the same label, and the agent then sees no rival.
+func (s Set) followMIGConfig(resolved *Resolved, nodeLabels labels.Set, gpuNode *v1alpha1.GPUNode) {
+	name, gpus := nodeLabels[v1alpha1.LabelMIGConfig], gpuNode.Status.GPUs
+	// NVIDIA's MIG manager pauses their device plugin while it follows the same label, and the agent then sees no other plugin.
 	paused := strings.HasPrefix(nodeLabels[v1alpha1.LabelDeployDevicePlugin], "paused-for-")
 	if name == "" || paused || KeptOff(nodeLabels) || len(gpus) > 0 && !slices.ContainsFunc(gpus, maySplit) {
 		return
@@ -75,8 +75,8 @@ func (s Set) followMIGConfig(resolved *Resolved, nodeLabels labels.Set, row *v1a
 		}
 	case !chosen:
 		resolved.MIGConfig.Ignored = "that is no built-in layout, and no policy selects on it; `gpuwright migrate` makes one from a mig-parted config"
-		if setsMIG(row.Spec.GPUs) { // a slip of the pen must not take the cards apart
-			resolved.Spec.GPUs = row.Spec.GPUs
+		if setsMIG(gpuNode.Spec.GPUs) { // a slip of the pen must not take the cards apart
+			resolved.Spec.GPUs = gpuNode.Spec.GPUs
 		}
 	}
 }

@@ -27,25 +27,25 @@ func TestTheMIGLabelAddsToAPolicyAndNeverOverridesOne(t *testing.T) {
 		{"all-balanced", "{gpus: " + sliced + "}", "[{match: {indices: [1]}, timeSlicing: {replicas: 2}}, {migLayout: all-balanced, migNaming: Mixed}]", v1alpha1.DrainWait},
 	} {
 		var want []v1alpha1.GPURule
-		node, row, policies := &corev1.Node{}, &v1alpha1.GPUNode{}, make([]v1alpha1.GPUPolicy, 1)
+		node, gpuNode, policies := &corev1.Node{}, &v1alpha1.GPUNode{}, make([]v1alpha1.GPUPolicy, 1)
 		for _, err := range []error{
 			yaml.Unmarshal([]byte(c.spec), &policies[0].Spec), yaml.Unmarshal([]byte(c.want), &want),
-			yaml.Unmarshal([]byte("{spec: {gpus: "+split+"}, status: {gpus: [{index: 0, uuid: a, migCapable: true}, {index: 1, uuid: b}]}}"), row),
+			yaml.Unmarshal([]byte("{spec: {gpus: "+split+"}, status: {gpus: [{index: 0, uuid: a, migCapable: true}, {index: 1, uuid: b}]}}"), gpuNode),
 		} {
 			if err != nil {
 				t.Fatal(err)
 			}
 		}
 		node.Labels = map[string]string{v1alpha1.LabelMIGConfig: c.label}
-		if got := NewSet(policies).ResolveFor(node, row); !cmp.Equal(want, got.Spec.GPUs) || got.MIGDrain() != c.drain {
+		if got := NewSet(policies).ResolveFor(node, gpuNode); !cmp.Equal(want, got.Spec.GPUs) || got.MIGDrain() != c.drain {
 			t.Errorf("%s with %s drains by %s: %s", c.label, c.spec, got.MIGDrain(), cmp.Diff(want, got.Spec.GPUs))
 		}
 		node.Labels[v1alpha1.LabelDeployDevicePlugin] = "paused-for-mig-change"
-		if got := NewSet(policies).ResolveFor(node, row); !cmp.Equal(policies[0].Spec.GPUs, got.Spec.GPUs) || got.MIGConfig.Name != "" {
+		if got := NewSet(policies).ResolveFor(node, gpuNode); !cmp.Equal(policies[0].Spec.GPUs, got.Spec.GPUs) || got.MIGConfig.Name != "" {
 			t.Errorf("%s is followed beside NVIDIA's MIG manager", c.label)
 		}
 		node.Labels[v1alpha1.LabelDeployOperands] = "false"
-		if got := NewSet(policies).ResolveFor(node, row); !cmp.Equal(handsOff.Spec.GPUs, got.Spec.GPUs) || got.Driver.Mode != v1alpha1.DriverModeHost {
+		if got := NewSet(policies).ResolveFor(node, gpuNode); !cmp.Equal(handsOff.Spec.GPUs, got.Spec.GPUs) || got.Driver.Mode != v1alpha1.DriverModeHost {
 			t.Errorf("%s with %s and no operands: %+v", c.label, c.spec, got)
 		}
 	}

@@ -36,8 +36,8 @@ func TestSectionsResolveApartAndEachPolicyLearnsItsFate(t *testing.T) {
 	}
 
 	gpus := []v1alpha1.GPU{{Index: 0}, {Index: 1}}
-	row := &v1alpha1.GPUNode{Status: v1alpha1.GPUNodeStatus{Report: v1alpha1.Report{GPUs: gpus}}}
-	nodes := []Node{{"n1", labels.Set{"pool": "a"}, row}, {"n2", nil, row}}
+	gpuNode := &v1alpha1.GPUNode{Status: v1alpha1.GPUNodeStatus{Report: v1alpha1.Report{GPUs: gpus}}}
+	nodes := []Node{{"n1", labels.Set{"pool": "a"}, gpuNode}, {"n2", nil, gpuNode}}
 	type fate struct {
 		Nodes  int
 		Reason v1alpha1.Reason

@@ -162,12 +162,12 @@ func (s Set) Resolve(nodeLabels labels.Set) Resolved {
 }
 
 // ResolveFor is Resolve for a node as it would be labeled with no sharing. A policy must not unmatch itself by changing the product's label.
-func (s Set) ResolveFor(node *corev1.Node, row *v1alpha1.GPUNode) Resolved {
-	nodeLabels, unknown := gpulabels.Unshared(node.Labels, &row.Status.Report), []string(nil)
+func (s Set) ResolveFor(node *corev1.Node, gpuNode *v1alpha1.GPUNode) Resolved {
+	nodeLabels, unknown := gpulabels.Unshared(node.Labels, &gpuNode.Status.Report), []string(nil)
 	if s.selectsOnGPUs() {
-		nodeLabels, unknown = gpulabels.WithFacts(nodeLabels, &row.Status.Report)
+		nodeLabels, unknown = gpulabels.WithFacts(nodeLabels, &gpuNode.Status.Report)
 	}
-	resolved := s.resolveRow(nodeLabels, row)
+	resolved := s.resolveGPUNode(nodeLabels, gpuNode)
 	for key := range s.selectedKeys {
 		resolved.Spec.Provisional = resolved.Spec.Provisional || slices.Contains(unknown, key) && !KeptOff(nodeLabels)
 	}
@@ -177,16 +177,16 @@ func (s Set) ResolveFor(node *corev1.Node, row *v1alpha1.GPUNode) Resolved {
 	return resolved
 }
 
-// HasReached reports whether a row has what the policies ask of its node. A node with its own driver has no change of driver.
-func (r *Resolved) HasReached(row *v1alpha1.GPUNode) bool {
-	wanted, has := r.Spec, row.Spec
+// HasReached reports whether a GPUNode has what the policies ask of its node. A node with its own driver has no change of driver.
+func (r *Resolved) HasReached(gpuNode *v1alpha1.GPUNode) bool {
+	wanted, has := r.Spec, gpuNode.Spec
 	wanted.Driver, wanted.Handover, wanted.Maintenance, wanted.Orders, wanted.Uninstall = has.Driver, has.Handover, has.Maintenance, has.Orders, has.Uninstall
 	return cmp.Or(has.Driver.Change, r.DriverChange) == r.DriverChange && equality.Semantic.DeepEqual(wanted, has)
 }
 
-func (s Set) resolveRow(nodeLabels labels.Set, row *v1alpha1.GPUNode) Resolved {
+func (s Set) resolveGPUNode(nodeLabels labels.Set, gpuNode *v1alpha1.GPUNode) Resolved {
 	resolved := s.Resolve(nodeLabels)
-	s.followMIGConfig(&resolved, nodeLabels, row)
+	s.followMIGConfig(&resolved, nodeLabels, gpuNode)
 	return resolved
 }
 

@@ -10,21 +10,21 @@ import (
 
 // driverProgress says how far a policy's driver has come, or is nil once all its nodes have it.
 func (s Set) driverProgress(policy *v1alpha1.GPUPolicy, nodes []Node) *v1alpha1.Finding {
-	var rows []*v1alpha1.GPUNode
+	var gpuNodes []*v1alpha1.GPUNode
 	for _, node := range nodes {
 		if s.source(driverSection, node.labels) != policy {
 			continue
 		}
-		due := meta.FindStatusCondition(node.row.Status.Conditions, v1alpha1.ConditionMaintenanceDue)
+		due := meta.FindStatusCondition(node.gpuNode.Status.Conditions, v1alpha1.ConditionMaintenanceDue)
 		if due != nil && due.Reason == string(v1alpha1.ReasonDriverUnavailable) {
 			return findings.New(v1alpha1.ReasonDriverUnavailable, "On %s: %s", node.name, findings.FromCondition(due).Evidence)
 		}
-		if change := node.row.Spec.Driver.Change; change != "" && change != driverChange(policy) {
+		if change := node.gpuNode.Spec.Driver.Change; change != "" && change != driverChange(policy) {
 			return findings.New(v1alpha1.ReasonRollingOut, "The nodes are being told of it")
 		}
-		rows = append(rows, node.row)
+		gpuNodes = append(gpuNodes, node.gpuNode)
 	}
-	if rollouts := progress.Rollouts(rows); len(rollouts) > 0 {
+	if rollouts := progress.Rollouts(gpuNodes); len(rollouts) > 0 {
 		return findings.New(rollouts[0].Reason, "%s", rollouts[0].Evidence)
 	}
 	return nil
@@ -37,7 +37,7 @@ func newHalt(policy *v1alpha1.GPUPolicy, nodes []Node) *v1alpha1.Halt {
 	}
 	change := driverChange(policy)
 	for _, node := range nodes {
-		if halt := progress.HaltOf(node.row); halt != nil && halt.Change == change {
+		if halt := progress.HaltOf(node.gpuNode); halt != nil && halt.Change == change {
 			return halt
 		}
 	}

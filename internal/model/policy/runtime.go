@@ -30,12 +30,12 @@ func (s Set) runtimeProgress(policy *v1alpha1.GPUPolicy, nodes []Node) *v1alpha1
 		if s.source(runtimeSection, node.labels) != policy {
 			continue
 		}
-		report := &node.row.Status.Report
-		current := node.row.Spec.Runtime.Change == runtimeChange(policy) && cmp.Or(report.Agent, &v1alpha1.Agent{}).ObservedGeneration == node.row.Generation
+		report := &node.gpuNode.Status.Report
+		current := node.gpuNode.Spec.Runtime.Change == runtimeChange(policy) && cmp.Or(report.Agent, &v1alpha1.Agent{}).ObservedGeneration == node.gpuNode.Generation
 		if problem := findings.OfRuntimeChange(report); current && problem != nil {
 			return findings.New(problem.Reason, "On %s: %s", node.name, problem.Evidence)
 		}
-		if !current || !cmp.Or(report.RuntimeSettings, &v1alpha1.RuntimeSettings{}).Applied || returning(policy, node.row) {
+		if !current || !cmp.Or(report.RuntimeSettings, &v1alpha1.RuntimeSettings{}).Applied || returning(policy, node.gpuNode) {
 			behind = append(behind, node.name)
 		}
 	}

@@ -24,18 +24,18 @@ type Rollout struct {
 }
 
 // Rollouts lists the changes that are unfinished on these nodes.
-func Rollouts(rows []*v1alpha1.GPUNode) []Rollout {
+func Rollouts(gpuNodes []*v1alpha1.GPUNode) []Rollout {
 	byChange := map[string][]*v1alpha1.GPUNode{}
-	for _, row := range rows {
-		due := meta.FindStatusCondition(row.Status.Conditions, v1alpha1.ConditionMaintenanceDue)
-		if change := row.Spec.Driver.Change; change != "" && (due == nil || due.Reason != string(v1alpha1.ReasonDriverChangeSkipped)) {
-			byChange[change] = append(byChange[change], row)
+	for _, gpuNode := range gpuNodes {
+		due := meta.FindStatusCondition(gpuNode.Status.Conditions, v1alpha1.ConditionMaintenanceDue)
+		if change := gpuNode.Spec.Driver.Change; change != "" && (due == nil || due.Reason != string(v1alpha1.ReasonDriverChangeSkipped)) {
+			byChange[change] = append(byChange[change], gpuNode)
 		}
 	}
 	rollouts := []Rollout{}
-	for id, rows := range byChange {
-		slices.SortFunc(rows, func(a, b *v1alpha1.GPUNode) int { return cmp.Compare(a.Name, b.Name) })
-		if rollout := follow(id, rows); rollout.Done < rollout.Nodes {
+	for id, gpuNodes := range byChange {
+		slices.SortFunc(gpuNodes, func(a, b *v1alpha1.GPUNode) int { return cmp.Compare(a.Name, b.Name) })
+		if rollout := follow(id, gpuNodes); rollout.Done < rollout.Nodes {
 			rollouts = append(rollouts, rollout)
 		}
 	}
@@ -44,18 +44,18 @@ func Rollouts(rows []*v1alpha1.GPUNode) []Rollout {
 }
 
 // Pending reports whether a node has a driver of ours that is not the one in its spec.
-func Pending(row *v1alpha1.GPUNode) bool {
-	have, target := row.Status.ManagedDriver, row.Spec.Driver.Target
+func Pending(gpuNode *v1alpha1.GPUNode) bool {
+	have, target := gpuNode.Status.ManagedDriver, gpuNode.Spec.Driver.Target
 	return have != nil && have.ID != "" && target != nil && target.ID() != have.ID
 }
 
 // HaltOf returns a node's failure at the change that its spec asks for, or nil.
-func HaltOf(row *v1alpha1.GPUNode) *v1alpha1.Halt {
-	wish := row.Status.Maintenance
-	if !wish.In(v1alpha1.MaintenanceFailed) || wish.ID != row.Spec.Driver.Change {
+func HaltOf(gpuNode *v1alpha1.GPUNode) *v1alpha1.Halt {
+	request := gpuNode.Status.Maintenance
+	if !request.In(v1alpha1.MaintenanceFailed) || request.ID != gpuNode.Spec.Driver.Change {
 		return nil
 	}
-	return &v1alpha1.Halt{Change: wish.ID, Node: row.Name, Evidence: cmp.Or(wish.Problem, &v1alpha1.Finding{}).Evidence}
+	return &v1alpha1.Halt{Change: request.ID, Node: gpuNode.Name, Evidence: cmp.Or(request.Problem, &v1alpha1.Finding{}).Evidence}
 }
 
 // Halted words a halt.
@@ -63,31 +63,31 @@ func Halted(halt *v1alpha1.Halt) *v1alpha1.Finding {
 	return findings.New(v1alpha1.ReasonRolloutHalted, "The rollout has halted, since it failed on %s: %s", halt.Node, halt.Evidence)
 }
 
-func follow(id string, rows []*v1alpha1.GPUNode) Rollout {
-	rollout := Rollout{ID: id, Nodes: len(rows), Active: []string{}}
+func follow(id string, gpuNodes []*v1alpha1.GPUNode) Rollout {
+	rollout := Rollout{ID: id, Nodes: len(gpuNodes), Active: []string{}}
 	purpose := "the change of driver"
 	var halted, stuck *v1alpha1.Finding
-	for _, row := range rows {
-		holdsGrant := row.Spec.Maintenance.Allows(id)
-		if !Pending(row) && !holdsGrant {
+	for _, gpuNode := range gpuNodes {
+		holdsGrant := gpuNode.Spec.Maintenance.Allows(id)
+		if !Pending(gpuNode) && !holdsGrant {
 			rollout.Done++
 			continue
 		}
 		if holdsGrant {
-			rollout.Active = append(rollout.Active, row.Name)
+			rollout.Active = append(rollout.Active, gpuNode.Name)
 		}
-		if wish := row.Status.Maintenance; wish != nil && wish.ID == id {
-			purpose = wish.Purpose
+		if request := gpuNode.Status.Maintenance; request != nil && request.ID == id {
+			purpose = request.Purpose
 		}
-		if halt := HaltOf(row); halt != nil && halted == nil {
+		if halt := HaltOf(gpuNode); halt != nil && halted == nil {
 			halted = Halted(halt)
 		}
-		due := meta.FindStatusCondition(row.Status.Conditions, v1alpha1.ConditionMaintenanceDue)
-		if due != nil && due.ObservedGeneration == row.Generation && stuck == nil {
+		due := meta.FindStatusCondition(gpuNode.Status.Conditions, v1alpha1.ConditionMaintenanceDue)
+		if due != nil && due.ObservedGeneration == gpuNode.Generation && stuck == nil {
 			if outcome := findings.FromCondition(due); outcome.Reason == v1alpha1.ReasonRolloutHalted {
 				halted = cmp.Or(halted, findings.New(outcome.Reason, "%s", outcome.Evidence))
 			} else if outcome.State == findings.Failed {
-				stuck = findings.New(outcome.Reason, "%s cannot make it: %s", row.Name, outcome.Evidence)
+				stuck = findings.New(outcome.Reason, "%s cannot make it: %s", gpuNode.Name, outcome.Evidence)
 			}
 		}
 	}
@@ -97,6 +97,6 @@ func follow(id string, rows []*v1alpha1.GPUNode) Rollout {
 	}
 	next = cmp.Or(halted, stuck, next)
 	made := fmt.Sprintf("%d of %s", rollout.Done, text.Count(rollout.Nodes, "node"))
-	rollout.Outcome = findings.Word(findings.New(next.Reason, "%s have made %s. %s", made, purpose, next.Evidence))
+	rollout.Outcome = findings.Explain(findings.New(next.Reason, "%s have made %s. %s", made, purpose, next.Evidence))
 	return rollout
 }

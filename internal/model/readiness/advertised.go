@@ -16,14 +16,14 @@ import (
 type Counts map[string]int
 
 // Advertised returns what the scheduler has to give out of a node's GPUs. It has no zeros.
-func Advertised(node *corev1.Node, row *v1alpha1.GPUNode) Counts {
-	counts, names := Counts{}, gpuresources.NamesOn(*row)
+func Advertised(node *corev1.Node, gpuNode *v1alpha1.GPUNode) Counts {
+	counts, names := Counts{}, gpuresources.NamesOn(*gpuNode)
 	for name, count := range node.Status.Allocatable {
 		if names.Has(name) && !count.IsZero() {
 			counts[string(name)] = int(count.Value())
 		}
 	}
-	if dra := row.Status.DRA; dra != nil && dra.Published > 0 {
+	if dra := gpuNode.Status.DRA; dra != nil && dra.Published > 0 {
 		counts[v1alpha1.DRADriver] = int(dra.Published)
 	}
 	return counts

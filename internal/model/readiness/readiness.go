@@ -14,8 +14,8 @@ import (
 )
 
 // ReportIsCurrent reports whether the agent's report is about the node's present boot.
-func ReportIsCurrent(node *corev1.Node, row *v1alpha1.GPUNode) bool {
-	return row.Status.Agent != nil && row.Status.Agent.BootID == node.Status.NodeInfo.BootID
+func ReportIsCurrent(node *corev1.Node, gpuNode *v1alpha1.GPUNode) bool {
+	return gpuNode.Status.Agent != nil && gpuNode.Status.Agent.BootID == node.Status.NodeInfo.BootID
 }
 
 // NodeDown is the finding for a Node that is not Ready.
@@ -24,20 +24,20 @@ func NodeDown() *v1alpha1.Finding {
 }
 
 // Assess judges a node from three witnesses: the kubelet, the agent's pods there and the agent's report.
-func Assess(node *corev1.Node, agents []corev1.Pod, row *v1alpha1.GPUNode) *v1alpha1.Finding {
+func Assess(node *corev1.Node, agents []corev1.Pod, gpuNode *v1alpha1.GPUNode) *v1alpha1.Finding {
 	if !findings.NodeReady(node) {
 		return NodeDown()
 	}
 	if finding := assessAgent(agents); finding != nil {
 		return finding
 	}
-	if !ReportIsCurrent(node, row) {
+	if !ReportIsCurrent(node, gpuNode) {
 		return findings.New(v1alpha1.ReasonWaitingForAgent, "Waiting for the agent's first report since the node started")
 	}
-	if row.Status.Agent.ObservedGeneration != row.Generation {
+	if gpuNode.Status.Agent.ObservedGeneration != gpuNode.Generation {
 		return findings.New(v1alpha1.ReasonWaitingForAgent, "Waiting for the agent to apply a policy change")
 	}
-	return assessReport(&row.Status.Report, Advertised(node, row))
+	return assessReport(&gpuNode.Status.Report, Advertised(node, gpuNode))
 }
 
 func assessAgent(agents []corev1.Pod) *v1alpha1.Finding {
@@ -74,11 +74,11 @@ func assessReport(report *v1alpha1.Report, advertised Counts) *v1alpha1.Finding 
 	case len(report.GPUs) == 0:
 		return findings.New(v1alpha1.ReasonGPUsMissing, "The node had GPUs, and its PCI bus now shows none")
 	case report.Withholding() != nil:
-		wish := report.Withholding()
-		if problem := wish.Problem; problem != nil {
-			return findings.New(v1alpha1.ReasonDriverBusy, "The GPUs are withheld for %s, which cannot begin. %s", wish.Purpose, problem.Evidence)
+		request := report.Withholding()
+		if problem := request.Problem; problem != nil {
+			return findings.New(v1alpha1.ReasonDriverBusy, "The GPUs are withheld for %s, which cannot begin. %s", request.Purpose, problem.Evidence)
 		}
-		return findings.New(v1alpha1.ReasonDraining, "The GPUs are withheld for %s", wish.Purpose)
+		return findings.New(v1alpha1.ReasonDraining, "The GPUs are withheld for %s", request.Purpose)
 	case healthy == 0 && len(problems) > 0:
 		return findings.FromAgent(problems[0])
 	case offered.Exceeds(advertised) || advertised.Exceeds(AtMost(report)) || len(offered) == 0:
@@ -92,7 +92,7 @@ func assessReport(report *v1alpha1.Report, advertised Counts) *v1alpha1.Finding 
 		evidence += fmt.Sprintf(", %d hidden", hidden)
 	}
 	if len(problems) > 0 {
-		evidence += fmt.Sprintf(", %d not. %s", len(problems), findings.Word(problems[0]).Message)
+		evidence += fmt.Sprintf(", %d not. %s", len(problems), findings.Explain(problems[0]).Message)
 	}
 	if report.Refusal != nil {
 		evidence = strings.TrimSuffix(evidence, ".") + ". The policy is not applied: " + report.Refusal.Evidence

@@ -59,7 +59,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: GPUNode is the row of one GPU node, named after its Node. gpuwright
+        description: GPUNode is the state of one GPU node, named after its Node. gpuwright
           writes all of it but spec.orders.
         properties:
           apiVersion:
@@ -1091,8 +1091,8 @@ spec:
                     maxLength: 32
                     type: string
                   pods:
-                    description: Pods have those cards. A reset or a MIG change evicts
-                      no others.
+                    description: Pods lists the pods that a reset or a MIG change
+                      evicts.
                     items:
                       maxLength: 317
                       type: string
@@ -1275,8 +1275,8 @@ spec:
                     maxLength: 32
                     type: string
                   pods:
-                    description: Pods have those cards. A reset or a MIG change evicts
-                      no others.
+                    description: Pods lists the pods that a reset or a MIG change
+                      evicts.
                     items:
                       maxLength: 317
                       type: string
@@ -1370,8 +1370,8 @@ spec:
                     maxLength: 32
                     type: string
                   pods:
-                    description: Pods have those cards. A reset or a MIG change evicts
-                      no others.
+                    description: Pods lists the pods that a reset or a MIG change
+                      evicts.
                     items:
                       maxLength: 317
                       type: string
@@ -1569,8 +1569,8 @@ spec:
                     maxLength: 32
                     type: string
                   pods:
-                    description: Pods have those cards. A reset or a MIG change evicts
-                      no others.
+                    description: Pods lists the pods that a reset or a MIG change
+                      evicts.
                     items:
                       maxLength: 317
                       type: string
@@ -1672,8 +1672,8 @@ spec:
                     maxLength: 32
                     type: string
                   pods:
-                    description: Pods have those cards. A reset or a MIG change evicts
-                      no others.
+                    description: Pods lists the pods that a reset or a MIG change
+                      evicts.
                     items:
                       maxLength: 317
                       type: string

@@ -12,7 +12,7 @@ import (
 )
 
 // borrow uses the driver of NVIDIA's pod as it is, and clears away what such a pod has left. It is false if there is neither.
-func (t *turn) borrow(ctx context.Context) bool {
+func (t *step) borrow(ctx context.Context) bool {
 	switch {
 	case manageddriver.ContainerIsUp(t.root):
 	case t.spec.Handover.DriverPod:
@@ -37,7 +37,7 @@ func (t *turn) borrow(ctx context.Context) bool {
 var podFirmware = path.Join(driverimage.Root, driverimage.FirmwareDir)
 
 // hasLeftovers is true after a pod that has unloaded its modules, which leaves the firmware path, and after one that was killed.
-func (t *turn) hasLeftovers() bool {
+func (t *step) hasLeftovers() bool {
 	left := t.root.Value(driverimage.FirmwarePath) == podFirmware
 	if t.root.ModuleLoaded("nvidia") {
 		left = t.blockedBy(v1alpha1.ReasonDriverIncomplete) && t.root.Exists(driverimage.LockFile)
@@ -50,7 +50,7 @@ func (t *turn) hasLeftovers() bool {
 }
 
 // reclaim enters the leftovers in the journal, and has that undo them.
-func (t *turn) reclaim(ctx context.Context) error {
+func (t *step) reclaim(ctx context.Context) error {
 	err := t.root.Unmount(driverimage.Root)
 	for _, module := range driverimage.Modules {
 		if t.root.ModuleLoaded(module) {
@@ -78,7 +78,7 @@ func (m *Manager) Users() *v1alpha1.Finding {
 func (m *Manager) Release(ctx context.Context, s *inventory.Survey) (Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, moduleTimeout)
 	defer cancel()
-	t := &turn{Manager: m, survey: s, spec: &v1alpha1.GPUNodeSpec{}, now: m.Now()}
+	t := &step{Manager: m, survey: s, spec: &v1alpha1.GPUNodeSpec{}, now: m.Now()}
 	if m.state.Load.Stage != manageddriver.StageStopping {
 		if err := t.enter(manageddriver.StageStopping); err != nil {
 			return Result{}, err
@@ -90,4 +90,4 @@ func (m *Manager) Release(ctx context.Context, s *inventory.Survey) (Result, err
 }
 
 // WorkingGPUs counts the cards that a survey has found the driver to drive.
-func WorkingGPUs(s *inventory.Survey) int { return (&turn{survey: s}).workingGPUs() }
+func WorkingGPUs(s *inventory.Survey) int { return (&step{survey: s}).workingGPUs() }

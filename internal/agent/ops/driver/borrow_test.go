@@ -26,7 +26,7 @@ func TestNVIDIAsDriverPodIsAwaitedUsedAndClearedAway(t *testing.T) {
 	lock, err := os.Open(n.host.At(driverimage.LockFile))
 	n.must(err)
 	n.must(unix.Flock(int(lock.Fd()), unix.LOCK_EX))
-	if report := n.pass(); report.Blocker != nil || report.Driver.Source != v1alpha1.DriverFromNVIDIA || n.look().DriverPlace.Root != driverimage.Root {
+	if report := n.pass(); report.Blocker != nil || report.Driver.Source != v1alpha1.DriverFromNVIDIA || n.survey().DriverPlace.Root != driverimage.Root {
 		t.Errorf("with their pod up the report is %+v, of %+v", report, report.Driver)
 	}
 

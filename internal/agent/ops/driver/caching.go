@@ -18,13 +18,13 @@ import (
 const savePause = 15 * time.Minute
 
 // cached reports whether a choice has an entry that is worth trying.
-func (t *turn) cached(choice *v1alpha1.DriverChoice) bool {
+func (t *step) cached(choice *v1alpha1.DriverChoice) bool {
 	entry := t.cache.EntryFor(choice)
-	return !t.spec.Driver.NoCache && t.cache.Has(entry) && (t.state.Spoiled == nil || t.state.Spoiled.Entry != entry)
+	return !t.spec.Driver.NoCache && t.cache.Has(entry) && (t.state.UnusableEntry == nil || t.state.UnusableEntry.Entry != entry)
 }
 
 // applyCachePolicy empties a cache that is turned off, but for an entry in use.
-func (t *turn) applyCachePolicy() {
+func (t *step) applyCachePolicy() {
 	if !t.spec.Driver.NoCache {
 		return
 	}
@@ -36,7 +36,7 @@ func (t *turn) applyCachePolicy() {
 }
 
 // save keeps a pod's driver for later boots.
-func (t *turn) save(ctx context.Context) {
+func (t *step) save(ctx context.Context) {
 	load, driver := t.state.Load, t.survey.Driver
 	if load.Pod == "" || driver == nil || t.spec.Driver.NoCache || t.needsDaemons() || t.now.Before(t.saveAfter) || t.cached(&load.Choice) {
 		return
@@ -47,8 +47,8 @@ func (t *turn) save(ctx context.Context) {
 	}
 	if t.notSaved = t.cache.Save(ctx, source); t.notSaved == nil {
 		t.notSaved = t.update(func(s *state) {
-			if s.Spoiled != nil {
-				s.Spoiled = &spoiled{Why: s.Spoiled.Why}
+			if s.UnusableEntry != nil {
+				s.UnusableEntry = &unusableEntry{Why: s.UnusableEntry.Why}
 			}
 		})
 	}
@@ -59,7 +59,7 @@ func (t *turn) save(ctx context.Context) {
 }
 
 // needsDaemons reports whether the GPUs depend on a fabric manager or a license daemon, which only the pod runs.
-func (t *turn) needsDaemons() bool {
+func (t *step) needsDaemons() bool {
 	switches, _ := t.root.ReadDir("/proc/driver/nvidia-nvswitch/devices")
 	return len(switches) > 0 || t.root.Exists(driverimage.FabricManagerPID) ||
 		slices.ContainsFunc(t.survey.Cards, func(card inventory.Card) bool { return card.VGPU })
@@ -69,8 +69,8 @@ func (m *Manager) cacheProblem() *v1alpha1.Finding {
 	switch {
 	case m.notSaved != nil:
 		return findings.New(v1alpha1.ReasonDriverCacheUnusable, "The driver is not kept on the node's disk, so the next boot has to build it: %v", m.notSaved)
-	case m.state.Spoiled != nil:
-		return findings.New(v1alpha1.ReasonDriverCacheUnusable, "The driver on the node's disk was passed over in this boot: %s", m.state.Spoiled.Why)
+	case m.state.UnusableEntry != nil:
+		return findings.New(v1alpha1.ReasonDriverCacheUnusable, "The driver on the node's disk was passed over in this boot: %s", m.state.UnusableEntry.Why)
 	}
 	return nil
 }

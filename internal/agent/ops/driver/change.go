@@ -8,7 +8,7 @@ import (
 )
 
 // wanted returns the driver that the node should have now, or nil: the current one, until a maintenance brings the target.
-func (t *turn) wanted() *v1alpha1.DriverBuild {
+func (t *step) wanted() *v1alpha1.DriverBuild {
 	spec, current := &t.spec.Driver, t.state.Current
 	switch {
 	case spec.Mode == v1alpha1.DriverModeHost:
@@ -25,12 +25,12 @@ func (t *turn) wanted() *v1alpha1.DriverBuild {
 	return &v1alpha1.DriverBuild{DriverChoice: *current}
 }
 
-func (t *turn) changeDue() bool {
+func (t *step) changeDue() bool {
 	target, current := t.spec.Driver.Target, t.state.Current
 	return target != nil && current != nil && target.ID() != current.ID()
 }
 
-func (t *turn) advanceMaintenance() error {
+func (t *step) advanceMaintenance() error {
 	spec := &t.spec.Driver
 	if !t.changeDue() {
 		if t.maintenance.Working(spec.Change) {
@@ -38,25 +38,25 @@ func (t *turn) advanceMaintenance() error {
 		}
 		return t.maintenance.Advance(nil, nil, t.now)
 	}
-	wish := &maintenance.Wish{
+	request := &maintenance.Request{
 		ID: spec.Change, Purpose: "the change to driver " + spec.Target.Version,
 		Prepared: t.cached(&spec.Target.DriverChoice), Busy: t.users, WorkingGPUs: t.workingGPUs(),
 	}
 	if spec.Target.Version == t.state.Current.Version {
-		wish.Purpose = "the reload of driver " + spec.Target.Version + " with other settings"
+		request.Purpose = "the reload of driver " + spec.Target.Version + " with other settings"
 	}
 	// The image is pulled before any job is disturbed.
-	needsPod := !wish.Prepared
+	needsPod := !request.Prepared
 	if needsPod {
-		wish.Obstacle = t.refusal(spec.Target)
-		wish.Prepared = wish.Obstacle == nil && t.runnable(spec.Target) && manageddriver.GateOf(t.root, spec.Target.Pod).Waiting()
+		request.Obstacle = t.refusal(spec.Target)
+		request.Prepared = request.Obstacle == nil && t.runnable(spec.Target) && manageddriver.GateOf(t.root, spec.Target.Pod).Waiting()
 	}
 	if obstacle := t.noCardToProve(); obstacle != nil && !t.maintenance.Working(spec.Change) {
-		wish.Prepared, wish.Obstacle = false, obstacle
+		request.Prepared, request.Obstacle = false, obstacle
 	}
-	err := t.maintenance.Advance(wish, t.spec.Maintenance, t.now)
+	err := t.maintenance.Advance(request, t.spec.Maintenance, t.now)
 	report := t.maintenance.Report()
-	if needsPod && wish.Obstacle == nil && t.runnable(spec.Target) && !report.In(v1alpha1.MaintenanceFailed) {
+	if needsPod && request.Obstacle == nil && t.runnable(spec.Target) && !report.In(v1alpha1.MaintenanceFailed) {
 		t.pods = appendOnce(t.pods, spec.Target.Pod)
 	}
 	if report.In(v1alpha1.MaintenanceDraining) && report.Problem != nil {
@@ -66,7 +66,7 @@ func (t *turn) advanceMaintenance() error {
 }
 
 // noCardToProve says why no driver would find a card, so that such a node cannot halt a rollout by failing.
-func (t *turn) noCardToProve() (why *v1alpha1.Finding) {
+func (t *step) noCardToProve() (why *v1alpha1.Finding) {
 	for i := range t.survey.Cards {
 		why = findings.OfGPU(&t.survey.Cards[i].GPU)
 		if why == nil || why.Reason != v1alpha1.ReasonHeldByOtherDriver && why.Reason != v1alpha1.ReasonGPULost {
@@ -77,6 +77,6 @@ func (t *turn) noCardToProve() (why *v1alpha1.Finding) {
 }
 
 // changing reports whether the load is the target of a maintenance at work.
-func (t *turn) changing() bool {
+func (t *step) changing() bool {
 	return t.maintenance.Working(t.spec.Driver.Change) && t.state.Load.Choice.ID() == t.spec.Driver.Target.ID()
 }

@@ -43,9 +43,9 @@ func (f *fixture) restart() {
 	f.Manager, manager.Now = manager, func() time.Time { return f.now }
 }
 
-func (f *fixture) look() *inventory.Survey {
+func (f *fixture) survey() *inventory.Survey {
 	s := &inventory.Survey{Platform: v1alpha1.Platform{Kernel: f.root.Kernel()}, LoadedDriver: f.root.LoadedDriver(), Cards: make([]inventory.Card, 1)}
-	switch f.Guide(s); {
+	switch f.PointAtDriver(s); {
 	case s.Blocker != nil:
 	case s.LoadedDriver == "":
 		s.Blocker = findings.New(v1alpha1.ReasonDriverNotInstalled, "no driver")
@@ -61,7 +61,7 @@ func (f *fixture) look() *inventory.Survey {
 func (f *fixture) pass() *v1alpha1.Report {
 	f.t.Helper()
 	for range 16 {
-		s := f.look()
+		s := f.survey()
 		result := f.Step(f.t.Context(), s, &f.spec)
 		if result.Again {
 			f.restart()

@@ -13,12 +13,12 @@ import (
 // unloadGrace leaves time to whoever has unloaded the host's driver, to upgrade it or to reset a card.
 const unloadGrace = 5 * time.Minute
 
-func (t *turn) blockedBy(reasons ...v1alpha1.Reason) bool {
+func (t *step) blockedBy(reasons ...v1alpha1.Reason) bool {
 	return t.survey.Blocker != nil && slices.Contains(reasons, t.survey.Blocker.Reason)
 }
 
 // lacksHostDriver is true only if the host has no part of one. Inside a container the survey has given another reason.
-func (t *turn) lacksHostDriver() bool {
+func (t *step) lacksHostDriver() bool {
 	if !t.blockedBy(v1alpha1.ReasonDriverNotInstalled) {
 		return false
 	}
@@ -27,11 +27,11 @@ func (t *turn) lacksHostDriver() bool {
 }
 
 // hasFreeCard reports whether a driver would have anything to offer.
-func (t *turn) hasFreeCard() bool {
+func (t *step) hasFreeCard() bool {
 	return slices.ContainsFunc(t.survey.Cards, func(card inventory.Card) bool { return card.Problem == nil && !card.HiddenBy(t.spec.GPUs) })
 }
 
-func (t *turn) useHostDriver(ctx context.Context) {
+func (t *step) useHostDriver(ctx context.Context) {
 	if loaded := t.survey.LoadedDriver; loaded != "" {
 		if t.hostDriverSeen = t.now; t.spec.Driver.Mode == v1alpha1.DriverModeManaged {
 			t.warning = findings.New(v1alpha1.ReasonHostDriverWins, "A GPUPolicy asks for a managed driver, and the host has its own, %s", loaded)

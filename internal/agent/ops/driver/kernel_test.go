@@ -43,7 +43,7 @@ func wantUntouchedKernel(t *testing.T) {
 }
 
 func (f *fixture) remove() *v1alpha1.Finding {
-	s := f.look()
+	s := f.survey()
 	s.Blocker = nil
 	_, err := f.Remove(f.t.Context(), s, false)
 	f.must(err)

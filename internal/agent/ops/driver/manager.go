@@ -18,7 +18,7 @@ import (
 // moduleTimeout allows for nvidia.ko, which takes seconds for each card.
 const moduleTimeout = 3 * time.Minute
 
-// Manager belongs to the agent's loop. A pass calls Guide, asks the driver, and then calls Step.
+// Manager belongs to the agent's loop. A pass calls PointAtDriver, asks the driver, and then calls Step.
 type Manager struct {
 	root        host.Root
 	journal     *host.Journal
@@ -50,8 +50,8 @@ func Open(root host.Root, journal *host.Journal, tracker *maintenance.Tracker) (
 	return m, err
 }
 
-// Guide points a survey at a driver of ours or of NVIDIA's pod, or keeps it from asking one that is coming or going.
-func (m *Manager) Guide(s *inventory.Survey) {
+// PointAtDriver points a survey at a driver of ours or of NVIDIA's pod, or keeps it from asking one that is coming or going.
+func (m *Manager) PointAtDriver(s *inventory.Survey) {
 	manageddriver.PointAtDriver(m.root, m.state.Load, s)
 }
 
@@ -70,8 +70,8 @@ type Result struct {
 	warning *v1alpha1.Finding
 }
 
-// turn is one step, and what it goes by.
-type turn struct {
+// step is one step, and what it goes by.
+type step struct {
 	*Manager
 	Result
 	survey *inventory.Survey
@@ -86,7 +86,7 @@ func (m *Manager) Step(ctx context.Context, s *inventory.Survey, spec *v1alpha1.
 	if m.copiesMayDiffer {
 		_ = m.update(func(*state) {}) // on a full disk, the next step tries again
 	}
-	t := &turn{Manager: m, survey: s, spec: spec, now: m.Now()}
+	t := &step{Manager: m, survey: s, spec: spec, now: m.Now()}
 	if err := t.step(ctx); err != nil {
 		// Nothing is done that has not been recorded, so a driver that works goes on working.
 		t.Again, t.warning = false, findings.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot record its next step: %v", err)
@@ -97,7 +97,7 @@ func (m *Manager) Step(ctx context.Context, s *inventory.Survey, spec *v1alpha1.
 	return t.Result
 }
 
-func (t *turn) step(ctx context.Context) error {
+func (t *step) step(ctx context.Context) error {
 	if t.state.Load == nil && t.borrow(ctx) {
 		return t.maintenance.Advance(nil, nil, t.now)
 	}
@@ -130,12 +130,12 @@ func (t *turn) step(ctx context.Context) error {
 }
 
 // enter moves the load to another stage.
-func (t *turn) enter(stage manageddriver.Stage) error {
+func (t *step) enter(stage manageddriver.Stage) error {
 	t.Again, t.signaled = true, false
 	return t.update(func(s *state) { s.Load.Stage, s.Load.Since = stage, t.now })
 }
 
-func (t *turn) block(reason v1alpha1.Reason, format string, args ...any) {
+func (t *step) block(reason v1alpha1.Reason, format string, args ...any) {
 	t.survey.Blocker = findings.New(reason, format, args...)
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 // judge decides from the survey whether a driver that is loaded works.
-func (t *turn) judge(ctx context.Context) error {
+func (t *step) judge(ctx context.Context) error {
 	load := t.state.Load
 	if load.Proven {
 		t.save(ctx)
@@ -44,7 +44,7 @@ func (t *turn) judge(ctx context.Context) error {
 	return nil // to build again would not cure a card, whose own problem is shown
 }
 
-func (t *turn) prove(ctx context.Context) error {
+func (t *step) prove(ctx context.Context) error {
 	load := t.state.Load
 	err := t.update(func(s *state) { s.Load.Proven, s.Current, s.Failure = true, &load.Choice, nil })
 	if err != nil {
@@ -58,11 +58,11 @@ func (t *turn) prove(ctx context.Context) error {
 	return t.advanceMaintenance()
 }
 
-func (t *turn) doesNotWork(cause *v1alpha1.Finding) *v1alpha1.Finding {
+func (t *step) doesNotWork(cause *v1alpha1.Finding) *v1alpha1.Finding {
 	return findings.New(v1alpha1.ReasonDriverBuildFailed, "Driver %s loads and does not work: %s", t.state.Load.Choice.Version, cause.Evidence)
 }
 
-func (t *turn) workingGPUs() (working int) {
+func (t *step) workingGPUs() (working int) {
 	for i := range t.survey.Cards {
 		if card := &t.survey.Cards[i]; card.Probed != nil && (card.Problem == nil || card.Problem.Reason == v1alpha1.ReasonMIGEnabled) {
 			working++
@@ -71,7 +71,7 @@ func (t *turn) workingGPUs() (working int) {
 	return working
 }
 
-func (t *turn) cardProblem() *v1alpha1.Finding {
+func (t *step) cardProblem() *v1alpha1.Finding {
 	for i := range t.survey.Cards {
 		if problem := findings.OfGPU(&t.survey.Cards[i].GPU); problem != nil && problem.Reason != v1alpha1.ReasonHeldByOtherDriver {
 			return problem
@@ -81,7 +81,7 @@ func (t *turn) cardProblem() *v1alpha1.Finding {
 }
 
 // lose notes that the pod has ended, or that somebody has unloaded the modules or removed the cache entry.
-func (t *turn) lose() error {
+func (t *step) lose() error {
 	if load := t.state.Load; load.Intact(t.root) {
 		t.Again = true // it was away only for a moment
 		return nil

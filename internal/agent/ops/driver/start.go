@@ -20,7 +20,7 @@ const (
 )
 
 // start loads a driver, or brings back the files of one whose modules are still loaded.
-func (t *turn) start(wanted *v1alpha1.DriverBuild) error {
+func (t *step) start(wanted *v1alpha1.DriverBuild) error {
 	// Hidden cards are no reason to load a driver, but a maintenance that has begun has to end.
 	if t.state.Load == nil && (t.spec.Driver.Mode == v1alpha1.DriverModeHost || !t.hasFreeCard() && !t.maintenance.Working(t.spec.Driver.Change)) {
 		return nil
@@ -60,7 +60,7 @@ func (t *turn) start(wanted *v1alpha1.DriverBuild) error {
 }
 
 // begin only records a load. The next step acts on the record, as it would after a kill.
-func (t *turn) begin(next manageddriver.Load) error {
+func (t *step) begin(next manageddriver.Load) error {
 	slog.Info("loading a driver", "version", next.Choice.Version, "pod", next.Pod, "cacheEntry", next.Entry)
 	if earlier := t.state.Load; earlier != nil {
 		next.Proven = earlier.Proven
@@ -70,19 +70,19 @@ func (t *turn) begin(next manageddriver.Load) error {
 }
 
 // runnable is false of a pod for the kernel before, until the controller has caught up.
-func (t *turn) runnable(build *v1alpha1.DriverBuild) bool {
+func (t *step) runnable(build *v1alpha1.DriverBuild) bool {
 	return build.Pod != "" && build.Kernel == t.survey.Platform.Kernel
 }
 
 // refusal says why a build would be in vain. An image of the user's own may sign its modules.
-func (t *turn) refusal(build *v1alpha1.DriverBuild) *v1alpha1.Finding {
+func (t *step) refusal(build *v1alpha1.DriverBuild) *v1alpha1.Finding {
 	if why := t.root.RefusesUnsignedModules(); why != "" && !build.Precompiled && build.Image == "" {
 		return findings.New(v1alpha1.ReasonUnsignedModulesRefused, "%s, so the unsigned modules of driver %s would be refused, and none are built", why, build.Version)
 	}
 	return nil
 }
 
-func (t *turn) loadEntry(ctx context.Context, entry drivercache.Entry) error {
+func (t *step) loadEntry(ctx context.Context, entry drivercache.Entry) error {
 	err := t.cache.Load(ctx, t.journal, entry)
 	switch {
 	case errors.Is(ctx.Err(), context.Canceled):
@@ -93,7 +93,7 @@ func (t *turn) loadEntry(ctx context.Context, entry drivercache.Entry) error {
 	return t.enter(manageddriver.StageLoaded)
 }
 
-func (t *turn) watchBuild(ctx context.Context) error {
+func (t *step) watchBuild(ctx context.Context) error {
 	load := t.state.Load
 	gate, what := manageddriver.GateOf(t.root, load.Pod), driverimage.Run{Version: load.Choice.Version, Kernel: t.survey.Platform.Kernel, Pod: load.Pod, Loaded: t.root.ModuleLoaded}
 	switch taken := gate.Taken(); {
@@ -119,7 +119,7 @@ func (t *turn) watchBuild(ctx context.Context) error {
 }
 
 // goAhead records what the image is about to do to the kernel, and lets it.
-func (t *turn) goAhead(ctx context.Context, gate manageddriver.Gate) error {
+func (t *step) goAhead(ctx context.Context, gate manageddriver.Gate) error {
 	for _, module := range driverimage.Modules {
 		if err := t.journal.ExpectModule(module); err != nil {
 			return err
@@ -138,7 +138,7 @@ func (t *turn) goAhead(ctx context.Context, gate manageddriver.Gate) error {
 	return gate.Open(proxy)
 }
 
-func (t *turn) lastFailure(pod string) *failure {
+func (t *step) lastFailure(pod string) *failure {
 	if last := t.state.Failure; last != nil && last.Of == pod+"/"+t.spec.Driver.Change {
 		return last
 	}
@@ -146,7 +146,7 @@ func (t *turn) lastFailure(pod string) *failure {
 }
 
 // fail gives a load up. After a cache entry comes the pod, and after the pod a pause, or the driver before.
-func (t *turn) fail(why *v1alpha1.Finding) error {
+func (t *step) fail(why *v1alpha1.Finding) error {
 	load := t.state.Load
 	slog.Warn("the driver failed", "version", load.Choice.Version, "from", load.Source(), "why", why.Evidence)
 	if load.Pod != "" && t.changing() {
@@ -156,7 +156,7 @@ func (t *turn) fail(why *v1alpha1.Finding) error {
 	return t.update(func(s *state) {
 		s.Load.Stage, s.Load.Since = manageddriver.StageStopping, t.now
 		if load.Entry != "" {
-			s.Spoiled = &spoiled{load.Entry, why.Evidence}
+			s.UnusableEntry = &unusableEntry{load.Entry, why.Evidence}
 			return
 		}
 		s.Failure = &failure{Of: load.Pod + "/" + t.spec.Driver.Change, Finding: *why, Attempts: 1}

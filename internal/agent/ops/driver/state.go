@@ -25,10 +25,10 @@ type state struct {
 	Current *v1alpha1.DriverChoice `json:"current,omitempty"`
 
 	// The rest holds for this boot alone.
-	BootID  string              `json:"bootID"`
-	Load    *manageddriver.Load `json:"load,omitempty"`
-	Failure *failure            `json:"failure,omitempty"`
-	Spoiled *spoiled            `json:"spoiled,omitempty"`
+	BootID        string              `json:"bootID"`
+	Load          *manageddriver.Load `json:"load,omitempty"`
+	Failure       *failure            `json:"failure,omitempty"`
+	UnusableEntry *unusableEntry      `json:"spoiled,omitempty"`
 }
 
 // failure is a pod's last run, and when it may run again.
@@ -40,8 +40,8 @@ type failure struct {
 	RetryAt  time.Time        `json:"retryAt"`
 }
 
-// spoiled is a cache entry that did not work. Entry is cleared once it has been replaced.
-type spoiled struct {
+// unusableEntry is a cache entry that did not work. Entry is cleared once it has been replaced.
+type unusableEntry struct {
 	Entry drivercache.Entry `json:"entry,omitempty"`
 	Why   string            `json:"why"`
 }
@@ -53,7 +53,7 @@ func (s state) inBoot(bootID string) state {
 	}
 	next := state{Current: s.Current, BootID: bootID}
 	if load := s.Load; load != nil && load.Entry != "" && !load.Proven && load.Stage != manageddriver.StageStopping {
-		next.Spoiled = &spoiled{load.Entry, "the last boot ended while it was being loaded"}
+		next.UnusableEntry = &unusableEntry{load.Entry, "the last boot ended while it was being loaded"}
 	}
 	return next
 }

@@ -27,7 +27,7 @@ const (
 )
 
 // stop ends the pod's run, and then undoes the load. If the same driver is wanted again, its modules stay.
-func (t *turn) stop(ctx context.Context, wanted *v1alpha1.DriverBuild) error {
+func (t *step) stop(ctx context.Context, wanted *v1alpha1.DriverBuild) error {
 	load := t.state.Load
 	waited := t.now.Sub(load.Since)
 	t.block(v1alpha1.ReasonDriverUnloading, "Driver %s is being stopped", load.Choice.Version)
@@ -58,7 +58,7 @@ func (t *turn) stop(ctx context.Context, wanted *v1alpha1.DriverBuild) error {
 }
 
 // endRun returns nil once the load's pod, if it has one, is no longer running NVIDIA's script.
-func (t *turn) endRun(kill bool) error {
+func (t *step) endRun(kill bool) error {
 	if t.state.Load.Pod == "" {
 		return nil
 	}
@@ -81,7 +81,7 @@ func (t *turn) endRun(kill bool) error {
 }
 
 // unload unloads all of the modules or none.
-func (t *turn) unload(ctx context.Context) error {
+func (t *step) unload(ctx context.Context) error {
 	if t.referenced() {
 		if users := t.users(); users != nil {
 			return errors.New(users.Evidence)

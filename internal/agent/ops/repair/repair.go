@@ -30,10 +30,10 @@ type Resetter interface {
 	Reset(ctx context.Context, pciAddress, smi string) error
 }
 
-// Manager belongs to the agent's loop. A pass calls Guide, asks the driver, and then calls Step.
+// Manager belongs to the agent's loop. A pass calls ExcludeBusyGPUs, asks the driver, and then calls Step.
 type Manager struct {
 	Root        host.Root
-	Book        *health.Book
+	FaultStore  *health.FaultStore
 	Maintenance *maintenance.Tracker
 	Resetter    Resetter
 	// Watched reports whether the agent's own watch has a card open.
@@ -66,8 +66,8 @@ func (m *Manager) working() *v1alpha1.Maintenance {
 	return nil
 }
 
-// Guide keeps a survey from opening the card that is being reset.
-func (m *Manager) Guide(s *inventory.Survey) {
+// ExcludeBusyGPUs keeps a survey from opening the card that is being reset.
+func (m *Manager) ExcludeBusyGPUs(s *inventory.Survey) {
 	repair := m.working()
 	if repair == nil || repair.Recovery != v1alpha1.RecoveryReset {
 		return
@@ -77,7 +77,7 @@ func (m *Manager) Guide(s *inventory.Survey) {
 			select {
 			case try.err = <-try.done:
 				if try.over = true; try.err == nil {
-					m.Book.WasReset(&card.GPU)
+					m.FaultStore.WasReset(&card.GPU)
 				}
 			default:
 			}
@@ -98,15 +98,15 @@ func concerned(s *inventory.Survey, repair *v1alpha1.Maintenance) (cards []*inve
 	return cards
 }
 
-// Step takes the next step, given the cards as the book has marked them. It reports whether they should be looked at again.
+// Step takes the next step, given the cards as the fault store has marked them. It reports whether they should be looked at again.
 func (m *Manager) Step(ctx context.Context, s *inventory.Survey, gpus []v1alpha1.GPU, grant *v1alpha1.MaintenanceGrant) (again bool, err error) {
 	repair := m.working()
 	if repair == nil {
 		m.attempt = nil
-		err := m.Maintenance.Advance(m.wish(ctx, s, gpus), grant, m.Now())
+		err := m.Maintenance.Advance(m.request(ctx, s, gpus), grant, m.Now())
 		return m.working() != nil, err
 	}
-	if err := m.Maintenance.Advance(&maintenance.Wish{ID: repair.ID}, grant, m.Now()); err != nil {
+	if err := m.Maintenance.Advance(&maintenance.Request{ID: repair.ID}, grant, m.Now()); err != nil {
 		return false, err
 	}
 	if try := m.attempt; try != nil && repair.Recovery == v1alpha1.RecoveryReboot && len(try.done) > 0 {
@@ -136,7 +136,7 @@ func (m *Manager) postpone(s *inventory.Survey, repair *v1alpha1.Maintenance, fa
 	if failure.Reason != v1alpha1.ReasonRepairBlocked || len(cards) != 1 || cards[0].Probed == nil {
 		return false
 	}
-	m.Book.CancelRepair(&cards[0].GPU, repair)
+	m.FaultStore.CancelRepair(&cards[0].GPU, repair)
 	m.refusal, m.pause = failure, min(max(2*m.pause, Poll), longestPause)
 	m.retryAt = m.Now().Add(m.pause)
 	return true
@@ -147,34 +147,34 @@ func unsettled(s *inventory.Survey) bool {
 	return s.Blocker != nil && findings.StateOf(s.Blocker.Reason) == findings.Waiting || s.AwaitsCard()
 }
 
-// wish puts a reboot first, as that is a try for every card.
-func (m *Manager) wish(ctx context.Context, s *inventory.Survey, gpus []v1alpha1.GPU) *maintenance.Wish {
+// request puts a reboot first, as that is a try for every card.
+func (m *Manager) request(ctx context.Context, s *inventory.Survey, gpus []v1alpha1.GPU) *maintenance.Request {
 	var gpu *v1alpha1.GPU
 	var remedy v1alpha1.Recovery
 	for i := range gpus {
-		if next := m.Book.Remedy(&gpus[i]); next != "" && (gpu == nil || next == v1alpha1.RecoveryReboot && remedy != next) {
+		if next := m.FaultStore.Remedy(&gpus[i]); next != "" && (gpu == nil || next == v1alpha1.RecoveryReboot && remedy != next) {
 			gpu, remedy = &gpus[i], next
 		}
 	}
 	if gpu == nil || unsettled(s) {
 		return nil
 	}
-	wish := &maintenance.Wish{
+	request := &maintenance.Request{
 		ID: v1alpha1.Fingerprint(gpu.UUID, gpu.PCIAddress, gpu.Fault.Since, gpu.Fault.Repairs, remedy, m.Root.BootID()), Recovery: remedy, GPU: gpu.PCIAddress,
 		Purpose: fmt.Sprint("the reboot for GPU ", gpu.Index), Prepared: true, Busy: func() *v1alpha1.Finding { return nil },
 	}
 	if remedy == v1alpha1.RecoveryReset {
 		holders, err := s.Holders(ctx)
-		wish.Purpose, wish.Pods = fmt.Sprint("the reset of GPU ", gpu.Index), usage.PodNames(holders[gpu.UUID])
-		wish.Prepared, wish.Busy = err == nil && !m.Watched(gpu.PCIAddress), func() *v1alpha1.Finding { return m.users(&s.Cards[gpu.Index]) }
+		request.Purpose, request.Pods = fmt.Sprint("the reset of GPU ", gpu.Index), usage.PodNames(holders[gpu.UUID])
+		request.Prepared, request.Busy = err == nil && !m.Watched(gpu.PCIAddress), func() *v1alpha1.Finding { return m.users(&s.Cards[gpu.Index]) }
 	}
 	if m.Now().Before(m.retryAt) && remedy == v1alpha1.RecoveryReset {
-		wish.Prepared, wish.Obstacle = false, m.refusal
+		request.Prepared, request.Obstacle = false, m.refusal
 	}
 	if s.InContainer {
-		wish.Prepared, wish.Obstacle = false, findings.New(v1alpha1.ReasonRepairBlocked, "The node is a container, and its GPUs and kernel are the outer host's")
+		request.Prepared, request.Obstacle = false, findings.New(v1alpha1.ReasonRepairBlocked, "The node is a container, and its GPUs and kernel are the outer host's")
 	}
-	return wish
+	return request
 }
 
 // users names the processes that would have a reset refused.
@@ -192,9 +192,9 @@ func (m *Manager) users(card *inventory.Card) *v1alpha1.Finding {
 // begin acts only once the try is on the disk, so that no reboot can repeat without end.
 func (m *Manager) begin(ctx context.Context, s *inventory.Survey, repair *v1alpha1.Maintenance) (again bool, err error) {
 	for _, card := range concerned(s, repair) {
-		m.Book.BeginRepair(&card.GPU, repair)
+		m.FaultStore.BeginRepair(&card.GPU, repair)
 	}
-	if err := m.Book.Save(); err != nil {
+	if err := m.FaultStore.Save(); err != nil {
 		return false, err
 	}
 	try := &attempt{done: make(chan error, 1)}
@@ -241,7 +241,7 @@ func (m *Manager) end(s *inventory.Survey, repair *v1alpha1.Maintenance, err err
 	var failure *v1alpha1.Finding
 	m.pause = 0
 	for _, card := range concerned(s, repair) {
-		if failed := m.Book.EndRepair(&card.GPU, repair, why); card.PCIAddress == repair.GPU {
+		if failed := m.FaultStore.EndRepair(&card.GPU, repair, why); card.PCIAddress == repair.GPU {
 			if failure = failed; failed == nil && card.HasProblem(v1alpha1.ReasonCUDACheckFailed) {
 				failure = findings.New(v1alpha1.ReasonRepairFailed, "After %s the CUDA check fails: %s", repair.Purpose, card.Problem.Evidence)
 			}

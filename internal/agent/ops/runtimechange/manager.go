@@ -158,14 +158,14 @@ func (m *Manager) step(ctx context.Context, s *inventory.Survey, spec *v1alpha1.
 		m.settings.Problem = findings.New(v1alpha1.ReasonRuntimeChangeRefused,
 			"Something has rewritten %s just after gpuwright edited it, which gpuwright does again only after %.0f minutes", c.transaction.Edits[0].Path, repeatPause.Minutes())
 	}
-	wish := &maintenance.Wish{
+	request := &maintenance.Request{
 		ID: id, Purpose: c.purpose, SparesPods: !c.endsCDI, Prepared: m.settings.Problem == nil,
 		Busy: func() *v1alpha1.Finding { return nil },
 	}
-	if err := m.tracker.Advance(wish, spec.Maintenance, m.Now()); err != nil || !m.tracker.Working(id) {
+	if err := m.tracker.Advance(request, spec.Maintenance, m.Now()); err != nil || !m.tracker.Working(id) {
 		return false, err
 	}
-	if !wish.Prepared {
+	if !request.Prepared {
 		return false, m.tracker.End(m.settings.Problem)
 	}
 	return false, m.begin(ctx, c)

@@ -11,7 +11,7 @@ import (
 	"github.com/gpuwright/gpuwright/internal/node/inventory"
 )
 
-func TestANewWishIsNotAppliedWhileTheRuntimeIsAway(t *testing.T) {
+func TestANewRequestIsNotAppliedWhileTheRuntimeIsAway(t *testing.T) {
 	m, err := Open(Config{Root: hosttest.New(t).Root, Now: time.Now})
 	if err != nil {
 		t.Fatal(err)

@@ -33,7 +33,7 @@ type Config struct {
 	Changed func()
 }
 
-// Offer is what the agent wants published. With no KubeletDir the driver stops, and leaves the slices to the kubelet, as they may be a rival's.
+// Offer is what the agent wants published. With no KubeletDir the driver stops, and leaves the slices to the kubelet, as they may be another plugin's.
 type Offer struct {
 	// Active is false on a node that does not use DRA. If it ever has, the driver still runs, and publishes nothing:
 	// the kubelet cannot finish deleting a pod without it, even for a claim that it never prepared.

@@ -15,9 +15,9 @@ import (
 	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
-// fixture is a book on two cards. A pass reads each as well, unless a test says otherwise.
+// fixture is a fault store for two cards. A pass reads each as well, unless a test says otherwise.
 type fixture struct {
-	*Book
+	*FaultStore
 	t      *testing.T
 	host   *hosttest.Host
 	spec   v1alpha1.GPUNodeSpec
@@ -42,11 +42,11 @@ func newFixture(t *testing.T) *fixture {
 
 func (f *fixture) restart() {
 	var err error
-	if f.Book != nil {
+	if f.FaultStore != nil {
 		err = f.Save()
 	}
 	if err == nil {
-		f.Book, err = Open(f.host.Root)
+		f.FaultStore, err = Open(f.host.Root)
 	}
 	if err != nil {
 		f.t.Fatal(err)
@@ -293,7 +293,7 @@ func TestStateFormat1(t *testing.T) {
 		"GPU-1": {"flapping": true, "links": {"bootID": "first", "up": 18, "switched": true}, "cleared": "x", "episode": {"since": "2033-05-18T03:00:00Z"},
 			"shown": {"reason": "GPULost", "evidence": "lost", "recovery": "Reboot"}}},
 		"incidents": [{"id": 7, "reason": "GPUError", "evidence": "e", "pods": ["n/p"]}]}}`)
-	f.Book = nil
+	f.FaultStore = nil
 	f.restart()
 	f.spec = v1alpha1.GPUNodeSpec{Health: v1alpha1.HealthPolicy{Repair: v1alpha1.RecoveryReboot}, Orders: []v1alpha1.GPUOrder{{UUID: "GPU-1", Cleared: "x"}}}
 	f.want("GPUError Reset", "GPUFlapping Manual")

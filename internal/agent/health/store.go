@@ -30,8 +30,8 @@ type state struct {
 	Incidents []v1alpha1.Incident `json:"incidents,omitempty"`
 }
 
-// Book holds the records of a node's cards. It is safe for concurrent use, and nothing in it waits for the driver.
-type Book struct {
+// FaultStore holds the records of a node's cards. It is safe for concurrent use, and nothing in it waits for the driver.
+type FaultStore struct {
 	root host.Root
 	// Now is the clock.
 	Now func() time.Time
@@ -46,9 +46,9 @@ type Book struct {
 	unaddressed []incident
 }
 
-// Open reads what an earlier agent left. With host.ErrDamagedState it also returns a book that works.
-func Open(root host.Root) (*Book, error) {
-	b := &Book{root: root, Now: time.Now}
+// Open reads what an earlier agent left. With host.ErrDamagedState it also returns a fault store that works.
+func Open(root host.Root) (*FaultStore, error) {
+	b := &FaultStore{root: root, Now: time.Now}
 	var saved state
 	err := root.LoadState(stateFile, stateFormat, &saved)
 	if err == nil {
@@ -59,7 +59,7 @@ func Open(root host.Root) (*Book, error) {
 }
 
 // Follow applies a spec, and ends the faults that last only for a boot or that the policy no longer takes for any.
-func (b *Book) Follow(spec *v1alpha1.GPUNodeSpec, bootID string) {
+func (b *FaultStore) Follow(spec *v1alpha1.GPUNodeSpec, bootID string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.spec, b.bootID = *spec, bootID
@@ -71,7 +71,7 @@ func (b *Book) Follow(spec *v1alpha1.GPUNodeSpec, bootID string) {
 }
 
 // Hear takes a notice from the watch, and reports whether the node's report has changed. No notice ends a fault.
-func (b *Book) Hear(gpu *v1alpha1.GPU, notice probe.Notice) (changed bool) {
+func (b *FaultStore) Hear(gpu *v1alpha1.GPU, notice probe.Notice) (changed bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	r, policy := b.recordOf(gpu), &b.spec.Health
@@ -96,7 +96,7 @@ func (b *Book) Hear(gpu *v1alpha1.GPU, notice probe.Notice) (changed bool) {
 }
 
 // Clear carries out the admin's orders to forget.
-func (b *Book) Clear(cards []inventory.Card) {
+func (b *FaultStore) Clear(cards []inventory.Card) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for i := range cards {
@@ -115,14 +115,14 @@ func (b *Book) Clear(cards []inventory.Card) {
 }
 
 // KnowsOfLoss reports whether a card is known to have fallen off the bus.
-func (b *Book) KnowsOfLoss() bool {
+func (b *FaultStore) KnowsOfLoss() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.anyLost || len(b.lostRecords()) > 0
 }
 
 // WouldFault reports whether a reading shows a fault. It records nothing.
-func (b *Book) WouldFault(gpu *v1alpha1.GPU, reading *probe.Reading) bool {
+func (b *FaultStore) WouldFault(gpu *v1alpha1.GPU, reading *probe.Reading) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	r := cmp.Or(b.Cards[gpu.Key()], &record{})
@@ -130,7 +130,7 @@ func (b *Book) WouldFault(gpu *v1alpha1.GPU, reading *probe.Reading) bool {
 }
 
 // Review takes in a survey that began at a time.
-func (b *Book) Review(cards []inventory.Card, began time.Time) {
+func (b *FaultStore) Review(cards []inventory.Card, began time.Time) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	// The survey that finds a card back may hold readings of the others from before.
@@ -171,18 +171,18 @@ func (b *Book) Review(cards []inventory.Card, began time.Time) {
 	}
 }
 
-func (b *Book) lostRecords() []*record {
+func (b *FaultStore) lostRecords() []*record {
 	return slices.DeleteFunc(slices.Collect(maps.Values(b.Cards)), func(r *record) bool { return !r.lost() })
 }
 
 // otherLost reports whether a card is lost that may explain a fault of this one.
-func (b *Book) otherLost(own *record) bool { return b.anyLost || anyBeside(b.lostRecords(), own) }
+func (b *FaultStore) otherLost(own *record) bool { return b.anyLost || anyBeside(b.lostRecords(), own) }
 
 func anyBeside(records []*record, own *record) bool {
 	return slices.ContainsFunc(records, func(r *record) bool { return r != own })
 }
 
-func (b *Book) recordOf(gpu *v1alpha1.GPU) *record {
+func (b *FaultStore) recordOf(gpu *v1alpha1.GPU) *record {
 	if b.Cards == nil {
 		b.Cards = map[string]*record{}
 	}
@@ -197,7 +197,7 @@ func (b *Book) recordOf(gpu *v1alpha1.GPU) *record {
 }
 
 // settle begins or ends an episode.
-func (b *Book) settle(gpu *v1alpha1.GPU, r *record) {
+func (b *FaultStore) settle(gpu *v1alpha1.GPU, r *record) {
 	switch now, standing := b.Now(), r.standing(&b.spec.Health); {
 	case standing != nil && r.Episode == nil:
 		r.Episode, r.Faults = &episode{Since: now}, append(recent(r.Faults, now), now)
@@ -210,7 +210,7 @@ func (b *Book) settle(gpu *v1alpha1.GPU, r *record) {
 }
 
 // Out reports whether a card is kept from pods, for a fault or by an admin.
-func (b *Book) Out(gpu *v1alpha1.GPU) bool {
+func (b *FaultStore) Out(gpu *v1alpha1.GPU) bool {
 	marked := []v1alpha1.GPU{*gpu}
 	marked[0].State = v1alpha1.GPUHealthy
 	b.Mark(marked)
@@ -218,7 +218,7 @@ func (b *Book) Out(gpu *v1alpha1.GPU) bool {
 }
 
 // Mark takes the cards that are out from among those of a report.
-func (b *Book) Mark(gpus []v1alpha1.GPU) {
+func (b *FaultStore) Mark(gpus []v1alpha1.GPU) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for i := range gpus {
@@ -240,7 +240,7 @@ func (b *Book) Mark(gpus []v1alpha1.GPU) {
 }
 
 // Describe brings a report up to date with all that has been heard.
-func (b *Book) Describe(report *v1alpha1.Report) {
+func (b *FaultStore) Describe(report *v1alpha1.Report) {
 	b.Mark(report.GPUs)
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -256,8 +256,8 @@ func (b *Book) Describe(report *v1alpha1.Report) {
 	}
 }
 
-// Save writes the book to the node's disk, if it has changed.
-func (b *Book) Save() error {
+// Save writes the fault store to the node's disk, if it has changed.
+func (b *FaultStore) Save() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.Cards == nil {
@@ -270,8 +270,8 @@ func (b *Book) Save() error {
 	return err
 }
 
-// Forget empties the book without writing, for an uninstall.
-func (b *Book) Forget() {
+// Forget empties the fault store without writing, for an uninstall.
+func (b *FaultStore) Forget() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.state, b.unaddressed = state{}, nil
