@@ -50,6 +50,17 @@ func TestVMHasCgroupV2AndDelegatesItToTheLab(t *testing.T) {
 	}
 }
 
+// The labs of `make test` need several times the inotify instances that a stock kernel gives root.
+func TestVMHasMoreInotifyInstancesThanRootIsGiven(t *testing.T) {
+	const watchers = "130"
+	if limit := run(t, "cat", "/proc/sys/fs/inotify/max_user_instances"); limit != "128" {
+		t.Fatalf("the limit is %s, and no longer the kernel's default", limit)
+	}
+	onNode(t, vmNode, `touch /run/watched; systemd-run --unit=watchers sh -c 'for i in $(seq `+watchers+`); do tail -f /run/watched & done; wait'`)
+	t.Cleanup(func() { onNode(t, vmNode, "systemctl stop watchers") })
+	awaitOnNode(t, vmNode, `cd /proc; test $(find $(cat /sys/fs/cgroup/system.slice/watchers.service/cgroup.procs | sed 's,$,/fd,') -lname anon_inode:inotify | wc -l) = `+watchers)
+}
+
 func TestVMInstallsAndPassesItsOwnTest(t *testing.T) {
 	requireAbsent(t)
 	runtime := runtimeState(t, vmNode)

@@ -26,6 +26,11 @@ func (n Node) Supervise(ctx context.Context) error {
 	// The node loses power with its supervisor, by a signal that is sent when the thread that started it ends.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
+	if inotifyIsScarce() {
+		if err := supplyInotify(); err != nil {
+			return err
+		}
+	}
 	for {
 		end, err := n.runOnce(ctx)
 		if err != nil {
