@@ -61,7 +61,8 @@ demo: build ## Start a local cluster, install gpuwright and run a GPU pod
 demo-down: bin/lab ## Stop the demo's cluster
 	$(AS_ROOT) bin/lab down
 
-test: test-quick test-kernel test-gpu-simulated test-e2e ## Run all tests
+test: E2E_FLAGS := -test.short
+test: test-quick test-kernel test-gpu-simulated test-e2e ## Run the tests of CI, which leave out the longest end-to-end ones
 
 test-quick: compiler-$(NATIVE) ## Run the unit tests, which need neither root nor the lab
 	go test ./...
@@ -127,8 +128,8 @@ bin/previous/$(PREVIOUS_RELEASE):
 	MAKEFLAGS= $(MAKE) --no-print-directory -C $(@D)/source bin/gpuwright
 	cd $(@D) && mv source/bin/gpuwright gpuwright && mv source/charts/gpuwright chart && rm -rf source source.tar && touch $(@F)
 
-test-e2e: build e2e-builds bin/e2e.test bin/tools/prometheus ## Run the end-to-end tests in a lab of their own; RUN=regexp picks some
-	cd test/e2e && $(AS_ROOT) ../../bin/e2e.test -test.v -test.parallel=3 -test.timeout=60m -test.run='$(RUN)'
+test-e2e: build e2e-builds bin/e2e.test bin/tools/prometheus ## Run all end-to-end tests, in labs of their own; RUN=regexp picks some
+	cd test/e2e && $(AS_ROOT) ../../bin/e2e.test -test.v -test.parallel=3 -test.timeout=60m -test.run='$(RUN)' $(E2E_FLAGS)
 
 lint: bin/tools/golangci-lint compiler-$(NATIVE) ## Type-check and lint all code
 	go build ./...

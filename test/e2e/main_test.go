@@ -66,6 +66,27 @@ var suites = []suite{
 	{"campaign", "TestCampaign", campaignNodes},
 }
 
+// longTests take about half of the whole run. With -test.short, as in `make test`, they are left to `make test-e2e`.
+var longTests = []string{
+	"TestCampaignChecksCanFail",
+	"TestCampaignExcusesACanceledStartOnlyAtAKubeletsDeath",
+	"TestCampaignExcusesFewPodsThatNeverStart",
+	"TestCampaignOfFaults",
+	"TestDistroRuntimeGuardUndoesAFailureAloneAndHaltsTheRest",
+	"TestDistroRuntimeIsChangedByEachOwnWayAndChangedBack",
+	"TestDoctorOtherPluginThatComesLaterOutlastsOurRestart",
+	"TestDriverOnNodesOfTheirOwn",
+	"TestHandoverRetiresTheToolkitAndTheDriver",
+	"TestHealthMetricsOfThreePodsOnOneGPU",
+	"TestHealthOfEightWithOneLostOrHung",
+	"TestHealthRepairGoesFromResetToRebootAndThenGivesUp",
+	"TestHealthRepairWithADriverOfOurs",
+	"TestSharingMIGChangesOnlyTheCardThatDiffers",
+	"TestSharingMIGKeepsTryingAndSaysWhatItNeeds",
+	"TestSharingMIGThatSomebodyElseHasSetUp",
+	"TestSharingMIGWithADriverOfOurs",
+}
+
 func (s suite) owns(test string) bool {
 	return strings.HasPrefix(test, s.prefix) && !slices.ContainsFunc(suites, func(other suite) bool {
 		return len(other.prefix) > len(s.prefix) && strings.HasPrefix(test, other.prefix)
@@ -147,7 +168,9 @@ func runSuites() error {
 		return errors.Join(fmt.Errorf("no test matches %q", pattern), err)
 	}
 
-	tests := slices.DeleteFunc(strings.Fields(string(listed)), func(name string) bool { return strings.HasPrefix(name, "Benchmark") })
+	tests := slices.DeleteFunc(strings.Fields(string(listed)), func(name string) bool {
+		return strings.HasPrefix(name, "Benchmark") || testing.Short() && slices.Contains(longTests, name)
+	})
 	var labs sync.WaitGroup
 	room := semaphore.NewWeighted(int64(runtime.NumCPU() + 1))
 	planned := planLabs()
