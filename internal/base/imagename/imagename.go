@@ -2,28 +2,36 @@
 package imagename
 
 import (
+	_ "crypto/sha256" // a digest is valid only if its hash is linked in
 	"fmt"
-	"regexp"
 	"strings"
+
+	"github.com/distribution/reference"
 )
 
 // Local stands for the registry in the name of an image that nodes import from a file.
 const Local = "localhost"
-
-// pattern is the OCI distribution specification's, with the registry required.
-var pattern = regexp.MustCompile(`^((?:[A-Za-z0-9][A-Za-z0-9.-]*|\[[0-9A-Fa-f:]+\])(?::[0-9]+)?)` +
-	`/([a-z0-9]+(?:(?:[./]|__?|-+)[a-z0-9]+)*)(?::(\w[\w.-]{0,127}))?(?:@(sha256:[0-9a-f]{64}))?$`)
 
 // Name is a whole name: it has a registry, and a tag or a digest.
 type Name struct{ Registry, Path, Tag, Digest string }
 
 // Parse refuses a name that leaves anything to a default.
 func Parse(image string) (Name, error) {
-	match := pattern.FindStringSubmatch(image)
-	if match == nil || !IsHost(match[1]) || match[3]+match[4] == "" {
+	var name Name
+	parsed, _ := reference.Parse(image) // its errors would repeat a password
+	if named, ok := parsed.(reference.Named); ok {
+		name.Registry, name.Path = reference.Domain(named), reference.Path(named)
+	}
+	if tagged, ok := parsed.(reference.Tagged); ok {
+		name.Tag = tagged.Tag()
+	}
+	if digested, ok := parsed.(reference.Digested); ok {
+		name.Digest = digested.Digest().String()
+	}
+	if !IsHost(name.Registry) || name.Tag+name.Digest == "" || name.Digest != "" && !strings.HasPrefix(name.Digest, "sha256:") {
 		return Name{}, fmt.Errorf("%q is not an image's whole name, such as registry.example.com/team/app:1.0", Redact(image))
 	}
-	return Name{match[1], match[2], match[3], match[4]}, nil
+	return name, nil
 }
 
 // IsHost reports whether a name's first element is a registry. Any other would silently mean a user on Docker Hub.
