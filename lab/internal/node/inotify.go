@@ -21,6 +21,8 @@ const (
 	ampleInotifyInstances = 1024
 	firstInotifyUser      = 2_000_000_000
 	inotifyUsers          = 64
+	// sysInotifyInit is the older call on x86-64, which takes no flags.
+	sysInotifyInit = 253
 )
 
 func inotifyIsScarce() bool {
@@ -29,13 +31,14 @@ func inotifyIsScarce() bool {
 	return err == nil && limit < ampleInotifyInstances
 }
 
-// supplyInotify answers the inotify_init1 calls of this thread and of all that it starts, for as long as this process lives.
+// supplyInotify answers the inotify_init and inotify_init1 calls of this thread and of all that it starts, for as long as this process lives.
 func supplyInotify() error {
 	const numberOffset, archOffset = 0, 4 // in struct seccomp_data
 	filter := []unix.SockFilter{
 		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: archOffset},
-		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: unix.AUDIT_ARCH_X86_64, Jf: 3},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: unix.AUDIT_ARCH_X86_64, Jf: 4},
 		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: numberOffset},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: sysInotifyInit, Jt: 1},
 		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: unix.SYS_INOTIFY_INIT1, Jf: 1},
 		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_USER_NOTIF},
 		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
@@ -59,9 +62,11 @@ func supplyInotify() error {
 // These are the kernel's seccomp_notif, seccomp_notif_addfd and seccomp_notif_resp.
 type (
 	seccompCall struct {
-		id   uint64
-		_    [24]byte
-		args [6]uint64
+		id     uint64
+		_      [8]byte
+		number int32
+		_      [12]byte
+		args   [6]uint64
 	}
 	seccompDescriptor struct {
 		id                         uint64
@@ -79,6 +84,9 @@ func answerInotify(listener uintptr) error {
 		return err
 	}
 	flags := int(call.args[0])
+	if call.number == sysInotifyInit {
+		flags = 0
+	}
 	if instance, err := newInotifyInstance(flags | unix.IN_CLOEXEC); err == nil {
 		defer func() { _ = unix.Close(instance) }()
 		answer := seccompDescriptor{id: call.id, flags: unix.SECCOMP_ADDFD_FLAG_SEND, source: uint32(instance), fileFlag: uint32(flags & unix.IN_CLOEXEC)}
