@@ -87,7 +87,7 @@ func (k *Kubelet) Listed(ctx context.Context) (assignments []Assignment, err err
 	})
 	for _, pod := range answer.GetPodResources() {
 		for _, container := range pod.GetContainers() {
-			holder := cri.Container{pod.GetNamespace(), pod.GetName(), container.GetName()}
+			holder := cri.Container{Namespace: pod.GetNamespace(), Pod: pod.GetName(), Name: container.GetName()}
 			assignments = append(assignments, gpusAmong(container.GetDevices(), holder)...)
 			for _, claim := range container.GetDynamicResources() {
 				assignments = append(assignments, gpusOfClaim(claim, holder)...)
