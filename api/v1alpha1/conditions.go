@@ -121,5 +121,6 @@ const (
 	ReasonDriverCacheUnusable      Reason = "DriverCacheUnusable"
 	ReasonDriverUnavailable        Reason = "DriverUnavailable"
 	ReasonSubscriptionMissing      Reason = "SubscriptionMissing"
+	ReasonDriverPolicyIgnored      Reason = "DriverPolicyIgnored"
 	ReasonHostDriverWins           Reason = "HostDriverWins"
 )

@@ -4,6 +4,7 @@ package v1alpha1
 const (
 	ReasonMaintenanceQueued Reason = "MaintenanceQueued"
 	ReasonDraining          Reason = "Draining"
+	ReasonDrainDeferred     Reason = "DrainDeferred"
 	ReasonMaintenanceFailed Reason = "MaintenanceFailed"
 	ReasonRollingOut        Reason = "RollingOut"
 	ReasonRolloutHalted     Reason = "RolloutHalted"

@@ -4,6 +4,7 @@ package v1alpha1
 const (
 	ReasonPolicyAccepted  Reason = "Accepted"
 	ReasonInvalidSelector Reason = "InvalidSelector"
+	ReasonInvalidWindow   Reason = "InvalidWindow"
 	ReasonPriorityTie     Reason = "PriorityTie"
 	ReasonRuleUnmatched   Reason = "RuleUnmatched"
 )

@@ -101,6 +101,13 @@ type Verdict struct {
 	// PauseGranted is the ID of the pauseRequest, once the node gets no new pods and the kubelet has admitted those that it got.
 	// +optional
 	PauseGranted string `json:"pauseGranted,omitempty"`
+	// Halts are the changes that this node has yet to make, and that have failed on another.
+	// +optional
+	// +listType=atomic
+	Halts []Halt `json:"halts,omitempty"`
+	// Deferral is present from a drain that was given up until its maintenance begins or is withdrawn.
+	// +optional
+	Deferral *Deferral `json:"deferral,omitempty"`
 
 	// Summary is present once the node has been seen with a GPU.
 	// +optional

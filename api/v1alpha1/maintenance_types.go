@@ -2,7 +2,10 @@ package v1alpha1
 
 import (
 	"slices"
+	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
@@ -18,7 +21,21 @@ const (
 	DrainWait DrainMode = "Wait"
 )
 
-// MaintenancePolicy rations whatever takes a node's GPUs out of service.
+// StartMode says who starts a node's maintenance.
+//
+// +kubebuilder:validation:Enum=Automatic;OnRequest
+type StartMode string
+
+const (
+	// StartAutomatic starts it as soon as the budget and the windows allow.
+	StartAutomatic StartMode = "Automatic"
+	// StartOnRequest waits for `gpuwright maintenance start`.
+	StartOnRequest StartMode = "OnRequest"
+)
+
+// MaintenancePolicy says when and how nodes may be disrupted. It applies to every kind of maintenance.
+//
+// +kubebuilder:validation:XValidation:rule=`!has(self.evictAfter) || !has(self.drainTimeout) || duration(self.evictAfter) < duration(self.drainTimeout)`,message="evictAfter must be shorter than drainTimeout, or the drain would end before it evicts"
 type MaintenancePolicy struct {
 	// MaxUnavailable is how many of this policy's GPU nodes may be in maintenance at once, as a number or
 	// a percentage. It is 1 if left out, and 0 starts no maintenance.
@@ -30,6 +47,72 @@ type MaintenancePolicy struct {
 	// Drain is Evict if left out.
 	// +optional
 	Drain DrainMode `json:"drain,omitempty"`
+
+	// EvictAfter is how long a drain waits for GPU pods to end before it evicts them, such as 2h. It also limits drain: Wait.
+	// If it is left out, drain: Evict waits a minute, and only for pods whose restartPolicy is not Always.
+	// +optional
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=18
+	// +kubebuilder:validation:XValidation:rule=`self.matches('^([0-9]{1,5}[hms]){1,3}$')`,message="must be a duration such as 90m or 48h"
+	EvictAfter *metav1.Duration `json:"evictAfter,omitempty"`
+
+	// SpareBarePods keeps a drain from evicting pods that no controller would replace.
+	// +optional
+	SpareBarePods bool `json:"spareBarePods,omitempty"`
+
+	// DrainTimeout is how long a drain may take, such as 30m. After that the node serves again, and tries later.
+	// If it is left out, a drain ends once it has been blocked for 5 minutes, and a wait that the policy asks for has no limit.
+	// +optional
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=18
+	// +kubebuilder:validation:XValidation:rule=`self.matches('^([0-9]{1,5}[hms]){1,3}$') && duration(self) >= duration('10s')`,message="must be a duration of at least 10s, such as 30m or 48h"
+	DrainTimeout *metav1.Duration `json:"drainTimeout,omitempty"`
+
+	// Windows are the times in which nodes may be drained. If there are none, that is at any time.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=16
+	Windows []MaintenanceWindow `json:"windows,omitempty"`
+
+	// Start is Automatic if left out.
+	// +optional
+	Start StartMode `json:"start,omitempty"`
+
+	// Paused starts no maintenance and calls off drains. Work that has begun is finished.
+	// +optional
+	Paused bool `json:"paused,omitempty"`
+}
+
+// MaintenanceWindow is a recurring time in which nodes may be drained.
+type MaintenanceWindow struct {
+	// Schedule says when the window opens, in a CronJob's format: "0 2 * * 6" is Saturday at 02:00.
+	// +kubebuilder:validation:MaxLength=128
+	// +kubebuilder:validation:XValidation:rule=`self.matches('^(@(yearly|monthly|weekly|daily|hourly)|[-0-9*/,]+( +[-0-9A-Za-z*?/,]+){4})$')`,message="must be a cron schedule of five fields (minute, hour, day of month, month, day of week), such as '0 2 * * 6'; the zone goes in timeZone"
+	Schedule string `json:"schedule"`
+	// Duration is how long it stays open, such as 6h.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=18
+	// +kubebuilder:validation:XValidation:rule=`self.matches('^([0-9]{1,5}[hms]){1,3}$') && duration(self) >= duration('1m')`,message="must be a duration of at least 1m, such as 90m or 6h"
+	Duration metav1.Duration `json:"duration"`
+	// TimeZone is a name from the tz database, such as Europe/Berlin. It is UTC if left out.
+	// +optional
+	// +kubebuilder:validation:MaxLength=64
+	TimeZone string `json:"timeZone,omitempty"`
+}
+
+// MaintenanceOrder is an annotation on a GPUNode, whose value lists the IDs of the maintenances that it is about.
+// The controller removes it once none of those is pending.
+type MaintenanceOrder string
+
+// The orders that `gpuwright maintenance` gives.
+const (
+	OrderStart  MaintenanceOrder = "gpuwright.io/start-maintenance"
+	OrderCancel MaintenanceOrder = "gpuwright.io/cancel-maintenance"
+)
+
+// Covers reports whether a GPUNode has this order for the maintenance with this ID.
+func (o MaintenanceOrder) Covers(gpuNode *GPUNode, id string) bool {
+	return id != "" && slices.Contains(strings.Split(gpuNode.Annotations[string(o)], ","), id)
 }
 
 // MaintenancePhase is how far a maintenance has come.
@@ -87,6 +170,11 @@ func (m *Maintenance) In(phases ...MaintenancePhase) bool {
 	return m != nil && slices.Contains(phases, m.Phase)
 }
 
+// Pending reports whether there is a maintenance whose work has yet to begin.
+func (m *Maintenance) Pending() bool {
+	return m.In(MaintenancePreparing, MaintenanceRequested, MaintenanceDraining)
+}
+
 // Withholds reports whether there is a maintenance that keeps all of the GPUs from new pods. The others are about some cards, or none.
 func (m *Maintenance) Withholds() bool {
 	return m.In(MaintenanceDraining, MaintenanceWorking) && m.Recovery != RecoveryReset && len(m.Indices) == 0 && !m.SparesPods
@@ -107,7 +195,33 @@ type Halt struct {
 	Node   string `json:"node"`
 	// +optional
 	Evidence string `json:"evidence,omitempty"`
+	// NodeUID tells the node that failed from a successor of the same name.
+	// +optional
+	NodeUID types.UID `json:"nodeUID,omitempty"`
+	// Retry is a fingerprint of the policies' retry annotations when the halt began. Another value ends it.
+	// +optional
+	Retry string `json:"retry,omitempty"`
 }
+
+// Deferral is the record of a drain that was given up.
+type Deferral struct {
+	// Change is the maintenance's ID.
+	Change string `json:"change"`
+	// Attempts counts the drains that were given up for this change.
+	Attempts int32 `json:"attempts"`
+	// NotBefore is the earliest time of the next drain. It is removed once that drain may begin.
+	// +optional
+	NotBefore *metav1.Time `json:"notBefore,omitempty"`
+	// WhenIdle is true after a drain that evicted a job in vain. The next one waits until it has no job to evict.
+	// +optional
+	WhenIdle bool `json:"whenIdle,omitempty"`
+	// Evidence says what the drain was waiting for.
+	// +optional
+	Evidence string `json:"evidence,omitempty"`
+}
+
+// Holds reports whether there is a deferral that keeps the maintenance with this ID from starting.
+func (d *Deferral) Holds(id string) bool { return d != nil && d.Change == id && d.NotBefore != nil }
 
 // Allows reports whether there is a grant, for the maintenance with this ID.
 func (g *MaintenanceGrant) Allows(id string) bool { return g != nil && g.ID == id }

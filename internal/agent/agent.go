@@ -28,6 +28,7 @@ import (
 	"github.com/gpuwright/gpuwright/internal/agent/settings"
 	"github.com/gpuwright/gpuwright/internal/agent/usage"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/operation"
 	"github.com/gpuwright/gpuwright/internal/node/host"
 	"github.com/gpuwright/gpuwright/internal/node/inject"
 	"github.com/gpuwright/gpuwright/internal/node/inventory"
@@ -76,14 +77,13 @@ type Agent struct {
 	monitor *monitor.Monitor
 
 	// These belong to the loop.
-	journal     *host.Journal
-	state       state
-	driver      *driver.Manager
-	maintenance *maintenance.Tracker
-	handover    *maintenance.Tracker
-	repair      *repair.Manager
-	settings    *settings.Manager
-	runtime     *runtimechange.Manager
+	journal    *host.Journal
+	state      state
+	driver     *driver.Manager
+	operations maintenance.Engine
+	repair     *repair.Manager
+	settings   *settings.Manager
+	runtime    *runtimechange.Manager
 	// hook is the CDI hook on the host, as last found right.
 	hook os.FileInfo
 	// probedAll is when the watched cards were last asked in full.
@@ -160,20 +160,20 @@ func New(config Config, link *Link) (*Agent, error) {
 	a.gate = &holding.Gate{Now: time.Now}
 	a.plugins = deviceplugin.NewPlugins(deviceplugin.Config{Root: a.Root, Describe: a.describe, Grant: a.gate.Grant, Listed: a.listed, Changed: a.show, StaleChanged: a.requestPass})
 
-	var journalErr, stateErr, maintenanceErr, driverErr, healthErr, repairErr, migErr, draErr, runtimeErr, handoverErr error
+	var journalErr, stateErr, driverErr, healthErr, draErr, runtimeErr error
+	var operationErrs []error
 	a.journal, journalErr = host.OpenJournal(a.Root)
 	a.state, stateErr = loadState(a.Root)
 	a.other.mayBeDropped = a.state.examined() && a.state.OtherPlugin == nil
-	a.maintenance, maintenanceErr = maintenance.Open(a.Root, maintenance.Driver)
-	a.driver, driverErr = driver.Open(a.Root, a.journal, a.maintenance)
+	a.operations, operationErrs = maintenance.OpenEngine(a.Root)
+	a.driver, driverErr = driver.Open(a.Root, a.journal, a.operations[operation.Driver])
 	a.health, healthErr = health.Open(a.Root)
-	a.repair.FaultStore = a.health
-	a.repair.Maintenance, repairErr = maintenance.Open(a.Root, maintenance.Repair)
-	a.settings.Maintenance, migErr = maintenance.Open(a.Root, maintenance.MIG)
-	a.handover, handoverErr = maintenance.Open(a.Root, maintenance.Handover)
+	a.repair.FaultStore, a.repair.Maintenance, a.settings.Maintenance = a.health, a.operations[operation.Repair], a.operations[operation.MIG]
 	a.dra, draErr = dra.Open(dra.Config{Root: a.Root, Cluster: link.config, NodeName: link.name, Describe: a.describe, Grant: a.gate.Grant, Changed: a.requestPass})
-	a.runtime, runtimeErr = runtimechange.Open(runtimechange.Config{Root: a.Root, HandlerSource: a.HookSource, GuardSource: a.GuardSource, Now: time.Now})
-	for _, err := range []error{journalErr, stateErr, maintenanceErr, driverErr, healthErr, repairErr, migErr, draErr, runtimeErr, handoverErr, a.settings.Load()} {
+	a.runtime, runtimeErr = runtimechange.Open(runtimechange.Config{
+		Root: a.Root, Tracker: a.operations[operation.Runtime], HandlerSource: a.HookSource, GuardSource: a.GuardSource, Now: time.Now,
+	})
+	for _, err := range append(operationErrs, journalErr, stateErr, driverErr, healthErr, draErr, runtimeErr, a.settings.Load()) {
 		if errors.Is(err, host.ErrDamagedState) {
 			slog.Warn("starting without a state file", "err", err)
 		} else if err != nil {

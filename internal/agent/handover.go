@@ -11,12 +11,15 @@ import (
 	"github.com/gpuwright/gpuwright/internal/agent/maintenance"
 	"github.com/gpuwright/gpuwright/internal/agent/ops/driver"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/operation"
 	"github.com/gpuwright/gpuwright/internal/node/inventory"
 )
 
+func (a *Agent) handover() *maintenance.Tracker { return a.operations[operation.Handover] }
+
 // handoverBegun is also true of work that has run out of time, since NVIDIA's pods do not come back for that.
 func (a *Agent) handoverBegun() bool {
-	request := a.handover.Report()
+	request := a.handover().Report()
 	return request.In(v1alpha1.MaintenanceWorking, v1alpha1.MaintenanceFailed) && request.ID == a.state.Spec.Handover.Change
 }
 
@@ -29,7 +32,7 @@ func (a *Agent) giveWay(ctx context.Context, s *inventory.Survey) (result driver
 	}
 	a.monitor.Stop()
 	// A change of driver that was waiting must not keep its place in the budget.
-	err := a.maintenance.Advance(nil, nil, time.Now())
+	err := a.operations[operation.Driver].Advance(nil, nil, time.Now())
 	switch {
 	case step == v1alpha1.HandoverRetire:
 		s.Blocker = findings.New(v1alpha1.ReasonRetiringNVIDIAPods, "Waiting for NVIDIA's toolkit and driver pods to stop")
@@ -54,18 +57,18 @@ func (a *Agent) stepHandover(result *outcome, examined bool) {
 	var err error
 	switch {
 	case begun && spec.Step == v1alpha1.HandoverRelease && result.report.BlockedBy(v1alpha1.ReasonRivalPlugin):
-		err = a.handover.End(nil)
+		err = a.handover().End(nil)
 	// NVIDIA's pods have gone, and nothing brings them back, so a failure ends when the node recovers.
 	case begun && spec.Step == "" && examined && !awaitsDriver(s):
-		err = a.handover.End(a.whyNotRetired(s))
+		err = a.handover().End(a.whyNotRetired(s))
 	case begun, spec.Step == v1alpha1.HandoverRetire, spec.Step == v1alpha1.HandoverRelease && a.driver.Loaded():
-		err = a.handover.Advance(request, a.state.Spec.Maintenance, time.Now())
+		err = a.handover().Advance(request, a.state.Spec.Maintenance, time.Now())
 	default:
-		err = a.handover.Advance(nil, nil, time.Now())
+		err = a.handover().Advance(nil, nil, time.Now())
 	}
 	// The controller stops NVIDIA's pods as soon as it hears of the work, so we let go first.
 	result.again = !begun && a.handoverBegun()
-	if a.handover.Report().In(v1alpha1.MaintenanceDraining) {
+	if a.handover().Report().In(v1alpha1.MaintenanceDraining) {
 		result.driver.Soon = podPoll // no event tells of a process that lets go
 	}
 	// With an old spec, an agent that starts before the API server would take the node again. A node that we never served has none.
@@ -83,7 +86,7 @@ func awaitsDriver(s *inventory.Survey) bool {
 }
 
 func (a *Agent) whyNotRetired(s *inventory.Survey) *v1alpha1.Finding {
-	if working, before := driver.WorkingGPUs(s), a.handover.WorkingGPUs(); working < before {
+	if working, before := driver.WorkingGPUs(s), a.handover().WorkingGPUs(); working < before {
 		return cmp.Or(s.Blocker, findings.New(v1alpha1.ReasonDriverFailed, "The driver drives %d of the %d cards that worked before", working, before))
 	}
 	return s.Blocker

@@ -89,10 +89,13 @@ func (a *Agent) surveyAndStep(ctx context.Context) *outcome {
 	if !result.again && !result.leaving {
 		a.stepHandover(result, injection != nil)
 	}
+	if !result.again {
+		if err := a.operations.FinishPass(result.report.Blocker != nil, time.Now()); err != nil {
+			result.report.Warnings = append(result.report.Warnings, *findings.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot record its next step: %v", err))
+		}
+	}
 	a.settings.Describe(&result.report)
-	result.report.Maintenance, result.report.Repair = a.maintenance.Report(), a.repair.Maintenance.Report()
-	result.report.Handover = a.handover.Report()
-	result.report.RuntimeChange = a.runtime.Maintenance()
+	a.operations.Describe(&result.report)
 	if result.report.Withholding() != nil {
 		withhold(result.report.GPUs)
 	}
@@ -125,13 +128,16 @@ func (a *Agent) stepRepair(ctx context.Context, result *outcome) {
 // stepSettings leaves the cards alone while the driver is being proved or changed.
 func (a *Agent) stepSettings(ctx context.Context, result *outcome) {
 	report := &result.report
-	if report.Blocker != nil || a.driver.Unproven() {
-		return
+	var err error
+	if report.Blocker != nil {
+		err = a.settings.Interrupt(report.Blocker)
+	} else if !a.driver.Unproven() {
+		if failure := a.settings.LimitPower(ctx, result.survey, report.GPUs); failure != nil {
+			report.Warnings = append(report.Warnings, *failure)
+		}
+		err = a.settings.Step(ctx, result.survey, report.GPUs, a.gate.Complete(result.held, result.heldAt), a.state.Spec.Maintenance)
 	}
-	if failure := a.settings.LimitPower(ctx, result.survey, report.GPUs); failure != nil {
-		report.Warnings = append(report.Warnings, *failure)
-	}
-	if err := a.settings.Step(ctx, result.survey, report.GPUs, a.gate.Complete(result.held, result.heldAt), a.state.Spec.Maintenance); err != nil {
+	if err != nil {
 		report.Warnings = append(report.Warnings, *findings.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot record its next MIG change: %v", err))
 	}
 }

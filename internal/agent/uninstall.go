@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/agent/ops/driver"
@@ -21,6 +22,7 @@ func (a *Agent) uninstall(ctx context.Context, s *inventory.Survey) driver.Resul
 		a.publish(&withdrawn)
 	}
 	a.monitor.Stop()
+	a.operations.Forget()
 	runtimeLeft := a.runtime.Remove(ctx, s, a.PodUID)
 	if runtimeLeft != nil && runtimeLeft.Reason == v1alpha1.ReasonChangingRuntime {
 		s.Blocker = runtimeLeft
@@ -28,8 +30,6 @@ func (a *Agent) uninstall(ctx context.Context, s *inventory.Survey) driver.Resul
 	}
 	a.undoSettings(ctx, s)
 	a.health.Forget()
-	a.repair.Maintenance.Forget()
-	a.handover.Forget()
 	a.state.GPUs, a.state.BootID = nil, ""
 
 	ctx, cancel := context.WithTimeout(ctx, modprobeTimeout)
@@ -37,14 +37,15 @@ func (a *Agent) uninstall(ctx context.Context, s *inventory.Survey) driver.Resul
 	assigned := s.Kubelet.GPUsAssigned(ctx, s.Runtime) || a.runtime.HandlerUsed()
 	s.Blocker = nil
 	result, err := a.driver.Remove(ctx, s, assigned)
-	switch {
+	keep, keepErr := a.settings.KeepRecords()
+	switch err = errors.Join(err, keepErr); {
 	case err != nil:
 	case s.Blocker != nil: // our driver is still stopping
 		return result
 	case a.driver.Loaded():
 		err = a.journal.UndoFiles()
 	default:
-		err = a.journal.Undo(ctx, assigned)
+		err = a.journal.Undo(ctx, assigned, keep...)
 	}
 	s.Blocker = cmp.Or(runtimeLeft, findings.New(v1alpha1.ReasonUninstalling, "The agent has stopped offering the GPUs and has undone its changes"))
 	if err != nil {
@@ -55,7 +56,6 @@ func (a *Agent) uninstall(ctx context.Context, s *inventory.Survey) driver.Resul
 
 // undoSettings comes before the driver goes. The records stay in memory, so that the report names what is left.
 func (a *Agent) undoSettings(ctx context.Context, s *inventory.Survey) {
-	a.settings.Maintenance.Forget()
 	latest := a.latest.Load()
 	if len(a.settings.HostChanges()) == 0 || s.LoadedDriver == "" {
 		return

@@ -107,13 +107,14 @@ func Run(ctx context.Context, restConfig *rest.Config, config Config) error {
 		return err
 	}
 	agents := &agentpods.Agents{Client: manager.GetClient(), Namespace: config.Namespace}
+	queue := &maintenance.Queue{}
 	nodeReconciler := &nodes.Reconciler{
 		Client: manager.GetClient(), Agents: agents, Recorder: manager.GetEventRecorder(v1alpha1.AppName), Selector: config.NodeSelector, Now: time.Now,
-		ClusterLimit: config.MaxUnavailable, Breaker: config.Breaker, Writer: &reconciling.Writer{Client: manager.GetClient()},
+		ClusterLimit: config.MaxUnavailable, Queue: queue, Writer: &reconciling.Writer{Client: manager.GetClient()},
 		Drivers: &driverpods.Pods{Client: manager.GetClient(), Live: manager.GetAPIReader(), Namespace: config.Namespace, Repository: config.DriverImage},
 		Drainer: &maintenance.Drainer{Client: manager.GetClient(), Live: manager.GetAPIReader(), Namespace: config.Namespace},
 	}
-	grants := &maintenance.Reconciler{Client: manager.GetClient(), Live: manager.GetAPIReader(), ClusterLimit: config.MaxUnavailable, Breaker: config.Breaker}
+	grants := &maintenance.Reconciler{Client: manager.GetClient(), Live: manager.GetAPIReader(), ClusterLimit: config.MaxUnavailable, Breaker: config.Breaker, Queue: queue}
 	policyReconciler := &policystatus.Reconciler{Client: manager.GetClient()}
 	classReconciler := &runtimeclass.Reconciler{Client: manager.GetClient(), Live: manager.GetAPIReader()}
 	deviceClasses := &deviceclass.Reconciler{Client: manager.GetClient(), Live: manager.GetAPIReader()}

@@ -26,16 +26,17 @@ func TestSharingEachExampleDoesWhatItSays(t *testing.T) {
 		pool  string
 		check func(*testing.T)
 	}{
-		"dra.yaml":             {"claims", completes("job/shared-gpu", "condition=Complete")},
-		"driver-version.yaml":  {"training", accepted("training")},
-		"gpu-pod.yaml":         {"none", completes("pod/gpu-pod", "jsonpath={.status.phase}=Succeeded")},
-		"hide-a-gpu.yaml":      {"workstations", offers(counts{whole: 1})},
-		"job-queue.yaml":       {"none", completes("job/queue", "condition=Complete")},
-		"mig.yaml":             {"inference", offers(counts{tiny: 7, small: 2, half: 1})},
-		"repair.yaml":          {"none", accepted("repair")},
-		"runtime-handler.yaml": {"none", accepted("media")},
-		"startup-taint.yaml":   {"none", accepted("autoscaled")},
-		"time-slicing.yaml":    {"notebooks", offers(counts{whole: 1, shared: 6})},
+		"dra.yaml":                {"claims", completes("job/shared-gpu", "condition=Complete")},
+		"driver-version.yaml":     {"training", func(t *testing.T) { awaitPolicy(t, "training", v1alpha1.ReasonDriverPolicyIgnored) }}, // the node has its host's driver
+		"gpu-pod.yaml":            {"none", completes("pod/gpu-pod", "jsonpath={.status.phase}=Succeeded")},
+		"hide-a-gpu.yaml":         {"workstations", offers(counts{whole: 1})},
+		"job-queue.yaml":          {"none", completes("job/queue", "condition=Complete")},
+		"maintenance-window.yaml": {"research", accepted("weekends")},
+		"mig.yaml":                {"inference", offers(counts{tiny: 7, small: 2, half: 1})},
+		"repair.yaml":             {"none", accepted("repair")},
+		"runtime-handler.yaml":    {"none", accepted("media")},
+		"startup-taint.yaml":      {"none", accepted("autoscaled")},
+		"time-slicing.yaml":       {"notebooks", offers(counts{whole: 1, shared: 6})},
 	}
 	files, err := filepath.Glob("../../examples/*.yaml")
 	if must(t, err); len(files) != len(examples) {

@@ -84,7 +84,10 @@ var longTests = []string{
 	"TestSharingMIGChangesOnlyTheCardThatDiffers",
 	"TestSharingMIGKeepsTryingAndSaysWhatItNeeds",
 	"TestSharingMIGThatSomebodyElseHasSetUp",
+	"TestSharingMIGThatAnUninstallHadToLeaveGoesWithTheNext",
 	"TestSharingMIGWithADriverOfOurs",
+	"TestSharingMaintenanceGivesUpABlockedDrainAndTriesAgain",
+	"TestSharingMaintenanceStaysHaltedWhenTheFailedNodeIsRemoved",
 }
 
 func (s suite) owns(test string) bool {

@@ -110,11 +110,12 @@ func TestHealthRepairGoesFromResetToRebootAndThenGivesUp(t *testing.T) {
 	// A reboot ends every pod, so every pod's budget counts.
 	awaitEvent(t, getNode(t, turing), v1alpha1.ReasonRepairFailed, "the reset of GPU "+bad)
 	awaitCondition(t, turing, v1alpha1.ConditionReady, v1alpha1.ReasonDraining, plain.Name)
-	awaitGone(t, neighbor)
+	wantUndisturbed(t, neighbor) // which is not evicted for a reboot that cannot happen yet
 	if node := getNode(t, turing); node.Status.NodeInfo.BootID != boot || !strings.Contains(fmt.Sprint(node.Spec.Taints), v1alpha1.TaintMaintenance) {
 		t.Fatalf("the node has rebooted, or takes new pods: %v", node.Spec.Taints)
 	}
 	lift()
+	awaitGone(t, neighbor)
 	awaitCondition(t, turing, v1alpha1.ConditionMaintenanceDue, v1alpha1.ReasonRepairsExhausted, "2 repairs")
 	gpuNode, _ := awaitGPUNode(t, turing, v1alpha1.ReasonGPUsReady, "1/2")
 	if gpuNode.Status.Agent.BootID == boot || !gpuNode.Status.Repair.In(v1alpha1.MaintenanceFailed) && gpuNode.Status.Repair != nil {
@@ -136,6 +137,24 @@ func TestHealthRepairGoesFromResetToRebootAndThenGivesUp(t *testing.T) {
 		return nil
 	})
 	awaitGPUNode(t, turing, v1alpha1.ReasonGPUsReady, "2/2")
+}
+
+func TestHealthRepairThatCannotBeMadeEvictsNothing(t *testing.T) {
+	requireWatched(t)
+	pod := start(t, workload(turing, "latest", 1, job))
+	// The node is left with no way to reboot, as Talos is.
+	const programs = "for program in /usr/bin/systemctl /usr/sbin/reboot; do "
+	onNode(t, turing, programs+"if test -e $program -o -L $program; then mv $program $program.away; fi; done")
+	defer onNode(t, turing, programs+"if test -e $program.away -o -L $program.away; then mv $program.away $program; fi; done")
+	applyPolicy(t, "repair", "{health: {repair: Reboot, xids: [{codes: [109], action: Reboot}]}}")
+	defer run(t, "kubectl", "delete", "gpupolicy", "repair")
+	run(t, "gpuwright", "status", "--wait")
+	breakGPU(t, turing, fmt.Sprint(1-indexOf(t, pod)), "xid", "109")
+	awaitCondition(t, turing, v1alpha1.ConditionMaintenanceDue, v1alpha1.ReasonRepairBlocked, "neither systemctl nor reboot")
+	if gpuNode, _ := awaitGPUNode(t, turing, v1alpha1.ReasonGPUsReady, "1/2"); gpuNode.Spec.Maintenance != nil {
+		t.Errorf("the node has the grant %+v", gpuNode.Spec.Maintenance)
+	}
+	wantUndisturbed(t, pod)
 }
 
 func TestHealthRepairStopsWhenManyNodesFail(t *testing.T) {

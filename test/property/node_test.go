@@ -14,6 +14,7 @@ import (
 	"github.com/gpuwright/gpuwright/internal/agent/maintenance"
 	"github.com/gpuwright/gpuwright/internal/agent/settings"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/operation"
 	"github.com/gpuwright/gpuwright/internal/node/host/hosttest"
 	"github.com/gpuwright/gpuwright/internal/node/inventory"
 	"github.com/gpuwright/gpuwright/internal/node/kubelet"
@@ -104,7 +105,7 @@ func (n *node) Split(_ context.Context, address string, split probe.Split) error
 
 func (n *node) startAgent(t *rapid.T) {
 	now := func() time.Time { return n.now }
-	tracker, err := maintenance.Open(n.Root, maintenance.MIG)
+	tracker, err := maintenance.Open(n.Root, operation.MIG)
 	n.gate = &holding.Gate{Now: now}
 	n.manager = &settings.Manager{Root: n.Root, Maintenance: tracker, Changer: n, Watch: n, Now: now, Finished: func() { n.finished <- struct{}{} }}
 	if err := errors.Join(err, n.manager.Load()); err != nil {
@@ -142,6 +143,7 @@ func (n *node) pass(t *rapid.T, meanwhile func()) {
 	meanwhile()
 	err := n.manager.Step(t.Context(), s, report.GPUs, n.gate.Complete(held, heldAt), n.spec.Maintenance)
 	n.manager.Describe(&report)
+	report.MIGChange = n.manager.Maintenance.Report()
 	n.gate.Open(&report, held, heldAt)
 	n.report = report
 	for range n.manager.Running() {

@@ -36,7 +36,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "A change of driver or a repair on {{ $labels.hostname }} needs you: {{ $labels.reason }}."
+          summary: "A maintenance on {{ $labels.hostname }} needs you: {{ $labels.reason }}."
           description: Run `gpuwright doctor` for the cause and the fix.
       - alert: GPUHealthNotWatched
         expr: max by (hostname) (gpuwright_node_warning{reason="HealthNotWatched"}) == 1

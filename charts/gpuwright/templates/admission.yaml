@@ -25,8 +25,10 @@ spec:
         object.?status.?readyBootID == oldObject.?status.?readyBootID &&
         object.?status.?announcedIncident == oldObject.?status.?announcedIncident &&
         object.?status.?pauseGranted == oldObject.?status.?pauseGranted &&
+        object.?status.?halts == oldObject.?status.?halts &&
+        object.?status.?deferral == oldObject.?status.?deferral &&
         object.?status.?observedGeneration == oldObject.?status.?observedGeneration
-      message: only the controller may write conditions, summary, readyBootID, announcedIncident, pauseGranted and observedGeneration
+      message: only the controller may write conditions, summary, readyBootID, announcedIncident, pauseGranted, halts, deferral and observedGeneration
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -8,7 +8,7 @@ import (
 )
 
 // Remedy returns the next repair that the policy allows for a marked card, or nothing.
-func (b *FaultStore) Remedy(gpu *v1alpha1.GPU) v1alpha1.Recovery {
+func (b *FaultStore) Remedy(gpu *v1alpha1.GPU, canReset bool) v1alpha1.Recovery {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	policy, r := &b.spec.Health, b.Cards[gpu.Key()]
@@ -16,7 +16,7 @@ func (b *FaultStore) Remedy(gpu *v1alpha1.GPU) v1alpha1.Recovery {
 		!policy.Allows(gpu.Fault.Recovery) || gpu.Fault.Repairs >= policy.RepairLimit() {
 		return ""
 	}
-	if r.Episode.ResetTried && policy.Allows(v1alpha1.RecoveryReboot) {
+	if (r.Episode.ResetTried || !canReset) && policy.Allows(v1alpha1.RecoveryReboot) {
 		return v1alpha1.RecoveryReboot
 	}
 	return gpu.Fault.Recovery

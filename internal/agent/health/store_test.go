@@ -240,7 +240,7 @@ func TestRepairsEscalateAndEnd(t *testing.T) {
 		for len(tried) < 20 {
 			f.restart()
 			f.want("RecoveryRequired Reset", "")
-			next := &v1alpha1.Maintenance{ID: f.now.String(), Recovery: f.Remedy(&f.report().GPUs[0])}
+			next := &v1alpha1.Maintenance{ID: f.now.String(), Recovery: f.Remedy(&f.report().GPUs[0], true)}
 			if next.Recovery == "" {
 				break
 			}
@@ -297,7 +297,7 @@ func TestStateFormat1(t *testing.T) {
 	f.restart()
 	f.spec = v1alpha1.GPUNodeSpec{Health: v1alpha1.HealthPolicy{Repair: v1alpha1.RecoveryReboot}, Orders: []v1alpha1.GPUOrder{{UUID: "GPU-1", Cleared: "x"}}}
 	f.want("GPUError Reset", "GPUFlapping Manual")
-	if report := f.report(); f.Remedy(&report.GPUs[0]) != v1alpha1.RecoveryReboot || report.Incidents[0].Pods[0] != "n/p" || !strings.Contains(report.GPUs[0].Problem.Evidence, "refused") {
+	if report := f.report(); f.Remedy(&report.GPUs[0], true) != v1alpha1.RecoveryReboot || report.Incidents[0].Pods[0] != "n/p" || !strings.Contains(report.GPUs[0].Problem.Evidence, "refused") {
 		t.Errorf("the report is %+v", report)
 	}
 }

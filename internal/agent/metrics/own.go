@@ -9,6 +9,7 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/base/version"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/operation"
 	"github.com/gpuwright/gpuwright/internal/node/cri"
 	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
@@ -56,11 +57,9 @@ func (c *scrape) node() {
 }
 
 func (c *scrape) maintenance() {
-	for kind, request := range map[string]*v1alpha1.Maintenance{
-		"Driver": c.Report.Maintenance, "Repair": c.Report.Repair, "MIG": c.Report.MIGChange, "Runtime": c.Report.RuntimeChange, "Handover": c.Report.Handover,
-	} {
-		if request != nil {
-			c.add(maintenancePhase, gauge, 1, c.Node, cmp.Or(string(request.Recovery), kind), string(request.Phase))
+	for _, kind := range operation.Kinds {
+		if request := *kind.Field(c.Report); request != nil {
+			c.add(maintenancePhase, gauge, 1, c.Node, cmp.Or(string(request.Recovery), kind.Name), string(request.Phase))
 		}
 	}
 	warned := map[v1alpha1.Reason]bool{}

@@ -63,6 +63,15 @@ func (m *Manager) conclude(gpus []v1alpha1.GPU, grant *v1alpha1.MaintenanceGrant
 	return m.Maintenance.Advance(&maintenance.Request{ID: change.ID}, grant, m.Now())
 }
 
+// Interrupt fails a change at work that has met a blocker which will not pass by itself, so that the node gives up its place in the budget.
+// The change is finished, and counts as done, once the blocker has gone.
+func (m *Manager) Interrupt(blocker *v1alpha1.Finding) error {
+	if !m.Maintenance.Report().In(v1alpha1.MaintenanceWorking) || m.Running() > 0 || findings.StateOf(blocker.Reason) != findings.Failed {
+		return nil
+	}
+	return m.Maintenance.End(blocker)
+}
+
 // changeID is the same on all nodes that give the same cards the same layouts.
 func changeID(indices []int32, layouts []mig.Layout) string {
 	return v1alpha1.Fingerprint(indices, layouts)

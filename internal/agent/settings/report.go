@@ -9,8 +9,7 @@ import (
 
 // Describe says in a report how each card is offered, and takes those out of service that are between two layouts.
 func (m *Manager) Describe(report *v1alpha1.Report) {
-	report.Refusal, report.MIGChange = m.refusal, m.Maintenance.Report()
-	if m.inForce.DRA {
+	if report.Refusal = m.refusal; m.inForce.DRA {
 		report.DRA = &v1alpha1.DRAStatus{}
 	}
 	for i := range report.GPUs {

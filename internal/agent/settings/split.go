@@ -119,7 +119,7 @@ func users(found *inventory.Card, held holding.Holdings) *v1alpha1.Finding {
 	if len(names) == 0 {
 		return nil
 	}
-	return findings.New(v1alpha1.ReasonDriverBusy, "GPU %d is held by %s", found.Index, text.Some(names))
+	return findings.New(v1alpha1.ReasonWaitingForPods, "GPU %d is held by %s", found.Index, text.Some(names))
 }
 
 // begin puts back the layout that a reboot or a reset has taken, and otherwise goes for the wanted one.

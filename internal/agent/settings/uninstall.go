@@ -41,6 +41,15 @@ func (m *Manager) Undo(ctx context.Context, s *inventory.Survey, held holding.Ho
 	}
 }
 
+// KeepRecords saves the records for a later uninstall if a card still has a layout of ours, and returns the state files that have to stay.
+func (m *Manager) KeepRecords() (files []string, err error) {
+	if !slices.ContainsFunc(m.HostChanges(), func(change v1alpha1.HostChange) bool { return !change.UntilReboot }) {
+		return nil, nil
+	}
+	m.Accepted = nil
+	return []string{stateFile}, m.Save()
+}
+
 // HostChanges lists the settings that are ours.
 func (m *Manager) HostChanges() (changes []v1alpha1.HostChange) {
 	for _, uuid := range slices.Sorted(maps.Keys(m.Records)) {

@@ -4,7 +4,9 @@ package text
 import (
 	"fmt"
 	"strings"
+	"time"
 	"unicode"
+	"unicode/utf8"
 )
 
 // Line returns s as one printable line of at most limit characters.
@@ -45,4 +47,15 @@ func Some(names []string) string {
 		list += fmt.Sprintf(" and %d more", more)
 	}
 	return list
+}
+
+// Duration writes a length of time as a policy would, such as 1h30m.
+func Duration(d time.Duration) string {
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.Round(time.Second).String())
+}
+
+// Sentence gives a phrase a capital letter, so that it can begin a sentence.
+func Sentence(phrase string) string {
+	_, size := utf8.DecodeRuneInString(phrase)
+	return strings.ToUpper(phrase[:size]) + phrase[size:]
 }

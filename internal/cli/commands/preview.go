@@ -12,6 +12,7 @@ import (
 	"github.com/gpuwright/gpuwright/internal/cli/overview"
 	"github.com/gpuwright/gpuwright/internal/cli/preview"
 	"github.com/gpuwright/gpuwright/internal/cli/userfile"
+	"github.com/gpuwright/gpuwright/internal/model/operation"
 )
 
 func (a *app) previewCommand() *cobra.Command {
@@ -19,7 +20,7 @@ func (a *app) previewCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "preview [-f FILE] [--delete POLICY]",
 		Short: "Show what applying or deleting GPUPolicies would disrupt",
-		Long:  "Show which nodes would reload their driver, and which pods would have to go, if these GPUPolicies were applied or deleted.\nIt changes nothing.",
+		Long:  "Show which nodes would be changed, restarted or repaired, and which pods would have to go, if these GPUPolicies were applied or deleted.\nIt changes nothing.",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if len(files)+len(remove) == 0 {
@@ -40,7 +41,7 @@ func (a *app) previewCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			problem := slices.ContainsFunc(result.Nodes, func(node preview.Node) bool { return node.Problem != nil })
+			problem := slices.ContainsFunc(result.Nodes, func(node preview.Node) bool { return len(node.Problems) > 0 })
 			return problemIf(problem, a.print(result, func(p *page) { describePreview(p, result) }))
 		},
 	}
@@ -67,59 +68,74 @@ func (a *app) readPolicies(files []string) (all []v1alpha1.GPUPolicy, err error)
 
 func describePreview(p *page, result *preview.Preview) {
 	var effects groups
-	reloads, splits := 0, 0
+	whole, partly, restarted := 0, 0, 0
 	for _, node := range result.Nodes {
-		var lines []string
-		if change := node.Driver; change != nil {
-			reloads++
-			lines = describeDriverChange(change)
+		switch {
+		case slices.ContainsFunc(node.Operations, func(op preview.Operation) bool { return op.WholeNode }):
+			whole++
+		case slices.ContainsFunc(node.Operations, func(op preview.Operation) bool { return len(op.GPUs) > 0 }):
+			partly++
+		case len(node.Operations) > 0:
+			restarted++
 		}
-		if len(node.Hide) > 0 {
-			lines = append(lines, fmt.Sprintf("Hides GPUs %v. Pods that have them keep them.", node.Hide))
-		}
-		if len(node.Offer) > 0 {
-			lines = append(lines, fmt.Sprintf("Offers GPUs %v again.", node.Offer))
-		}
-		if len(node.Reshare) > 0 {
-			lines = append(lines, fmt.Sprintf("Offers GPUs %v in another way. Pods that have them keep them.", node.Reshare))
-		}
-		if change := node.MIG; change != nil {
-			splits++
-			lines = append(lines, fmt.Sprintf("Changes the MIG layout of GPUs %v, if it fits them.", change.Indices))
-			for _, line := range describeDrain(change.Drain, change.Pods) {
-				lines = append(lines, "If it has one of them: "+line)
-			}
-		}
-		if node.Problem != nil {
-			lines = append(lines, fmt.Sprintf("%s: %s", node.Problem.Reason, node.Problem.Message))
-		}
-		effects.add(node.Name, lines...)
+		effects.add(node.Name, describeEffect(&node)...)
 	}
-	p.line("%d of %s would be taken out of service in turn.", reloads, text.Count(len(result.Nodes)+result.Unchanged, "GPU node"))
-	if splits > 0 {
-		p.line("On %s, some GPUs would be taken out of service for a MIG change.", text.Count(splits, "node"))
+	fate := "taken out of service"
+	if partly+restarted > 0 {
+		fate = "disrupted"
+	}
+	p.line("%d of %s would be %s in turn.", whole+partly+restarted, text.Count(len(result.Nodes)+result.Unchanged, "GPU node"), fate)
+	if partly > 0 {
+		p.line("On %s, only some GPUs would be out of service.", text.Count(partly, "node"))
+	}
+	if restarted > 0 {
+		p.line("On %s, only the runtime would restart.", text.Count(restarted, "node"))
 	}
 	effects.describe(p)
 }
 
-func describeDriverChange(change *preview.DriverChange) []string {
-	lines := []string{fmt.Sprintf("Changes driver %s to %s.", change.From, change.To)}
-	if change.From == change.To {
-		lines[0] = fmt.Sprintf("Reloads driver %s with other settings.", change.To)
-	}
-	return append(lines, describeDrain(change.Drain, change.Pods)...)
-}
-
-func describeDrain(mode v1alpha1.DrainMode, pods []preview.Pod) (lines []string) {
-	for _, pod := range pods {
-		switch {
-		case mode == v1alpha1.DrainWait:
-			lines = append(lines, "Waits for "+pod.Name+" to end.")
-		case pod.Bare:
-			lines = append(lines, "Evicts "+pod.Name+", which no controller would replace.")
-		default:
-			lines = append(lines, "Evicts "+pod.Name+".")
+func describeEffect(node *preview.Node) (lines []string) {
+	for _, op := range node.Operations {
+		if lines = append(lines, op.Summary); op.Waits != "" {
+			lines = append(lines, op.Waits+".")
+		}
+		for _, pod := range op.Pods {
+			lines = append(lines, describeFate(pod))
 		}
 	}
+	if len(node.Hide) > 0 {
+		lines = append(lines, fmt.Sprintf("Hides GPUs %v. Pods that have them keep them.", node.Hide))
+	}
+	if len(node.Offer) > 0 {
+		lines = append(lines, fmt.Sprintf("Offers GPUs %v again.", node.Offer))
+	}
+	if len(node.Reshare) > 0 {
+		lines = append(lines, fmt.Sprintf("Offers GPUs %v in another way. Pods that have them keep them.", node.Reshare))
+	}
+	for _, problem := range node.Problems {
+		lines = append(lines, fmt.Sprintf("%s: %s", problem.Reason, problem.Message))
+	}
 	return lines
+}
+
+func describeFate(pod preview.Pod) string {
+	line := "Evicts " + pod.Name
+	switch {
+	case pod.Fate == operation.Awaited:
+		line = "Waits for " + pod.Name + " to end"
+	case pod.Fate == operation.Spared:
+		line = "Spares the bare pod " + pod.Name + ", which blocks the drain while it runs"
+	case pod.Bare:
+		line += ", which no controller would replace"
+	}
+	if pod.After != "" {
+		line += ", unless it ends within " + pod.After
+	}
+	if pod.Unsure {
+		line += ", if it has one of those GPUs"
+	}
+	if pod.Budget != "" {
+		line += ". The disruption budget " + pod.Budget + " forbids that now, and would block the drain"
+	}
+	return line + "."
 }

@@ -108,7 +108,7 @@ func (a *app) rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(a.installCommand(), a.uninstallCommand(), a.statusCommand(), a.doctorCommand(), a.previewCommand(), a.testCommand(), a.inspectCommand(), a.reportCommand(),
-		a.topCommand(), a.gpuCommand(), a.manifestsCommand(), a.imageCommand(), a.mirrorCommand(), a.migrateCommand(), a.takeoverCommand(), a.handbackCommand(), a.versionCommand())
+		a.topCommand(), a.gpuCommand(), a.maintenanceCommand(), a.manifestsCommand(), a.imageCommand(), a.mirrorCommand(), a.migrateCommand(), a.takeoverCommand(), a.handbackCommand(), a.versionCommand())
 	return root
 }
 

@@ -1,4 +1,4 @@
-// Package gpuadmin gives an admin's orders about single GPUs to their node's agent.
+// Package gpuadmin gives an admin's orders about single GPUs and about maintenance.
 package gpuadmin
 
 import (

@@ -291,7 +291,7 @@ func (c *conversion) readUpgrades(upgrades *node) *v1alpha1.MaintenancePolicy {
 	upgrades.dropAll("maxParallelUpgrades maxUnavailable", isOurDefault)
 	upgrades.dropAll("autoUpgrade", "a driver changes only when its policy does, and maintenance.maxUnavailable: 0 holds that back")
 	upgrades.dropAll("waitForCompletion gpuPodDeletion podDeletion drain", "gpuwright evicts only GPU pods, within their disruption budgets")
-	if policy == (v1alpha1.MaintenancePolicy{}) {
+	if policy.MaxUnavailable == nil && policy.Drain == "" {
 		return nil
 	}
 	return &policy

@@ -2,21 +2,19 @@
 package preview
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
+	"math"
 	"reflect"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/cluster/gpupods"
-	"github.com/gpuwright/gpuwright/internal/model/driverimage"
+	"github.com/gpuwright/gpuwright/internal/cli/connect"
+	"github.com/gpuwright/gpuwright/internal/model/budget"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
 	"github.com/gpuwright/gpuwright/internal/model/policy"
 )
@@ -31,45 +29,32 @@ type Preview struct {
 // Node is what would happen on one node.
 type Node struct {
 	Name string `json:"name"`
-	// Driver is set if the driver would be reloaded, which takes the node's GPUs out of service.
-	Driver *DriverChange `json:"driver,omitempty"`
+	// Operations are the maintenances that would follow, in order.
+	Operations []Operation `json:"operations,omitempty"`
 	// Hide and Offer are the indices of GPUs. Neither disturbs a pod.
 	Hide  []int32 `json:"hide,omitempty"`
 	Offer []int32 `json:"offer,omitempty"`
 	// Reshare has the GPUs that would be offered in another way, once the pods that have them have gone.
 	Reshare []int32 `json:"reshare,omitempty"`
-	// MIG is set if the rules for some GPUs' layouts would change.
-	MIG *MIGChange `json:"mig,omitempty"`
-	// Problem is why the node could not do as the policies ask.
-	Problem *findings.Outcome `json:"problem,omitempty"`
+	// Problems are why the node could not do as the policies ask.
+	Problems []findings.Outcome `json:"problems,omitempty"`
 }
 
-// DriverChange is a maintenance that would follow.
-type DriverChange struct {
-	From  string             `json:"from"`
-	To    string             `json:"to"`
-	Drain v1alpha1.DrainMode `json:"drain"`
-	// Pods would be evicted or waited for.
-	Pods []Pod `json:"pods"`
-}
-
-// MIGChange is a maintenance that would follow, unless the cards have those layouts already, or cannot have them.
-type MIGChange struct {
-	Indices []int32            `json:"indices"`
-	Drain   v1alpha1.DrainMode `json:"drain"`
-	// Pods are all of the node's GPU pods. Only those that have one of these GPUs would be evicted or waited for.
-	Pods []Pod `json:"pods"`
-}
-
-// Pod is one that has a GPU.
-type Pod struct {
-	Name string `json:"name"`
-	// Bare is true if no controller would replace it.
-	Bare bool `json:"bare,omitempty"`
+// Operation is a maintenance that would follow.
+type Operation struct {
+	Kind string `json:"kind"`
+	// Summary is a sentence, such as "Changes driver 580.178.04 to 595.91.07."
+	Summary string `json:"summary"`
+	// WholeNode is true if all of the node's GPUs would be out of service, and GPUs has the indices if only some would.
+	WholeNode bool    `json:"wholeNode,omitempty"`
+	GPUs      []int32 `json:"gpus,omitempty"`
+	// Waits says what keeps it from starting as soon as the budget allows.
+	Waits string `json:"waits,omitempty"`
+	Pods  []Pod  `json:"pods"`
 }
 
 // Of previews the applying of some policies and the deleting of others. It changes nothing.
-func Of(ctx context.Context, cluster client.Client, apply []v1alpha1.GPUPolicy, remove []string) (*Preview, error) {
+func Of(ctx context.Context, cluster *connect.Cluster, apply []v1alpha1.GPUPolicy, remove []string) (*Preview, error) {
 	var policies v1alpha1.GPUPolicyList
 	var gpuNodes v1alpha1.GPUNodeList
 	var nodes corev1.NodeList
@@ -98,82 +83,40 @@ func Of(ctx context.Context, cluster client.Client, apply []v1alpha1.GPUPolicy, 
 	if err := set.Invalid(apply); err != nil {
 		return nil, err
 	}
-	pods, err := gpupods.GPUPods(ctx, cluster, "")
-	return compare(set, nodes.Items, gpuNodes.Items, pods), err
-}
-
-func compare(set policy.Set, nodes []corev1.Node, gpuNodes []v1alpha1.GPUNode, pods []corev1.Pod) *Preview {
-	nodeNamed, podsOn := map[string]*corev1.Node{}, map[string][]Pod{}
-	for i := range nodes {
-		nodeNamed[nodes[i].Name] = &nodes[i]
+	nodeNamed := map[string]*corev1.Node{}
+	for i := range nodes.Items {
+		nodeNamed[nodes.Items[i].Name] = &nodes.Items[i]
 	}
-	for i := range pods {
-		pod := &pods[i]
-		podsOn[pod.Spec.NodeName] = append(podsOn[pod.Spec.NodeName], Pod{gpupods.Name(pod), metav1.GetControllerOf(pod) == nil})
-	}
-	preview := &Preview{Nodes: []Node{}}
-	for i := range gpuNodes {
-		gpuNode, node := &gpuNodes[i], nodeNamed[gpuNodes[i].Name]
+	preview, drains := &Preview{Nodes: []Node{}}, []drain(nil)
+	for i := range gpuNodes.Items {
+		gpuNode, node := &gpuNodes.Items[i], nodeNamed[gpuNodes.Items[i].Name]
 		if node == nil || len(gpuNode.Status.GPUs) == 0 {
 			continue
 		}
-		if effect := effectOn(node, gpuNode, set.ResolveFor(node, gpuNode), podsOn[node.Name]); effect != nil {
-			preview.Nodes = append(preview.Nodes, *effect)
-		} else {
+		effect, its := effectOn(node, gpuNode, new(set.ResolveFor(node, gpuNode)), time.Now())
+		if reflect.DeepEqual(effect, Node{Name: node.Name}) {
 			preview.Unchanged++
+			continue
 		}
+		preview.Nodes, drains = append(preview.Nodes, effect), append(drains, its...)
 	}
-	return preview
+	return preview, findPods(ctx, cluster, drains)
 }
 
-func effectOn(node *corev1.Node, gpuNode *v1alpha1.GPUNode, resolved policy.Resolved, pods []Pod) *Node {
-	effect, report, drain := &Node{Name: node.Name}, &gpuNode.Status.Report, cmp.Or(resolved.Maintenance.Drain, v1alpha1.DrainEvict)
-	switched := (resolved.Spec.Allocation == v1alpha1.AllocationDRA) != (report.DRA != nil)
-	for i := range report.GPUs {
-		gpu := &report.GPUs[i]
-		if hidden, was := gpu.HiddenBy(resolved.Spec.GPUs), gpu.State == v1alpha1.GPUHidden; hidden && !was {
-			effect.Hide = append(effect.Hide, gpu.Index)
-		} else if was && !hidden {
-			effect.Offer = append(effect.Offer, gpu.Index)
+// effectOn leaves the operations' pods to be found, from the drains that it returns.
+func effectOn(node *corev1.Node, gpuNode *v1alpha1.GPUNode, resolved *policy.Resolved, now time.Time) (effect Node, drains []drain) {
+	f := &forecast{effect: Node{Name: node.Name}, node: node, gpuNode: gpuNode, report: &gpuNode.Status.Report, resolved: resolved}
+	f.repair()
+	f.driver()
+	f.cards()
+	f.runtime()
+	effect = f.effect
+	gate := budget.Gate{GPUNode: gpuNode, Resolved: resolved, ClusterLimit: math.MaxInt, Now: now}
+	for i, op := range f.operations {
+		if obstacle, _ := gate.Obstacle(op); obstacle != nil {
+			effect.Operations[i].Waits = obstacle.Evidence
 		}
-		switch before, after := gpu.RuleOf(gpuNode.Spec.GPUs), gpu.RuleOf(resolved.Spec.GPUs); {
-		case after.Hidden:
-		case changesLayout(gpu, &before, &after, report.Refusal == nil && !report.Rearranging()):
-			effect.MIG = cmp.Or(effect.MIG, &MIGChange{Drain: resolved.MIGDrain(), Pods: append([]Pod{}, pods...)})
-			effect.MIG.Indices = append(effect.MIG.Indices, gpu.Index)
-		case switched || !reflect.DeepEqual(gpu.Offer, after.Offer()):
-			effect.Reshare = append(effect.Reshare, gpu.Index)
-		}
+		drains = append(drains, drain{node.Name, op.Reach(), resolved.DrainRules(op.Kind), &effect.Operations[i]})
 	}
-	switch intent := driverimage.Intend(&resolved.Driver, node, report); {
-	case intent.Disrupts(report) && !policy.SkipsDriverChanges(node.Labels):
-		effect.Driver = &DriverChange{
-			From: report.ManagedDriver.Version, To: intent.Image.Choice.Version,
-			Drain: drain, Pods: append([]Pod{}, pods...),
-		}
-	case intent.Obstacle != nil && intent.Obstacle.Reason == v1alpha1.ReasonDriverUnavailable:
-		effect.Problem = new(findings.Explain(intent.Obstacle))
-	case len(effect.Hide)+len(effect.Offer)+len(effect.Reshare) == 0 && effect.MIG == nil:
-		return nil
-	}
-	return effect
-}
-
-// changesLayout goes by what the card has. Only a named layout cannot be counted from here, and is taken to change unless the card follows it already.
-func changesLayout(gpu *v1alpha1.GPU, before, after *v1alpha1.GPURule, followsBefore bool) bool {
-	switch {
-	case after.MIGLayout == v1alpha1.MIGLayoutExisting:
-		return false
-	case after.MIGLayout == v1alpha1.MIGLayoutDisabled:
-		return gpu.Offer.MIG != "" || gpu.HasProblem(v1alpha1.ReasonMIGEnabled)
-	case after.MIGLayout != "":
-		return !followsBefore || before.MIGLayout != after.MIGLayout
-	case len(after.MIG) == 0:
-		return gpu.Offer.MIG != "" && (!followsBefore || before.MIGLayout != v1alpha1.MIGLayoutExisting)
-	}
-	has := map[string]int32{}
-	for _, device := range gpu.MIGDevices {
-		has[device.Profile]++
-	}
-	return !maps.Equal(has, after.MIG)
+	return effect, drains
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // busyDriver is why a driver of ours, and all that it needs, outlasts an uninstall.
-const busyDriver = "the node's driver is in use and depends on it; once its jobs have ended, install and uninstall again"
+const busyDriver = "the node's driver is in use, and jobs depend on this; once those have ended, install and uninstall again"
 
 // keepDrivers notes the pods that a GPUNode's agent still needs: to stop one would take the driver from under its jobs.
 func (t *Teardown) keepDrivers(gpuNode *v1alpha1.GPUNode) {

@@ -2,6 +2,7 @@
 package maintenance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -22,6 +23,7 @@ import (
 	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
 	"github.com/gpuwright/gpuwright/internal/model/budget"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/operation"
 	"github.com/gpuwright/gpuwright/internal/model/policy"
 	"github.com/gpuwright/gpuwright/internal/model/readiness"
 )
@@ -33,6 +35,7 @@ type Reconciler struct {
 	// ClusterLimit caps the nodes in maintenance, whatever the policies allow.
 	ClusterLimit int
 	Breaker      budget.Breaker
+	Queue        *Queue
 
 	pace reconciling.Pace
 	// idle is true while no node has a grant or asks for one.
@@ -63,10 +66,15 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result
 	}
 	if r.pace.Saw(len(gpuNodes)); !slices.ContainsFunc(gpuNodes, concerned) {
 		r.idle.Store(true)
+		r.Queue.publish(map[string]budget.Place{})
 		return ctrl.Result{}, nil
 	}
-	if changes, err := r.decide(ctx, gpuNodes, r.Client); len(changes) == 0 {
+	decision, result, err := r.decide(ctx, gpuNodes, r.Client)
+	if err != nil {
 		return ctrl.Result{}, err
+	}
+	if r.Queue.publish(decision.Places); len(decision.Grants) == 0 {
+		return result, nil
 	}
 	if current, err := r.ledger.agrees(ctx, r.Live, gpuNodes); err != nil {
 		return ctrl.Result{}, err
@@ -74,16 +82,18 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result
 		return ctrl.Result{RequeueAfter: time.Second}, nil
 	}
 	// The cache may not have a pause or a halt yet.
-	changes, err := r.decide(ctx, gpuNodes, r.Live)
+	decision, result, err = r.decide(ctx, gpuNodes, r.Live)
 	for _, gpuNode := range gpuNodes {
-		if id, changed := changes[gpuNode.Name]; changed {
+		if id, changed := decision.Grants[gpuNode.Name]; changed {
 			err = errors.Join(err, r.grant(ctx, gpuNode, id))
 		}
 	}
 	if apierrors.IsConflict(err) {
 		return ctrl.Result{RequeueAfter: time.Second}, nil
+	} else if err != nil {
+		return ctrl.Result{}, err
 	}
-	return ctrl.Result{}, err
+	return result, nil
 }
 
 // grant takes a node's grant back if id is empty.
@@ -98,41 +108,51 @@ func (r *Reconciler) grant(ctx context.Context, gpuNode *v1alpha1.GPUNode, id st
 	return client.IgnoreNotFound(err)
 }
 
-func (r *Reconciler) decide(ctx context.Context, gpuNodes []*v1alpha1.GPUNode, policySource client.Reader) (map[string]string, error) {
+// decide also returns when to decide again, for a window that opens or closes.
+func (r *Reconciler) decide(ctx context.Context, gpuNodes []*v1alpha1.GPUNode, policySource client.Reader) (decision budget.Decision, result ctrl.Result, err error) {
 	var policies v1alpha1.GPUPolicyList
 	if err := policySource.List(ctx, &policies, client.UnsafeDisableDeepCopy); err != nil {
-		return nil, err
+		return decision, result, err
 	}
-	set := policy.NewSet(policies.Items)
-	stopped := r.Breaker.Open(gpuNodes) != nil
-	var nodes []budget.Node
+	set, now := policy.NewSet(policies.Items), time.Now()
+	fleet := budget.Fleet{Limit: r.ClusterLimit, RepairStopped: r.Breaker.Open(gpuNodes)}
 	for _, gpuNode := range gpuNodes {
 		node := &corev1.Node{}
 		if err := r.Client.Get(ctx, client.ObjectKey{Name: gpuNode.Name}, node, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
-			return nil, err
-		} else if err == nil && len(gpuNode.Status.GPUs) > 0 {
-			nodes = append(nodes, describe(node, gpuNode, set.ResolveFor(node, gpuNode), stopped))
+			return decision, result, err
+		} else if err != nil || len(gpuNode.Status.GPUs) == 0 {
+			continue
 		}
+		gate := budget.Gate{GPUNode: gpuNode, Resolved: new(set.ResolveFor(node, gpuNode)), ClusterLimit: r.ClusterLimit, Now: now}
+		described := describe(node, gpuNode, gate.Resolved)
+		for _, op := range operation.Pending(gpuNode) {
+			obstacle, recheck := gate.Obstacle(op)
+			if obstacle != nil {
+				described.Held = append(described.Held, op.ID)
+			}
+			if wait := recheck.Sub(now); wait > 0 {
+				result.RequeueAfter = min(cmp.Or(result.RequeueAfter, wait), wait)
+			}
+		}
+		// A halt holds from the moment that it is seen, before the node's status has it.
+		place, _ := r.Queue.Place(node.Name)
+		described.Halts = slices.Concat(gpuNode.Status.Halts, place.Halts)
+		fleet.Nodes = append(fleet.Nodes, described)
 	}
-	return budget.Grants(nodes, r.ClusterLimit), nil
+	return budget.Decide(fleet), result, nil
 }
 
 func concerned(gpuNode *v1alpha1.GPUNode) bool {
-	return gpuNode.Spec.Maintenance != nil || slices.ContainsFunc(gpuNode.Status.Maintenances(), func(request *v1alpha1.Maintenance) bool { return request.In(v1alpha1.MaintenanceRequested) })
+	return gpuNode.Spec.Maintenance != nil || len(gpuNode.Status.Halts) > 0 || slices.ContainsFunc(gpuNode.Status.Maintenances(), (*v1alpha1.Maintenance).Pending)
 }
 
-func describe(node *corev1.Node, gpuNode *v1alpha1.GPUNode, resolved policy.Resolved, repairStopped bool) budget.Node {
+func describe(node *corev1.Node, gpuNode *v1alpha1.GPUNode, resolved *policy.Resolved) budget.Node {
 	ready := meta.FindStatusCondition(gpuNode.Status.Conditions, v1alpha1.ConditionReady)
-	described := budget.Node{
-		Name: gpuNode.Name, Request: budget.RequestOf(gpuNode), Budget: resolved.MaintenanceFrom, Limit: resolved.Maintenance.MaxUnavailable,
-		Halted: resolved.Halt != nil || policy.SkipsDriverChanges(node.Labels),
-		Repair: budget.RepairOf(gpuNode), Changes: budget.ChangesOf(gpuNode), RepairStopped: repairStopped,
+	return budget.Node{
+		Name: node.Name, UID: node.UID, Operations: operation.All(gpuNode), Grant: cmp.Or(gpuNode.Spec.Maintenance, &v1alpha1.MaintenanceGrant{}).ID,
+		Retry: resolved.Retry, Budget: resolved.MaintenanceFrom, Limit: resolved.Maintenance.MaxUnavailable,
 		Settling: ready == nil || ready.Status == metav1.ConditionUnknown || ready.ObservedGeneration != gpuNode.Generation,
+		// A spec that is behind the policies may ask for a change that has been taken back.
+		Up: resolved.HasReached(gpuNode) && findings.NodeReady(node) && readiness.ReportIsCurrent(node, gpuNode) && gpuNode.Status.Agent.ObservedGeneration == gpuNode.Generation,
 	}
-	// A spec that is behind the policies may ask for a change that has been taken back.
-	described.Up = resolved.HasReached(gpuNode) && findings.NodeReady(node) && readiness.ReportIsCurrent(node, gpuNode) && gpuNode.Status.Agent.ObservedGeneration == gpuNode.Generation
-	if grant := gpuNode.Spec.Maintenance; grant != nil {
-		described.Grant = grant.ID
-	}
-	return described
 }

@@ -9,12 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/cluster/apiclient"
 	"github.com/gpuwright/gpuwright/internal/controller/driverpods"
-	"github.com/gpuwright/gpuwright/internal/model/budget"
-	"github.com/gpuwright/gpuwright/internal/model/findings"
-	"github.com/gpuwright/gpuwright/internal/model/policy"
-	"github.com/gpuwright/gpuwright/internal/model/progress"
+	"github.com/gpuwright/gpuwright/internal/model/operation"
 )
 
 // podPoll is for what only an event tells of a driver pod.
@@ -30,6 +26,9 @@ type assessment struct {
 	// tainted is true if the node is to get no new pods, and pauseGranted is for the verdict.
 	tainted      bool
 	pauseGranted string
+	// halts and deferral are for the verdict too.
+	halts    []v1alpha1.Halt
+	deferral *v1alpha1.Deferral
 }
 
 // requeueIn keeps the shorter wait. Zero is none.
@@ -40,11 +39,12 @@ func (a *assessment) requeueIn(wait time.Duration) {
 }
 
 // syncDriver keeps the node's driver pods, and puts what we know of them in the place of the agent's bare "waiting".
-func (r *Reconciler) syncDriver(ctx context.Context, node *corev1.Node, gpuNode *v1alpha1.GPUNode, resolved *policy.Resolved, plan *driverpods.Plan, pods []corev1.Pod, found *assessment) error {
+// It returns what keeps the image for a change of driver from the node, if anything.
+func (r *Reconciler) syncDriver(ctx context.Context, node *corev1.Node, gpuNode *v1alpha1.GPUNode, plan *driverpods.Plan, pods []corev1.Pod, found *assessment) (fetching *v1alpha1.Finding, err error) {
 	refusal, err := r.Drivers.Sync(ctx, node, gpuNode, plan)
 	managed := gpuNode.Status.ManagedDriver
 	if err != nil || managed == nil {
-		return err
+		return nil, err
 	}
 	whyNot := func(builds ...*v1alpha1.DriverBuild) (*v1alpha1.Finding, error) {
 		for _, build := range builds {
@@ -61,7 +61,7 @@ func (r *Reconciler) syncDriver(ctx context.Context, node *corev1.Node, gpuNode 
 	case v1alpha1.ReasonWaitingForDriverPod:
 		why, err := whyNot(plan.Spec.Fallback, plan.Spec.Target)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if plan.Spec.Fallback == nil {
 			why = cmp.Or(why, plan.Obstacle)
@@ -74,39 +74,10 @@ func (r *Reconciler) syncDriver(ctx context.Context, node *corev1.Node, gpuNode 
 		found.again = podPoll
 	}
 
-	switch request := budget.RequestOf(gpuNode); {
-	case plan.Obstacle != nil && plan.Obstacle.Reason == v1alpha1.ReasonDriverUnavailable:
+	if plan.Obstacle != nil && plan.Obstacle.Reason == v1alpha1.ReasonDriverUnavailable {
 		found.due = plan.Obstacle
-	case !progress.Pending(gpuNode) || request == nil:
-	case request.In(v1alpha1.MaintenanceFailed):
-		found.due = findings.New(v1alpha1.ReasonMaintenanceFailed, "The node has undone %s, which failed: %s", request.Purpose, cmp.Or(request.Problem, &v1alpha1.Finding{}).Evidence)
-	case resolved.Halt != nil && !request.In(v1alpha1.MaintenanceWorking):
-		found.due = progress.Halted(resolved.Halt)
-	case request.In(v1alpha1.MaintenancePreparing) && request.Problem != nil:
-		found.due = findings.FromAgent(request.Problem)
-	case request.In(v1alpha1.MaintenancePreparing):
-		found.due, err = whyNot(plan.Spec.Target)
-		found.due = cmp.Or(found.due, findings.New(v1alpha1.ReasonMaintenanceQueued, "The node is fetching the image for %s", request.Purpose))
-	case request.In(v1alpha1.MaintenanceRequested):
-		found.due = r.queued(request, resolved)
+	} else if op := operation.Driver.Of(gpuNode); op.In(v1alpha1.MaintenancePreparing) && op.Problem == nil {
+		return whyNot(plan.Spec.Target)
 	}
-	return err
-}
-
-// drain clears the node of GPU pods if it holds a grant, and tells the agent when they have gone.
-func (r *Reconciler) drain(ctx context.Context, node *corev1.Node, gpuNode *v1alpha1.GPUNode, mode v1alpha1.DrainMode) (*v1alpha1.GPUNode, *v1alpha1.Finding, error) {
-	drained, waiting, err := r.Drainer.Drain(ctx, node, gpuNode, mode)
-	if !drained {
-		return gpuNode, waiting, err
-	}
-	wanted := gpuNode.DeepCopy()
-	wanted.Spec.Maintenance.DrainedRound = budget.Granted(gpuNode).Round
-	return wanted, nil, r.Writer.Patch(ctx, wanted, apiclient.LockedMergeFrom(gpuNode))
-}
-
-func (r *Reconciler) queued(request *v1alpha1.Maintenance, resolved *policy.Resolved) *v1alpha1.Finding {
-	if budget.Paused(resolved.Maintenance.MaxUnavailable, r.ClusterLimit) {
-		return findings.New(v1alpha1.ReasonMaintenanceQueued, "The node is ready for %s, which is paused: maxUnavailable is 0", request.Purpose)
-	}
-	return findings.New(v1alpha1.ReasonMaintenanceQueued, "The node waits for its turn to make %s", request.Purpose)
+	return nil, nil
 }

@@ -1,7 +1,6 @@
 package nodes
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -15,9 +14,7 @@ import (
 	"github.com/gpuwright/gpuwright/internal/cluster/handover"
 	"github.com/gpuwright/gpuwright/internal/cluster/nodemarks"
 	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
-	"github.com/gpuwright/gpuwright/internal/model/budget"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
-	"github.com/gpuwright/gpuwright/internal/model/policy"
 )
 
 // sharing is how a node is shared with NVIDIA's operator.
@@ -65,8 +62,8 @@ func (r *Reconciler) giveBack(ctx context.Context, node *corev1.Node) error {
 	return nil
 }
 
-// assessHandover says what a move waits for, and that another plugin is no fault where it is the operator's.
-func (r *Reconciler) assessHandover(gpuNode *v1alpha1.GPUNode, resolved *policy.Resolved, shared *sharing, found *assessment) {
+// assessHandover keeps an eye on NVIDIA's pods, and says that another plugin is no fault where it is the operator's.
+func (r *Reconciler) assessHandover(gpuNode *v1alpha1.GPUNode, shared *sharing, found *assessment) {
 	if found.ready.Reason == v1alpha1.ReasonRivalPlugin && shared.operands.Plugin != nil {
 		found.ready = findings.New(v1alpha1.ReasonLeftToNVIDIA, "NVIDIA's operator serves the node. `gpuwright takeover %s` moves it", gpuNode.Name)
 	}
@@ -75,11 +72,5 @@ func (r *Reconciler) assessHandover(gpuNode *v1alpha1.GPUNode, resolved *policy.
 		found.again = maintenance.DrainPoll
 	} else if report.BlockedBy(v1alpha1.ReasonLeftToNVIDIA) || report.BlockedBy(v1alpha1.ReasonWaitingForNVIDIADriver) {
 		found.again = max(podPoll, r.pace.Round(time.Second/5)) // a whole fleet may wait so
-	}
-	switch request := budget.HandoverOf(gpuNode); {
-	case request.In(v1alpha1.MaintenanceRequested):
-		found.due = r.queued(request, resolved)
-	case request.In(v1alpha1.MaintenanceFailed):
-		found.due = findings.New(v1alpha1.ReasonHandoverFailed, "The node has begun %s, and does not work as before: %s", request.Purpose, cmp.Or(request.Problem, &v1alpha1.Finding{}).Evidence)
 	}
 }

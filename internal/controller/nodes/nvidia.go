@@ -7,10 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/model/budget"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
 	"github.com/gpuwright/gpuwright/internal/model/policy"
-	"github.com/gpuwright/gpuwright/internal/model/progress"
 )
 
 // NVIDIA's values of nvidia.com/mig.config.state. Its "rebooting" is never given, as no node is rebooted for MIG.
@@ -48,7 +46,8 @@ func migConfigState(config policy.MIGConfig, gpuNode *v1alpha1.GPUNode, ready *v
 }
 
 // explainLabels has the GPUNode say what NVIDIA's labels do to the node.
-func explainLabels(node *corev1.Node, config policy.MIGConfig, found *assessment) {
+func explainLabels(node *corev1.Node, resolved *policy.Resolved, found *assessment) {
+	config := resolved.MIGConfig
 	switch reason := found.ready.Reason; {
 	case reason == v1alpha1.ReasonGPUsHidden && policy.KeptOff(node.Labels):
 		found.ready = findings.New(v1alpha1.ReasonOperandsDisabled, "The node is labeled %s=false, so gpuwright leaves its GPUs alone", v1alpha1.LabelDeployOperands)
@@ -58,25 +57,8 @@ func explainLabels(node *corev1.Node, config policy.MIGConfig, found *assessment
 			found.ready = findings.New(reason, "%s. The label %s=%s is not followed: %s", evidence, v1alpha1.LabelMIGConfig, config.Name, config.Ignored)
 			evidence = found.ready.Evidence
 		}
-		if policy.SkipsDriverChanges(node.Labels) {
+		if resolved.SkipsDriverChanges {
 			found.ready = findings.New(reason, "%s. The label %s=true keeps the node out of driver changes", evidence, v1alpha1.LabelSkipDriverUpgrade)
 		}
 	}
-}
-
-// skippedChange is set for a node that its label keeps out of a change of driver.
-func skippedChange(node *corev1.Node, gpuNode *v1alpha1.GPUNode) *v1alpha1.Finding {
-	request := budget.RequestOf(gpuNode)
-	if !policy.SkipsDriverChanges(node.Labels) || !progress.Pending(gpuNode) || !request.In(v1alpha1.MaintenancePreparing, v1alpha1.MaintenanceRequested) {
-		return nil
-	}
-	return findings.New(v1alpha1.ReasonDriverChangeSkipped, "The label %s=true keeps the node out of %s", v1alpha1.LabelSkipDriverUpgrade, request.Purpose)
-}
-
-// drainMode is for the maintenance that has been granted.
-func drainMode(gpuNode *v1alpha1.GPUNode, resolved *policy.Resolved) v1alpha1.DrainMode {
-	if change := budget.MIGChangeOf(gpuNode); change != nil && gpuNode.Spec.Maintenance.Allows(change.ID) {
-		return resolved.MIGDrain()
-	}
-	return resolved.Maintenance.Drain
 }

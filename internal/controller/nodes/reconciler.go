@@ -25,7 +25,7 @@ import (
 	"github.com/gpuwright/gpuwright/internal/controller/driverpods"
 	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
 	"github.com/gpuwright/gpuwright/internal/controller/reconciling"
-	"github.com/gpuwright/gpuwright/internal/model/budget"
+	"github.com/gpuwright/gpuwright/internal/model/driverimage"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
 	"github.com/gpuwright/gpuwright/internal/model/policy"
 	"github.com/gpuwright/gpuwright/internal/model/readiness"
@@ -40,7 +40,7 @@ type Reconciler struct {
 	Recorder events.EventRecorder
 	// ClusterLimit is the cap on the nodes in maintenance.
 	ClusterLimit int
-	Breaker      budget.Breaker
+	Queue        *maintenance.Queue
 	// Selector matches the nodes that the agent's DaemonSet covers.
 	Selector labels.Selector
 	Now      func() time.Time
@@ -80,6 +80,7 @@ func (r *Reconciler) reconcile(ctx context.Context, name string) (again time.Dur
 		r.starting.Delete(name)
 		r.pauses.Delete(name)
 		r.agentStopped.Delete(name)
+		r.Drainer.Forget(name)
 		return 0, client.IgnoreNotFound(err) // the garbage collector takes the GPUNode
 	}
 	if err := r.Client.Get(ctx, client.ObjectKey{Name: name}, gpuNode); apierrors.IsNotFound(err) {
@@ -155,31 +156,26 @@ func (r *Reconciler) serve(ctx context.Context, node *corev1.Node, gpuNode *v1al
 	} else if gpuNode, err = r.setSpec(ctx, gpuNode, resolved.Spec); err != nil {
 		return 0, err
 	}
-	gpuNode, draining, err := r.drain(ctx, node, gpuNode, drainMode(gpuNode, &resolved))
-	if err := cmp.Or(err, nodeErr, r.replaceStalePods(ctx, gpuNode)); err != nil {
-		return 0, err
-	}
-	found, err := r.assess(ctx, node, gpuNode, agents)
-	if err == nil {
-		err = r.syncDriver(ctx, node, gpuNode, &resolved, plan, pods, found)
-	}
+	gpuNode, ops, err := r.operate(ctx, node, gpuNode, &resolved)
 	if err != nil {
 		return 0, err
 	}
-	found.due = cmp.Or(skippedChange(node, gpuNode), found.due)
-	if draining != nil {
-		if found.again = maintenance.DrainPoll; found.ready.Reason == v1alpha1.ReasonDraining {
-			found.ready = draining
-		}
-	}
-	if err := r.assessRepair(ctx, gpuNode, &resolved, draining, found); err != nil {
+	if err := cmp.Or(nodeErr, r.replaceStalePods(ctx, gpuNode)); err != nil {
 		return 0, err
 	}
-	r.assessHandover(gpuNode, &resolved, shared, found)
-	r.assessMIGChange(gpuNode, &resolved, draining, found)
-	r.assessRuntimeChange(gpuNode, &resolved, found)
+	found, err := r.assess(ctx, node, gpuNode, agents)
+	if err != nil {
+		return 0, err
+	}
+	fetching, err := r.syncDriver(ctx, node, gpuNode, plan, pods, found)
+	if err != nil {
+		return 0, err
+	}
+	found.due = cmp.Or(found.due, driverimage.Ignored(&resolved.Driver, &gpuNode.Status.Report))
+	r.assessHandover(gpuNode, shared, found)
+	ops.assess(fetching, found)
 	assessTaint(node, gpuNode, paused, found)
-	explainLabels(node, resolved.MIGConfig, found)
+	explainLabels(node, &resolved, found)
 	if found.requeueIn(paused.again); len(gpuNode.Status.StalePods) > 0 {
 		found.requeueIn(maintenance.DrainPoll)
 	}

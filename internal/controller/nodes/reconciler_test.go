@@ -60,7 +60,7 @@ func (w *world) reconciler(t *testing.T) (*Reconciler, *events.FakeRecorder) {
 		return now
 	}}
 	r.Drivers, r.Drainer = &driverpods.Pods{Client: cluster, Live: cluster}, &maintenance.Drainer{Client: cluster, Live: cluster}
-	r.Writer = &reconciling.Writer{Client: cluster}
+	r.Writer, r.Queue = &reconciling.Writer{Client: cluster}, &maintenance.Queue{}
 	return r, recorder
 }
 

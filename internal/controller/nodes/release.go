@@ -13,6 +13,7 @@ import (
 	"github.com/gpuwright/gpuwright/internal/cluster/apiclient"
 	"github.com/gpuwright/gpuwright/internal/cluster/nodemarks"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/operation"
 )
 
 // exclude lets go of a node whose agent has been taken away, and keeps its GPUNode, from which an uninstall learns what is left there.
@@ -26,7 +27,10 @@ func (r *Reconciler) exclude(ctx context.Context, node *corev1.Node, gpuNode *v1
 	}
 	finding := findings.New(v1alpha1.ReasonNodeExcluded, "The node no longer matches agent.nodeSelector, and has gpuwright's files")
 	// With no agent to end them, these would hold their place in the budget for good.
-	wanted.Status.Maintenance, wanted.Status.Repair, wanted.Status.MIGChange, wanted.Status.RuntimeChange = nil, nil, nil, nil
+	for _, kind := range operation.Kinds {
+		*kind.Field(&wanted.Status.Report) = nil
+	}
+	wanted.Status.Halts, wanted.Status.Deferral = nil, nil
 	wanted.Status.ObservedGeneration, wanted.Status.Summary = gpuNode.Generation, summarize(&gpuNode.Status.Report, finding)
 	meta.RemoveStatusCondition(&wanted.Status.Conditions, v1alpha1.ConditionMaintenanceDue)
 	if findings.SetConditions(&wanted.Status.Conditions, findings.Explain(finding), gpuNode.Generation); equality.Semantic.DeepEqual(wanted.Status, gpuNode.Status) {
@@ -39,6 +43,7 @@ func (r *Reconciler) exclude(ctx context.Context, node *corev1.Node, gpuNode *v1
 func (r *Reconciler) release(ctx context.Context, node *corev1.Node, gpuNode *v1alpha1.GPUNode) error {
 	r.starting.Delete(node.Name)
 	r.pauses.Delete(node.Name)
+	r.Drainer.Forget(node.Name)
 	if err := errors.Join(r.unlabel(ctx, node), nodemarks.RemoveCondition(ctx, r.Client, node)); err != nil || gpuNode == nil {
 		return err
 	}

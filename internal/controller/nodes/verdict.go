@@ -36,7 +36,7 @@ func (r *Reconciler) writeVerdict(ctx context.Context, node *corev1.Node, gpuNod
 	on := distro.OfNode(node, &gpuNode.Status.Report)
 	outcome := findings.Explain(found.ready, on)
 	wanted := withReady(gpuNode, found.ready, outcome)
-	wanted.Status.PauseGranted = found.pauseGranted
+	wanted.Status.PauseGranted, wanted.Status.Halts, wanted.Status.Deferral = found.pauseGranted, found.halts, found.deferral
 	broken := runtimeclass.Assess(class, gpuNode.Status.Runtime)
 	findings.SetWhile(broken != nil, &wanted.Status.Conditions, v1alpha1.ConditionRuntimeClassBroken,
 		findings.Explain(cmp.Or(broken, &v1alpha1.Finding{}), on), gpuNode.Generation)
@@ -89,10 +89,10 @@ func (r *Reconciler) patchVerdict(ctx context.Context, node *corev1.Node, gpuNod
 	return true, nil
 }
 
-// announce tells the Node of a condition that has changed, unless that only waits. A drain is told of, since it costs pods.
+// announce tells the Node of a condition that has changed, unless that only waits. A drain and its end are told of, since they cost pods.
 func (r *Reconciler) announce(node *corev1.Node, earlier *v1alpha1.GPUNode, conditionType string, outcome findings.Outcome) {
 	before := cmp.Or(meta.FindStatusCondition(earlier.Status.Conditions, conditionType), &metav1.Condition{})
-	if before.Message == outcome.Message || outcome.State == findings.Waiting && outcome.Reason != v1alpha1.ReasonDraining {
+	if before.Message == outcome.Message || outcome.State == findings.Waiting && outcome.Reason != v1alpha1.ReasonDraining && outcome.Reason != v1alpha1.ReasonDrainDeferred {
 		return
 	}
 	eventType := corev1.EventTypeNormal

@@ -53,6 +53,7 @@ func (r *Reconciler) Register(ctx context.Context, manager ctrl.Manager, live cl
 		Watches(&appsv1.DaemonSet{}, handler.EnqueueRequestsFromMapFunc(r.servedBy), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&corev1.Event{}, handler.EnqueueRequestsFromMapFunc(r.everyGPUNode)).
 		Watches(&nodev1.RuntimeClass{}, handler.EnqueueRequestsFromMapFunc(r.everyGPUNode)).
+		WatchesRawSource(r.Queue).
 		Complete(r)
 }
 

@@ -1,114 +1,171 @@
-// Package budget decides which nodes may begin the maintenance that their agents request.
+// Package budget decides which nodes may begin the operations that their agents request, and says what the others wait for.
 package budget
 
 import (
 	"cmp"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/base/text"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/operation"
 )
 
-// Node is what the rationing knows of a GPU node.
+// toldNodes is how many waiting nodes are told for whom they wait. To tell all would rewrite each of them at every step of a rollout.
+const toldNodes = 20
+
+// Node is what the budget knows of a GPU node.
 type Node struct {
 	Name string
-	// Request is the node's change of driver, Repair its repair, and Changes the other kinds. Grant is the ID that it holds, if any.
-	Request, Repair *v1alpha1.Maintenance
-	Changes         []*v1alpha1.Maintenance
-	Grant           string
-	// Up is true if the request is of this boot, and the node could act on a grant.
+	UID  types.UID
+	// Operations are in the order in which the node makes them. Held has the IDs of those that have an Obstacle.
+	Operations []operation.Operation
+	Held       []string
+	// Grant is the ID that the node holds, if any.
+	Grant string
+	// Up is true if the operations are of this boot and this spec, and the node could act on a grant.
 	Up bool
 	// Settling is true while the node is on its way back to service.
 	Settling bool
-	// Halted is true if the policy has a failure of the request on record, or the node is labeled to keep its driver.
-	Halted bool
-	// RepairStopped is true while the breaker is open.
-	RepairStopped bool
+	// Halts are those that the node has on record, and Retry is its policies' present value.
+	Halts []v1alpha1.Halt
+	Retry string
 	// Budget names the policy whose Limit the node counts against. Nodes with no such policy share one.
 	Budget string
 	Limit  *intstr.IntOrString
 }
 
-// Grants returns the ID that each node is to hold from now on, where that differs from what it holds.
-func Grants(nodes []Node, clusterLimit int) map[string]string {
-	nodes = slices.SortedFunc(slices.Values(nodes), func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
-	size, halted, proven := map[string]int{}, map[string]bool{}, map[string]bool{}
-	for _, node := range nodes {
-		size[node.Budget]++
-		for _, request := range append([]*v1alpha1.Maintenance{node.Request}, node.Changes...) {
-			if request.In(v1alpha1.MaintenanceFailed) {
-				halted[request.ID] = true
-			} else if request.In(v1alpha1.MaintenanceDone) && node.Grant == "" {
-				proven[request.ID] = true
-			}
-		}
-	}
-	mayStart := func(node *Node, request *v1alpha1.Maintenance) bool {
-		if request == node.Repair {
-			return !node.RepairStopped && !Paused(node.Limit, clusterLimit)
-		}
-		return (!node.Halted || request != node.Request) && !halted[request.ID] && !Paused(node.Limit, clusterLimit)
-	}
+// Fleet is all GPU nodes, and the limits on them together.
+type Fleet struct {
+	Nodes []Node
+	Limit int
+	// RepairStopped is set while the Breaker is open.
+	RepairStopped *v1alpha1.Finding
+}
 
-	changes := map[string]string{}
-	busy, busyWith, busyInAll := map[string]int{}, map[string]int{}, 0
-	count := func(node *Node, id string) {
-		busy[node.Budget]++
-		busyWith[id]++
-		busyInAll++
-	}
-	for i := range nodes {
-		node := &nodes[i]
-		working := node.first(atWork)
-		waiting := node.first(func(request *v1alpha1.Maintenance) bool {
-			return request.In(v1alpha1.MaintenanceRequested, v1alpha1.MaintenanceDraining) && request.ID == node.Grant
-		})
-		switch {
-		case working != nil:
-			count(node, working.ID)
-		case node.Grant == "":
-		case waiting != nil && mayStart(node, waiting), waiting == nil && node.Settling:
-			count(node, node.Grant)
-		default:
-			changes[node.Name] = ""
+// Decision is what follows from a Fleet.
+type Decision struct {
+	// Grants has the ID that each node is to hold from now on, where that differs from what it holds.
+	Grants map[string]string
+	Places map[string]Place
+}
+
+// Place is what a waiting node cannot tell from its own state.
+type Place struct {
+	Halts []v1alpha1.Halt
+	Why   *v1alpha1.Finding
+}
+
+// round is one run of Decide.
+type round struct {
+	Fleet
+	halts map[string]v1alpha1.Halt
+	// proven has the IDs of the changes that some node has made.
+	proven map[string]bool
+	size   map[string]int
+	// The nodes in maintenance: all of them, by budget, and by ID.
+	busy             []string
+	busyIn, busyWith map[string][]string
+}
+
+// Decide is a pure function of the fleet.
+func Decide(fleet Fleet) Decision {
+	fleet.Nodes = slices.SortedFunc(slices.Values(fleet.Nodes), func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
+	r := &round{Fleet: fleet, halts: standingHalts(fleet.Nodes), proven: map[string]bool{}, size: map[string]int{}, busyIn: map[string][]string{}, busyWith: map[string][]string{}}
+	decision := Decision{Grants: map[string]string{}, Places: map[string]Place{}}
+	for i := range r.Nodes {
+		node := &r.Nodes[i]
+		r.size[node.Budget]++
+		for _, op := range node.Operations {
+			r.proven[op.ID] = r.proven[op.ID] || op.In(v1alpha1.MaintenanceDone) && node.Grant == ""
+		}
+		if id := r.occupation(node); id != "" {
+			r.count(node, id)
+		} else if node.Grant != "" {
+			decision.Grants[node.Name] = ""
 		}
 	}
-	if len(changes) > 0 {
-		return changes // a node that is done counts as proof only once it has let go
+	// A node that is done counts as proof only once it has let go, so a round that takes a grant back gives none.
+	granting, told := len(decision.Grants) == 0, 0
+	for i := range r.Nodes {
+		node := &r.Nodes[i]
+		place := Place{Halts: r.haltsOf(node)}
+		switch id, ahead := r.next(node); {
+		case id != "" && granting:
+			decision.Grants[node.Name] = id
+			r.count(node, id)
+		case ahead != nil && told < toldNodes:
+			place.Why, told = ahead, told+1
+		}
+		if node.first(func(op operation.Operation) bool { return op.Kind == operation.Repair && op.Pending() }).Kind != nil {
+			place.Why = cmp.Or(r.RepairStopped, place.Why)
+		}
+		if place.Why != nil || len(place.Halts)+len(node.Halts) > 0 {
+			decision.Places[node.Name] = place
+		}
 	}
-	for i := range nodes {
-		node := &nodes[i]
-		if node.Grant != "" || !node.Up || node.first(atWork) != nil {
+	return decision
+}
+
+// occupation returns the ID under which a node keeps its place in the budget, if it does.
+func (r *round) occupation(node *Node) string {
+	if working := node.first(atWork); working.Kind != nil {
+		return working.ID
+	}
+	waiting := node.first(func(op operation.Operation) bool {
+		return op.In(v1alpha1.MaintenanceRequested, v1alpha1.MaintenanceDraining) && op.ID == node.Grant
+	})
+	if waiting.Kind != nil && r.mayStart(node, waiting) || waiting.Kind == nil && node.Settling {
+		return node.Grant
+	}
+	return ""
+}
+
+// next returns the ID that a node can be granted now, or else which nodes it waits for.
+func (r *round) next(node *Node) (id string, ahead *v1alpha1.Finding) {
+	if node.Grant != "" || !node.Up || node.first(atWork).Kind != nil {
+		return "", nil
+	}
+	for _, op := range node.Operations {
+		if !op.In(v1alpha1.MaintenanceRequested) || !r.mayStart(node, op) {
 			continue
 		}
-		// One node goes first.
-		next := node.first(func(request *v1alpha1.Maintenance) bool {
-			return request.In(v1alpha1.MaintenanceRequested) && mayStart(node, request) && (proven[request.ID] || busyWith[request.ID] == 0)
-		})
-		if next != nil && busy[node.Budget] < node.limit(size[node.Budget]) && busyInAll < clusterLimit {
-			changes[node.Name] = next.ID
-			count(node, next.ID)
+		behind := func(names []string, why string) *v1alpha1.Finding {
+			return findings.New(v1alpha1.ReasonMaintenanceQueued, "Before %s, the node waits for %s: %s", op.Purpose, text.Some(names), why)
+		}
+		switch limit := node.limit(r.size[node.Budget]); {
+		case !r.proven[op.ID] && len(r.busyWith[op.ID]) > 0:
+			ahead = cmp.Or(ahead, behind(r.busyWith[op.ID], "one node goes first"))
+		case len(r.busyIn[node.Budget]) >= limit:
+			return "", behind(r.busyIn[node.Budget], "maxUnavailable allows "+text.Count(limit, "node")+" at a time")
+		case len(r.busy) >= r.Limit:
+			return "", behind(r.busy, "the chart's maintenance.maxUnavailable allows "+text.Count(r.Limit, "node")+" at a time")
+		default:
+			return op.ID, nil
 		}
 	}
-	return changes
+	return "", ahead
 }
 
-func atWork(request *v1alpha1.Maintenance) bool { return request.In(v1alpha1.MaintenanceWorking) }
+func (r *round) mayStart(node *Node, op operation.Operation) bool {
+	_, halted := r.halts[op.ID]
+	return !halted && !slices.Contains(node.Held, op.ID) && (op.Kind != operation.Repair || r.RepairStopped == nil)
+}
 
-// first tries the repair before the driver, which a faulty card could fail, and both before MIG, whose layouts they destroy.
-func (n *Node) first(suits func(*v1alpha1.Maintenance) bool) *v1alpha1.Maintenance {
-	for _, request := range append([]*v1alpha1.Maintenance{n.Repair, n.Request}, n.Changes...) {
-		if request != nil && suits(request) {
-			return request
-		}
+func (r *round) count(node *Node, id string) {
+	r.busy, r.busyIn[node.Budget], r.busyWith[id] = append(r.busy, node.Name), append(r.busyIn[node.Budget], node.Name), append(r.busyWith[id], node.Name)
+}
+
+func atWork(op operation.Operation) bool { return op.In(v1alpha1.MaintenanceWorking) }
+
+func (n *Node) first(suits func(operation.Operation) bool) operation.Operation {
+	if at := slices.IndexFunc(n.Operations, suits); at >= 0 {
+		return n.Operations[at]
 	}
-	return nil
-}
-
-// Paused reports whether these limits let no maintenance start.
-func Paused(limit *intstr.IntOrString, clusterLimit int) bool {
-	return clusterLimit == 0 || (&Node{Limit: limit}).limit(1) == 0
+	return operation.Operation{}
 }
 
 // limit rounds a percentage down, but not to nothing.

@@ -7,29 +7,42 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/model/operation"
 )
 
-// fleet reads a node from each word: its phase, then * for a grant, ~ for settling, ! for down, and @ for the other policy and change.
-func fleet(words, limit string) (nodes []Node) {
+// fleet reads a node from each word: its phase, then * for a grant, ~ for settling, ! for down, ^ for an obstacle, and @ for the other policy and change.
+func fleet(kind *operation.Kind, words, limit string) Fleet {
+	var nodes []Node
 	for i, word := range strings.Fields(words) {
-		node := Node{Name: fmt.Sprint(i), Up: !strings.Contains(word, "!"), Settling: strings.Contains(word, "~"), Budget: "a"}
+		node := Node{Name: fmt.Sprint(i), UID: types.UID(fmt.Sprint(i)), Up: !strings.Contains(word, "!"), Settling: strings.Contains(word, "~"), Budget: "a"}
 		if strings.Contains(word, "@") {
 			node.Budget = "b"
 		}
-		node.Request = &v1alpha1.Maintenance{ID: node.Budget, Phase: v1alpha1.MaintenancePhase(strings.TrimRight(word, "*~!@"))}
-		if strings.Contains(word, "*") {
-			node.Grant = node.Request.ID
+		request := &v1alpha1.Maintenance{ID: node.Budget, Purpose: "it", Phase: v1alpha1.MaintenancePhase(strings.TrimRight(word, "*~!^@"))}
+		if node.Operations = []operation.Operation{{Kind: kind, Maintenance: request}}; strings.Contains(word, "*") {
+			node.Grant = request.ID
+		}
+		if strings.Contains(word, "^") {
+			node.Held = []string{request.ID}
 		}
 		if limit != "" {
 			node.Limit = new(intstr.Parse(limit))
 		}
 		nodes = append(nodes, node)
 	}
-	slices.Reverse(nodes)
-	return nodes
+	return Fleet{Nodes: nodes, Limit: 3}
+}
+
+func describeGrants(decision Decision) string {
+	var got []string
+	for _, node := range slices.Sorted(maps.Keys(decision.Grants)) {
+		got = append(got, map[bool]string{true: "-", false: "+"}[decision.Grants[node] == ""]+node)
+	}
+	return strings.Join(got, " ")
 }
 
 func TestGrants(t *testing.T) {
@@ -50,47 +63,76 @@ func TestGrants(t *testing.T) {
 		"a failure halts":                  {"Done Failed Requested", "3", ""},
 		"and calls off drains, not work":   {"Done Failed Draining* Working*", "3", "-2"},
 		"but does not halt another change": {"Failed Requested@", "1", "+1"},
-		"zero pauses":                      {"Draining* Requested", "0", "-0"},
+		"an obstacle calls off a drain":    {"Draining*^ Requested^", "1", "-0"},
+		"and lets the next node pass":      {"Requested^ Requested", "1", "+1"},
 	} {
-		changes := Grants(fleet(test.nodes, test.limit), 3)
-		var got []string
-		for _, node := range slices.Sorted(maps.Keys(changes)) {
-			got = append(got, map[bool]string{true: "-", false: "+"}[changes[node] == ""]+node)
-		}
-		if strings.Join(got, " ") != test.want {
-			t.Errorf("%s: got %v, want %s", name, got, test.want)
+		for _, kind := range operation.Kinds {
+			given := fleet(kind, test.nodes, test.limit)
+			slices.Reverse(given.Nodes)
+			if got := describeGrants(Decide(given)); got != test.want {
+				t.Errorf("%s, for %s: got %q, want %q", name, kind.Name, got, test.want)
+			}
 		}
 	}
 }
 
-func TestANodeCannotInventARequest(t *testing.T) {
-	gpuNode := &v1alpha1.GPUNode{}
-	gpuNode.Spec.Driver.Change, gpuNode.Status.Maintenance = "ours", &v1alpha1.Maintenance{ID: "its own", Phase: v1alpha1.MaintenanceRequested}
-	if got := RequestOf(gpuNode); got != nil {
-		t.Errorf("got %+v", got)
+func TestANodeThatWaitsSaysForWhom(t *testing.T) {
+	for _, test := range []struct{ nodes, limit, want string }{
+		{"Requested Requested", "2", "waits for 0: one node goes first"},
+		{"Done Working* Draining* Requested", "2", "waits for 1, 2: maxUnavailable allows 2 nodes"},
+		{"Done Working* Working* Working* Requested@", "3", "waits for 1, 2, 3: the chart's"},
+	} {
+		given := fleet(operation.MIG, test.nodes, test.limit)
+		if why := Decide(given).Places[fmt.Sprint(len(given.Nodes)-1)].Why; why == nil || !strings.Contains(why.Evidence, test.want) {
+			t.Errorf("the last of %s has %+v, want %q", test.nodes, why, test.want)
+		}
+	}
+	if places := Decide(fleet(operation.MIG, strings.Repeat("Requested ", 500), "")).Places; len(places) != toldNodes {
+		t.Errorf("each step of a rollout would rewrite %d nodes", len(places))
 	}
 }
 
-func TestARepairSharesTheBudgetAndNoHalt(t *testing.T) {
-	nodes := fleet("Requested Requested Failed", "")
-	slices.Reverse(nodes)
-	nodes[1].Repair = &v1alpha1.Maintenance{ID: "repair", Phase: v1alpha1.MaintenanceRequested}
-	want := func(changes string) {
+func TestAHaltOutlastsTheNodeThatFailed(t *testing.T) {
+	for _, kind := range operation.Kinds {
+		for name, test := range map[string]struct {
+			change func(*Fleet)
+			want   string
+		}{
+			"it is removed":      {func(f *Fleet) { f.Nodes = f.Nodes[1:] }, ""},
+			"it is replaced":     {func(f *Fleet) { f.Nodes[0].UID, f.Nodes[0].Operations = "new", nil }, ""},
+			"it is down":         {func(f *Fleet) { f.Nodes[0].Up, f.Nodes[0].Operations = false, nil }, ""},
+			"a newcomer asks":    {func(f *Fleet) { f.Nodes[2].Halts, f.Nodes[1].Up, f.Nodes = nil, false, f.Nodes[1:] }, ""},
+			"it recovers":        {func(f *Fleet) { f.Nodes[0].Operations[0].Phase = v1alpha1.MaintenanceDone }, "+1"},
+			"an admin retries":   {func(f *Fleet) { f.Nodes[1].Retry, f.Nodes[2].Retry, f.Nodes = "again", "again", f.Nodes[1:] }, "+1"},
+			"the change changes": {func(f *Fleet) { f.Nodes[1].Operations[0].ID, f.Nodes = "other", f.Nodes[1:] }, "+1"},
+		} {
+			given := fleet(kind, "Failed Requested Requested", "")
+			for node, place := range Decide(given).Places {
+				given.Nodes[node[0]-'0'].Halts = place.Halts
+			}
+			test.change(&given)
+			if got := describeGrants(Decide(given)); got != test.want {
+				t.Errorf("%s, for %s: got %q, want %q", name, kind.Name, got, test.want)
+			}
+		}
+	}
+}
+
+func TestTheBreakerStopsRepairsAndNothingElse(t *testing.T) {
+	given := fleet(operation.Driver, "Requested", "")
+	node := &given.Nodes[0]
+	node.Operations = slices.Insert(node.Operations, 0, operation.Operation{Kind: operation.Repair, Maintenance: &v1alpha1.Maintenance{ID: "repair", Phase: v1alpha1.MaintenanceRequested}})
+	want := func(grants string) {
 		t.Helper()
-		if got := fmt.Sprint(Grants(nodes, 3)); got != changes {
-			t.Errorf("got %s, want %s", got, changes)
+		if got := fmt.Sprint(Decide(given).Grants); got != grants {
+			t.Errorf("got %s, want %s", got, grants)
 		}
 	}
-	want("map[1:repair]")
-	nodes[1].Grant, nodes[2].Request = "repair", nil
-	want("map[]")
-	// The breaker calls off a drain, and does not hold up a change of driver, which may be the cure.
-	nodes[1].RepairStopped = true
-	want("map[1:]")
-	nodes[1].Grant, nodes[0].Request = "", nil
-	want("map[1:a]")
-	nodes[1].Repair.Phase = v1alpha1.MaintenanceWorking
-	want("map[]")
+	want("map[0:repair]")
+	node.Grant, given.RepairStopped = "repair", &v1alpha1.Finding{}
+	want("map[0:]")
+	node.Grant = ""
+	want("map[0:a]") // which may be the cure
 }
 
 func TestTheBreaker(t *testing.T) {
@@ -109,32 +151,5 @@ func TestTheBreaker(t *testing.T) {
 		if (DefaultBreaker.Open(gpuNodes) != nil) != test.open {
 			t.Errorf("wrong for %+v", test)
 		}
-	}
-}
-
-func TestANodeGetsNoRepairThatItsPolicyDoesNotAllow(t *testing.T) {
-	gpuNode := &v1alpha1.GPUNode{}
-	gpuNode.Spec.Health.Repair, gpuNode.Spec.Maintenance = v1alpha1.RecoveryReset, &v1alpha1.MaintenanceGrant{ID: "x"}
-	gpuNode.Status.Repair = &v1alpha1.Maintenance{ID: "x", Phase: v1alpha1.MaintenanceDraining, Recovery: v1alpha1.RecoveryReboot}
-	if RepairOf(gpuNode) != nil || Granted(gpuNode) != nil {
-		t.Error("a reboot counts under a policy that allows only resets")
-	}
-	// Nor can it pass one off as a change of driver.
-	if gpuNode.Status.Maintenance, gpuNode.Status.Repair = gpuNode.Status.Repair, nil; ReachOf(gpuNode, Granted(gpuNode)) != GPUPods {
-		t.Error("a change of driver drains as a reboot does")
-	}
-}
-
-func TestAFailedMIGChangeHoldsBackOnlyTheSameChange(t *testing.T) {
-	change := func(id string, phase v1alpha1.MaintenancePhase) *v1alpha1.Maintenance {
-		return &v1alpha1.Maintenance{ID: id, Phase: phase, Indices: []int32{0}}
-	}
-	got := Grants([]Node{
-		{Name: "a", Up: true, Changes: []*v1alpha1.Maintenance{change("seven", v1alpha1.MaintenanceFailed)}},
-		{Name: "b", Up: true, Changes: []*v1alpha1.Maintenance{change("seven", v1alpha1.MaintenanceRequested)}},
-		{Name: "c", Up: true, Changes: []*v1alpha1.Maintenance{change("two", v1alpha1.MaintenanceRequested)}, Halted: true}, // which is about its driver
-	}, 10)
-	if len(got) != 1 || got["c"] != "two" {
-		t.Errorf("the grants are %v", got)
 	}
 }

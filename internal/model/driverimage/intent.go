@@ -3,6 +3,7 @@ package driverimage
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -45,6 +46,20 @@ func Intend(policy *v1alpha1.DriverPolicy, node *corev1.Node, report *v1alpha1.R
 		intent.Obstacle = CannotInstall(report, err)
 	}
 	return intent
+}
+
+// Ignored is set where a policy asks for something of a driver that the host has brought, and so has no effect.
+func Ignored(policy *v1alpha1.DriverPolicy, report *v1alpha1.Report) *v1alpha1.Finding {
+	driver, parameters := report.Driver, policy.ModuleParameters
+	switch {
+	case driver == nil || driver.Source != v1alpha1.DriverFromHost:
+	// A precompiled driver's version may be a branch alone.
+	case policy.Version != "" && !strings.HasPrefix(driver.Version+".", policy.Version+"."):
+		return findings.New(v1alpha1.ReasonDriverPolicyIgnored, "A GPUPolicy asks for driver %s, and the node keeps its host's own, %s", policy.Version, driver.Version)
+	case len(parameters.NVIDIA)+len(parameters.UVM)+len(parameters.Modeset) > 0:
+		return findings.New(v1alpha1.ReasonDriverPolicyIgnored, "A GPUPolicy sets module parameters, which the host's own driver %s does not get", driver.Version)
+	}
+	return nil
 }
 
 // CannotInstall is the finding for a node that cannot have the driver that is asked for.

@@ -20,7 +20,7 @@ type Section struct {
 
 const (
 	kernelLog = "look for NVRM lines in the node's kernel log (`dmesg`)"
-	retry     = "revert the policy or choose another driver, or correct the cause and try again with `kubectl annotate --overwrite gpupolicy NAME gpuwright.io/retry=$RANDOM`"
+	retry     = "revert or change the policy, or correct the cause and try again with `kubectl annotate --overwrite gpupolicy NAME gpuwright.io/retry=$RANDOM`"
 )
 
 // Catalog is the source of docs/troubleshooting.md.
@@ -134,6 +134,8 @@ var Catalog = []Section{
 		{api.ReasonDriverBusy, Failed, "The driver has to be unloaded, and something outside Kubernetes' GPU pods holds it.", "stop the process that is named, or reboot the node"},
 		{api.ReasonDriverCacheUnusable, Warning, "The driver could not be kept on the node's disk or loaded from there, so it comes from the driver pod.",
 			"clear the cause if it is a full or noexec /var/lib/gpuwright; a copy that is damaged is replaced by itself"},
+		{api.ReasonDriverPolicyIgnored, Failed, "A GPUPolicy names a driver version or module parameters, and the node runs its host's own driver, which gpuwright never changes.",
+			"change the driver with the host's package manager, or remove it and reboot so that gpuwright installs one, or leave this node out of the policy"},
 		{api.ReasonHostDriverWins, Warning, "A GPUPolicy asks for a managed driver, and the host has one of its own, which is used.",
 			"remove the host's driver and reboot the node, or take mode: Managed out of the policy"},
 	}},

@@ -8,14 +8,15 @@ const (
 )
 
 var maintenanceSection = Section{"A maintenance", []Entry{
-	{api.ReasonMaintenanceQueued, Waiting, "The node has a change to make, and works as before until its turn comes.", ""},
+	{api.ReasonMaintenanceQueued, Waiting, "The node has a change to make, and works as before meanwhile. The message says what it waits for: other nodes, a window, a request, or the end of a pause.", ""},
 	{api.ReasonDraining, Waiting, "The node's GPUs are withheld until its GPU pods have gone. The message names them, and any disruption budget that holds one.", ""},
+	{api.ReasonDrainDeferred, Waiting, "A drain was blocked or took too long, so the node serves again and other nodes go ahead. The message says what held it up, and when it is tried again. `gpuwright maintenance start NODE` tries at once.", ""},
 	{api.ReasonMaintenanceFailed, Failed, "The change failed on this node and was undone. No other node starts it.", retry},
 	{api.ReasonRollingOut, Waiting, "Nodes are making a change in turn.", ""},
 	{api.ReasonRolloutHalted, Failed, "The change failed on a node, so no other starts it.", retry},
 	{api.ReasonRepairStopped, Failed, "So many nodes have a faulty GPU that the cause is unlikely to be the cards, so no repair starts.",
 		"look for what the nodes share, such as a driver, a job or their cooling; repair goes on when fewer are faulty or those are withdrawn, or with higher limits in the chart's repair values"},
-	{api.ReasonRepairBlocked, Failed, "The pods have gone, and the repair cannot begin. The message says why.", "end the program that holds the GPU, or repair the GPU by hand"},
+	{api.ReasonRepairBlocked, Failed, "The repair cannot begin. The message says why.", "end the program that holds the GPU, or repair the GPU by hand"},
 }}
 
 var gpuSection = Section{"One GPU", []Entry{

@@ -1,10 +1,6 @@
 package findings
 
-import (
-	"cmp"
-
-	api "github.com/gpuwright/gpuwright/api/v1alpha1"
-)
+import api "github.com/gpuwright/gpuwright/api/v1alpha1"
 
 var runtimeSection = Section{"A change to the runtime", []Entry{
 	{api.ReasonChangingRuntime, Waiting, "The container runtime is being restarted with other settings. Pods keep running.", ""},
@@ -17,14 +13,3 @@ var runtimeSection = Section{"A change to the runtime", []Entry{
 	{api.ReasonRuntimeChangeBlocksUpgrade, Warning, "A later release of the distribution will not start while gpuwright's drop-in is there.",
 		"take runtime out of the policy before that upgrade, and put it back afterwards"},
 }}
-
-// OfRuntimeChange returns why a node's runtime will not come to have the policy's settings unaided, or nil.
-func OfRuntimeChange(report *api.Report) *api.Finding {
-	if change := report.RuntimeChange; change.In(api.MaintenanceFailed) {
-		return New(api.ReasonRuntimeChangeFailed, "The node has undone %s. %s", change.Purpose, cmp.Or(change.Problem, &api.Finding{}).Evidence)
-	}
-	if settings := report.RuntimeSettings; settings != nil && settings.Problem != nil {
-		return FromAgent(settings.Problem)
-	}
-	return nil
-}

@@ -21,9 +21,7 @@ type Node struct {
 
 // assess counts a policy's nodes, and finds the first way in which it does not do what it says.
 func (s Set) assess(policy compiled, nodes []Node) (matched int, finding *v1alpha1.Finding) {
-	if policy.invalid != nil {
-		return 0, findings.New(v1alpha1.ReasonInvalidSelector, "spec.nodeSelector is not valid: %v", policy.invalid)
-	}
+	finding = policy.problem()
 	governsGPUs, used := false, make([]bool, len(policy.Spec.GPUs))
 	for _, node := range nodes {
 		if !policy.selector.Matches(node.labels) {
@@ -76,6 +74,9 @@ func (s Set) Status(name string, nodes []Node) v1alpha1.GPUPolicyStatus {
 	matched, finding := s.assess(policy, nodes)
 	if finding.Reason == v1alpha1.ReasonPolicyAccepted {
 		finding = cmp.Or(s.driverProgress(policy.GPUPolicy, nodes), s.runtimeProgress(policy.GPUPolicy, nodes), s.gpuProgress(policy.GPUPolicy, nodes), finding)
+	}
+	if finding.Reason == v1alpha1.ReasonRollingOut {
+		finding = cmp.Or(haltAmong(policy, nodes), finding)
 	}
 	status := policy.Status.DeepCopy()
 	status.ObservedGeneration, status.MatchedNodes = policy.Generation, int32(matched)

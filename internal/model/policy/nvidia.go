@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/model/operation"
 )
 
 // maxRules is the API's limit on spec.gpus.
@@ -27,11 +28,6 @@ var handsOff = &v1alpha1.GPUPolicy{Spec: v1alpha1.GPUPolicySpec{
 // KeptOff reports whether a node's labels keep gpuwright off its GPUs.
 func KeptOff(nodeLabels labels.Set) bool { return nodeLabels[v1alpha1.LabelDeployOperands] == "false" }
 
-// SkipsDriverChanges reports whether a node's labels keep it on the driver that it has.
-func SkipsDriverChanges(nodeLabels labels.Set) bool {
-	return nodeLabels[v1alpha1.LabelSkipDriverUpgrade] == "true"
-}
-
 // MIGConfig is what has become of a node's label nvidia.com/mig.config.
 type MIGConfig struct {
 	// Name is empty if the node has no such label, or no card that it could be about.
@@ -40,13 +36,14 @@ type MIGConfig struct {
 	Ignored string
 }
 
-// MIGDrain is how a change of layouts clears its cards. NVIDIA's MIG manager evicts no workload, so its label does not either,
+// DrainRules are those for one kind of operation. NVIDIA's MIG manager evicts no workload, so a change by its label does not either,
 // unless a policy asks for that.
-func (r *Resolved) MIGDrain() v1alpha1.DrainMode {
-	if r.MIGConfig.Name != "" && r.MIGConfig.Ignored == "" {
-		return cmp.Or(r.Maintenance.Drain, v1alpha1.DrainWait)
+func (r *Resolved) DrainRules(kind *operation.Kind) *v1alpha1.MaintenancePolicy {
+	rules := r.Maintenance
+	if kind == operation.MIG && r.MIGConfig.Name != "" && r.MIGConfig.Ignored == "" {
+		rules.Drain = cmp.Or(rules.Drain, v1alpha1.DrainWait)
 	}
-	return cmp.Or(r.Maintenance.Drain, v1alpha1.DrainEvict)
+	return &rules
 }
 
 // followMIGConfig adds the layout that a node's label names to the rules that it has from a policy.

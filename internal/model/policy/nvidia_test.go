@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/model/operation"
 )
 
 func TestTheMIGLabelAddsToAPolicyAndNeverOverridesOne(t *testing.T) {
@@ -37,8 +38,8 @@ func TestTheMIGLabelAddsToAPolicyAndNeverOverridesOne(t *testing.T) {
 			}
 		}
 		node.Labels = map[string]string{v1alpha1.LabelMIGConfig: c.label}
-		if got := NewSet(policies).ResolveFor(node, gpuNode); !cmp.Equal(want, got.Spec.GPUs) || got.MIGDrain() != c.drain {
-			t.Errorf("%s with %s drains by %s: %s", c.label, c.spec, got.MIGDrain(), cmp.Diff(want, got.Spec.GPUs))
+		if got := NewSet(policies).ResolveFor(node, gpuNode); !cmp.Equal(want, got.Spec.GPUs) || (got.DrainRules(operation.MIG).Drain == v1alpha1.DrainWait) != (c.drain == v1alpha1.DrainWait) {
+			t.Errorf("%s with %s drains by %s: %s", c.label, c.spec, got.DrainRules(operation.MIG).Drain, cmp.Diff(want, got.Spec.GPUs))
 		}
 		node.Labels[v1alpha1.LabelDeployDevicePlugin] = "paused-for-mig-change"
 		if got := NewSet(policies).ResolveFor(node, gpuNode); !cmp.Equal(policies[0].Spec.GPUs, got.Spec.GPUs) || got.MIGConfig.Name != "" {

@@ -13,7 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
 	"github.com/gpuwright/gpuwright/internal/model/gpulabels"
+	"github.com/gpuwright/gpuwright/internal/model/window"
 )
 
 // Set is the cluster's policies, best first, ready to be matched against nodes.
@@ -62,6 +64,10 @@ type Resolved struct {
 	DriverChange string
 	// Halt is set if that change has failed somewhere.
 	Halt *v1alpha1.Halt
+	// SkipsDriverChanges is true if a label keeps the node on the driver that it has.
+	SkipsDriverChanges bool
+	// Retry changes whenever a policy that matches the node gets a new retry annotation.
+	Retry string
 	// MaintenanceFrom names the policy whose budget the node counts against.
 	Maintenance     v1alpha1.MaintenancePolicy
 	MaintenanceFrom string
@@ -152,7 +158,12 @@ func (s Set) source(section section, nodeLabels labels.Set) *v1alpha1.GPUPolicy 
 
 // Resolve returns what applies to a node with these labels.
 func (s Set) Resolve(nodeLabels labels.Set) Resolved {
-	resolved := Resolved{DriverChange: defaultDriver}
+	resolved := Resolved{DriverChange: defaultDriver, SkipsDriverChanges: nodeLabels[v1alpha1.LabelSkipDriverUpgrade] == "true"}
+	for _, policy := range s {
+		if retry := policy.Annotations[v1alpha1.AnnotationRetry]; retry != "" && policy.selector.Matches(nodeLabels) {
+			resolved.Retry = v1alpha1.Fingerprint(resolved.Retry, policy.Name, retry)
+		}
+	}
 	for _, section := range sections {
 		if policy := s.source(section, nodeLabels); policy != nil {
 			section.apply(policy, &resolved)
@@ -190,12 +201,22 @@ func (s Set) resolveGPUNode(nodeLabels labels.Set, gpuNode *v1alpha1.GPUNode) Re
 	return resolved
 }
 
-// Invalid returns what is wrong with the selector of one of these policies, which the API server cannot check.
+// Invalid returns what is wrong with one of these policies that the API server cannot check.
 func (s Set) Invalid(among []v1alpha1.GPUPolicy) error {
 	for _, policy := range s {
-		if policy.invalid != nil && slices.ContainsFunc(among, func(p v1alpha1.GPUPolicy) bool { return p.Name == policy.Name }) {
-			return fmt.Errorf("the nodeSelector of GPUPolicy %s is not valid: %w", policy.Name, policy.invalid)
+		if problem := policy.problem(); problem != nil && slices.ContainsFunc(among, func(p v1alpha1.GPUPolicy) bool { return p.Name == policy.Name }) {
+			return fmt.Errorf("in GPUPolicy %s, %s", policy.Name, problem.Evidence)
 		}
+	}
+	return nil
+}
+
+func (p compiled) problem() *v1alpha1.Finding {
+	if p.invalid != nil {
+		return findings.New(v1alpha1.ReasonInvalidSelector, "spec.nodeSelector is not valid: %v", p.invalid)
+	}
+	if err := window.Validate(cmp.Or(p.Spec.Maintenance, &v1alpha1.MaintenancePolicy{}).Windows); err != nil {
+		return findings.New(v1alpha1.ReasonInvalidWindow, "%v", err)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/model/driverimage"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
 	"github.com/gpuwright/gpuwright/internal/model/progress"
 )
@@ -19,6 +20,9 @@ func (s Set) driverProgress(policy *v1alpha1.GPUPolicy, nodes []Node) *v1alpha1.
 		if due != nil && due.Reason == string(v1alpha1.ReasonDriverUnavailable) {
 			return findings.New(v1alpha1.ReasonDriverUnavailable, "On %s: %s", node.name, findings.FromCondition(due).Evidence)
 		}
+		if ignored := driverimage.Ignored(policy.Spec.Driver, &node.gpuNode.Status.Report); ignored != nil {
+			return findings.New(ignored.Reason, "On %s: %s", node.name, ignored.Evidence)
+		}
 		if change := node.gpuNode.Spec.Driver.Change; change != "" && change != driverChange(policy) {
 			return findings.New(v1alpha1.ReasonRollingOut, "The nodes are being told of it")
 		}
@@ -30,7 +34,18 @@ func (s Set) driverProgress(policy *v1alpha1.GPUPolicy, nodes []Node) *v1alpha1.
 	return nil
 }
 
-// newHalt records a failure of the policy's change. Without it, an autoscaler that removes the node would feed the next one to the same driver.
+// haltAmong returns a halt that one of the policy's nodes has on record, or nil.
+func haltAmong(policy compiled, nodes []Node) *v1alpha1.Finding {
+	for _, node := range nodes {
+		if halts := node.gpuNode.Status.Halts; len(halts) > 0 && policy.selector.Matches(node.labels) {
+			return progress.Halted(&halts[0])
+		}
+	}
+	return nil
+}
+
+// newHalt records a failure of the policy's change of driver. Unlike the waiting nodes' records, this one stands
+// when the failed node is taken out of the policy, since that node has then only gone back to its old driver.
 func newHalt(policy *v1alpha1.GPUPolicy, nodes []Node) *v1alpha1.Halt {
 	if policy.Spec.Driver == nil {
 		return nil

@@ -6,6 +6,7 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/base/text"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/operation"
 )
 
 var runtimeSection = section{
@@ -32,7 +33,7 @@ func (s Set) runtimeProgress(policy *v1alpha1.GPUPolicy, nodes []Node) *v1alpha1
 		}
 		report := &node.gpuNode.Status.Report
 		current := node.gpuNode.Spec.Runtime.Change == runtimeChange(policy) && cmp.Or(report.Agent, &v1alpha1.Agent{}).ObservedGeneration == node.gpuNode.Generation
-		if problem := findings.OfRuntimeChange(report); current && problem != nil {
+		if problem := operation.Runtime.Problem(node.gpuNode); current && problem != nil {
 			return findings.New(problem.Reason, "On %s: %s", node.name, problem.Evidence)
 		}
 		if !current || !cmp.Or(report.RuntimeSettings, &v1alpha1.RuntimeSettings{}).Applied || returning(policy, node.gpuNode) {

@@ -11,6 +11,7 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/base/text"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/operation"
 )
 
 // Rollout is one change that some nodes have yet to make.
@@ -55,7 +56,7 @@ func HaltOf(gpuNode *v1alpha1.GPUNode) *v1alpha1.Halt {
 	if !request.In(v1alpha1.MaintenanceFailed) || request.ID != gpuNode.Spec.Driver.Change {
 		return nil
 	}
-	return &v1alpha1.Halt{Change: request.ID, Node: gpuNode.Name, Evidence: cmp.Or(request.Problem, &v1alpha1.Finding{}).Evidence}
+	return &v1alpha1.Halt{Change: request.ID, Node: gpuNode.Name, Evidence: operation.Evidence(request)}
 }
 
 // Halted words a halt.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -73,12 +74,23 @@ func (r Root) Output(ctx context.Context, command Command) (output string, err e
 	return output, nil
 }
 
-// Reboot asks the host's service manager for an orderly reboot, and returns before that has happened.
-func (r Root) Reboot(ctx context.Context) error {
-	if _, err := r.LookPath("systemctl"); err == nil {
-		return r.Run(ctx, "systemctl", "reboot")
+// RebootCommand returns the host's command for an orderly reboot, or nil where it has none, as on Talos.
+func (r Root) RebootCommand() []string {
+	for _, command := range [][]string{{"systemctl", "reboot"}, {"reboot"}} {
+		if _, err := r.LookPath(command[0]); err == nil {
+			return command
+		}
 	}
-	return r.Run(ctx, "reboot")
+	return nil
+}
+
+// Reboot runs that command, and returns before the reboot has happened.
+func (r Root) Reboot(ctx context.Context) error {
+	command := r.RebootCommand()
+	if command == nil {
+		return errors.New("the host has neither systemctl nor reboot")
+	}
+	return r.Run(ctx, command[0], command[1:]...)
 }
 
 // Program returns the file that a process was started from, or its successor after an upgrade.

@@ -18,13 +18,14 @@ func (j *Journal) Changes() []Change { return slices.Clone(j.changes) }
 
 // Undo takes back every change, and then removes StateDir. While the GPUs are in use it leaves the modules,
 // device nodes and links, which running containers depend on and the next reboot removes.
-func (j *Journal) Undo(ctx context.Context, gpusInUse bool) error {
+// The state files named in keep stay.
+func (j *Journal) Undo(ctx context.Context, gpusInUse bool, keep ...string) error {
 	// The modules are first: if they will not go, they are in use after all, and their nodes must stay too.
 	gpusInUse = gpusInUse || j.unloadModules(ctx) != nil
 	if err := j.undoEach(func(c Change) bool { return !gpusInUse || c.BootID == "" }); err != nil {
 		return err
 	}
-	return j.root.removeState()
+	return j.root.removeState(keep)
 }
 
 // UndoFiles takes back only what a reboot would not, and leaves StateDir.
@@ -102,19 +103,22 @@ func removeIfOurs(target string, kind ChangeKind) error {
 }
 
 // removeState removes the journal last, so that whatever a kill leaves is still found.
-func (r Root) removeState() error {
+func (r Root) removeState(keep []string) error {
 	dir, err := r.Path(StateDir)
 	if err != nil {
 		return err
 	}
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
-		if entry.Name() != journalFile {
+		if entry.Name() != journalFile && !slices.Contains(keep, entry.Name()) {
 			err = errors.Join(err, os.RemoveAll(path.Join(dir, entry.Name())))
 		}
 	}
 	if err != nil {
 		return err
+	}
+	if len(keep) > 0 {
+		return os.RemoveAll(path.Join(dir, journalFile))
 	}
 	return os.RemoveAll(dir)
 }

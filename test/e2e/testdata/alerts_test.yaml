@@ -74,7 +74,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, hostname: a, reason: RepairsExhausted}
             exp_annotations:
-              summary: "A change of driver or a repair on a needs you: RepairsExhausted."
+              summary: "A maintenance on a needs you: RepairsExhausted."
               description: Run `gpuwright doctor` for the cause and the fix.
   - interval: 1m
     input_series:

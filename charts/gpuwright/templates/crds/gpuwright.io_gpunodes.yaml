@@ -804,6 +804,34 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              deferral:
+                description: Deferral is present from a drain that was given up until
+                  its maintenance begins or is withdrawn.
+                properties:
+                  attempts:
+                    description: Attempts counts the drains that were given up for
+                      this change.
+                    format: int32
+                    type: integer
+                  change:
+                    description: Change is the maintenance's ID.
+                    type: string
+                  evidence:
+                    description: Evidence says what the drain was waiting for.
+                    type: string
+                  notBefore:
+                    description: NotBefore is the earliest time of the next drain.
+                      It is removed once that drain may begin.
+                    format: date-time
+                    type: string
+                  whenIdle:
+                    description: WhenIdle is true after a drain that evicted a job
+                      in vain. The next one waits until it has no job to evict.
+                    type: boolean
+                required:
+                - attempts
+                - change
+                type: object
               dra:
                 description: DRAStatus is present while a node offers its GPUs through
                   DRA.
@@ -1062,6 +1090,34 @@ spec:
                   - pciAddress
                   type: object
                 maxItems: 64
+                type: array
+                x-kubernetes-list-type: atomic
+              halts:
+                description: Halts are the changes that this node has yet to make,
+                  and that have failed on another.
+                items:
+                  description: Halt is the record of a change that has failed on a
+                    node. It outlasts that node.
+                  properties:
+                    change:
+                      description: Change is the maintenance's ID.
+                      type: string
+                    evidence:
+                      type: string
+                    node:
+                      type: string
+                    nodeUID:
+                      description: NodeUID tells the node that failed from a successor
+                        of the same name.
+                      type: string
+                    retry:
+                      description: Retry is a fingerprint of the policies' retry annotations
+                        when the halt began. Another value ends it.
+                      type: string
+                  required:
+                  - change
+                  - node
+                  type: object
                 type: array
                 x-kubernetes-list-type: atomic
               handover:

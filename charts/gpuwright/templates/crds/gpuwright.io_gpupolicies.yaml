@@ -543,6 +543,26 @@ spec:
                     - Evict
                     - Wait
                     type: string
+                  drainTimeout:
+                    description: |-
+                      DrainTimeout is how long a drain may take, such as 30m. After that the node serves again, and tries later.
+                      If it is left out, a drain ends once it has been blocked for 5 minutes, and a wait that the policy asks for has no limit.
+                    maxLength: 18
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration of at least 10s, such as 30m or
+                        48h
+                      rule: self.matches('^([0-9]{1,5}[hms]){1,3}$') && duration(self)
+                        >= duration('10s')
+                  evictAfter:
+                    description: |-
+                      EvictAfter is how long a drain waits for GPU pods to end before it evicts them, such as 2h. It also limits drain: Wait.
+                      If it is left out, drain: Evict waits a minute, and only for pods whose restartPolicy is not Always.
+                    maxLength: 18
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90m or 48h
+                      rule: self.matches('^([0-9]{1,5}[hms]){1,3}$')
                   maxUnavailable:
                     anyOf:
                     - type: integer
@@ -555,7 +575,66 @@ spec:
                     - message: must be a number of nodes, or a percentage such as
                         10%
                       rule: 'type(self) == int ? self >= 0 : self.matches(''^(100|[1-9]?[0-9])%$'')'
+                  paused:
+                    description: Paused starts no maintenance and calls off drains.
+                      Work that has begun is finished.
+                    type: boolean
+                  spareBarePods:
+                    description: SpareBarePods keeps a drain from evicting pods that
+                      no controller would replace.
+                    type: boolean
+                  start:
+                    description: Start is Automatic if left out.
+                    enum:
+                    - Automatic
+                    - OnRequest
+                    type: string
+                  windows:
+                    description: Windows are the times in which nodes may be drained.
+                      If there are none, that is at any time.
+                    items:
+                      description: MaintenanceWindow is a recurring time in which
+                        nodes may be drained.
+                      properties:
+                        duration:
+                          description: Duration is how long it stays open, such as
+                            6h.
+                          maxLength: 18
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration of at least 1m, such as 90m
+                              or 6h
+                            rule: self.matches('^([0-9]{1,5}[hms]){1,3}$') && duration(self)
+                              >= duration('1m')
+                        schedule:
+                          description: 'Schedule says when the window opens, in a
+                            CronJob''s format: "0 2 * * 6" is Saturday at 02:00.'
+                          maxLength: 128
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a cron schedule of five fields (minute,
+                              hour, day of month, month, day of week), such as '0
+                              2 * * 6'; the zone goes in timeZone
+                            rule: self.matches('^(@(yearly|monthly|weekly|daily|hourly)|[-0-9*/,]+(
+                              +[-0-9A-Za-z*?/,]+){4})$')
+                        timeZone:
+                          description: TimeZone is a name from the tz database, such
+                            as Europe/Berlin. It is UTC if left out.
+                          maxLength: 64
+                          type: string
+                      required:
+                      - duration
+                      - schedule
+                      type: object
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: atomic
                 type: object
+                x-kubernetes-validations:
+                - message: evictAfter must be shorter than drainTimeout, or the drain
+                    would end before it evicts
+                  rule: '!has(self.evictAfter) || !has(self.drainTimeout) || duration(self.evictAfter)
+                    < duration(self.drainTimeout)'
               migConfigNaming:
                 description: MIGConfigNaming names the devices of the built-in layout
                   that the node label nvidia.com/mig.config asks for. It is Single
@@ -761,6 +840,14 @@ spec:
                   evidence:
                     type: string
                   node:
+                    type: string
+                  nodeUID:
+                    description: NodeUID tells the node that failed from a successor
+                      of the same name.
+                    type: string
+                  retry:
+                    description: Retry is a fingerprint of the policies' retry annotations
+                      when the halt began. Another value ends it.
                     type: string
                 required:
                 - change

@@ -8,6 +8,7 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/agent/maintenance"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/operation"
 	"github.com/gpuwright/gpuwright/internal/node/host"
 	"github.com/gpuwright/gpuwright/internal/node/inventory"
 	"github.com/gpuwright/gpuwright/internal/node/probe"
@@ -37,7 +38,7 @@ func (f *fixture) must(err error) {
 
 func (f *fixture) restart() {
 	journal, journalErr := host.OpenJournal(f.root)
-	tracker, trackerErr := maintenance.Open(f.root, maintenance.Driver)
+	tracker, trackerErr := maintenance.Open(f.root, operation.Driver)
 	manager, err := Open(f.root, journal, tracker)
 	f.must(errors.Join(journalErr, trackerErr, err))
 	f.Manager, manager.Now = manager, func() time.Time { return f.now }

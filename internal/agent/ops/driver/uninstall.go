@@ -11,7 +11,6 @@ import (
 // Remove stops a driver of ours for an uninstall, unless it is in use. While that takes, the survey is blocked.
 func (m *Manager) Remove(ctx context.Context, s *inventory.Survey, gpusAssigned bool) (result Result, err error) {
 	t := &step{Manager: m, survey: s, spec: &v1alpha1.GPUNodeSpec{}, now: m.Now()}
-	m.maintenance.Forget()
 	if load := m.state.Load; load != nil && load.Stage != manageddriver.StageStopping {
 		if load.Proven && (gpusAssigned || m.users() != nil) {
 			return t.Result, nil

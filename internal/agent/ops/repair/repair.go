@@ -152,7 +152,7 @@ func (m *Manager) request(ctx context.Context, s *inventory.Survey, gpus []v1alp
 	var gpu *v1alpha1.GPU
 	var remedy v1alpha1.Recovery
 	for i := range gpus {
-		if next := m.FaultStore.Remedy(&gpus[i]); next != "" && (gpu == nil || next == v1alpha1.RecoveryReboot && remedy != next) {
+		if next := m.FaultStore.Remedy(&gpus[i], canReset(s)); next != "" && (gpu == nil || next == v1alpha1.RecoveryReboot && remedy != next) {
 			gpu, remedy = &gpus[i], next
 		}
 	}
@@ -171,11 +171,26 @@ func (m *Manager) request(ctx context.Context, s *inventory.Survey, gpus []v1alp
 	if m.Now().Before(m.retryAt) && remedy == v1alpha1.RecoveryReset {
 		request.Prepared, request.Obstacle = false, m.refusal
 	}
-	if s.InContainer {
-		request.Prepared, request.Obstacle = false, findings.New(v1alpha1.ReasonRepairBlocked, "The node is a container, and its GPUs and kernel are the outer host's")
+	if why := m.whyImpossible(s, remedy); why != "" {
+		request.Prepared, request.Obstacle = false, findings.New(v1alpha1.ReasonRepairBlocked, "%s", why)
 	}
 	return request
 }
+
+// whyImpossible keeps pods from being evicted for a repair that this node cannot make.
+func (m *Manager) whyImpossible(s *inventory.Survey, remedy v1alpha1.Recovery) string {
+	switch {
+	case s.InContainer:
+		return "The node is a container, and its GPUs and kernel are the outer host's"
+	case remedy == v1alpha1.RecoveryReboot && m.Root.RebootCommand() == nil:
+		return "The host has neither systemctl nor reboot, so gpuwright cannot reboot it"
+	case remedy == v1alpha1.RecoveryReset && !canReset(s):
+		return "The node has no working driver with nvidia-smi, which a reset needs"
+	}
+	return ""
+}
+
+func canReset(s *inventory.Survey) bool { return findSMI(s) != "" }
 
 // users names the processes that would have a reset refused.
 func (m *Manager) users(card *inventory.Card) *v1alpha1.Finding {

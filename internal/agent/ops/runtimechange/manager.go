@@ -31,7 +31,8 @@ const (
 
 // Config is what a Manager works with.
 type Config struct {
-	Root host.Root
+	Root    host.Root
+	Tracker *maintenance.Tracker
 	// HandlerSource and GuardSource are the programs in our own image.
 	HandlerSource, GuardSource string
 	Now                        func() time.Time
@@ -56,8 +57,7 @@ type state struct {
 // Manager belongs to the agent's loop.
 type Manager struct {
 	Config
-	tracker *maintenance.Tracker
-	state   state
+	state state
 
 	settings *v1alpha1.RuntimeSettings
 	warning  *v1alpha1.Finding
@@ -74,13 +74,11 @@ type Manager struct {
 // Open reads what an earlier agent left. With host.ErrDamagedState it also returns a manager that works.
 func Open(config Config) (*Manager, error) {
 	m := &Manager{Config: config}
-	var trackerErr error
-	m.tracker, trackerErr = maintenance.Open(m.Root, maintenance.Runtime)
 	err := m.Root.LoadState(stateFile, stateFormat, &m.state)
 	if err != nil {
 		m.state = state{Dir: m.existingDir()}
 	}
-	return m, errors.Join(err, trackerErr)
+	return m, err
 }
 
 func (m *Manager) save() error { return m.Root.SaveState(stateFile, stateFormat, m.state) }
@@ -128,7 +126,7 @@ func (m *Manager) step(ctx context.Context, s *inventory.Survey, spec *v1alpha1.
 		if m.settings, m.warning = nil, nil; spec.Runtime.Change != "" {
 			m.settings = &v1alpha1.RuntimeSettings{Applied: true}
 		}
-		return false, m.tracker.Advance(nil, nil, m.Now())
+		return false, m.Tracker.Advance(nil, nil, m.Now())
 	}
 	if ended, busy, err := m.awaitGuard(ctx); busy || ended != nil || err != nil {
 		return ended != nil && err == nil, err
@@ -140,8 +138,8 @@ func (m *Manager) step(ctx context.Context, s *inventory.Survey, spec *v1alpha1.
 	c := m.examine(ctx, s, policy)
 	m.settings, m.warning = &v1alpha1.RuntimeSettings{Diff: c.diff, Problem: c.problem}, c.warning
 	if c.transaction == nil {
-		if m.settings.Applied = c.problem == nil; m.tracker.Working(id) {
-			err = m.tracker.End(c.problem)
+		if m.settings.Applied = c.problem == nil; m.Tracker.Working(id) {
+			err = m.Tracker.End(c.problem)
 		}
 		if m.settings.Applied {
 			err = errors.Join(err, m.settle(c, s))
@@ -149,10 +147,10 @@ func (m *Manager) step(ctx context.Context, s *inventory.Survey, spec *v1alpha1.
 		if spec.Runtime.Change == "" && !m.hasTraces() {
 			m.settings = nil
 		}
-		if m.tracker.Report().In(v1alpha1.MaintenanceFailed) && m.tracker.Report().ID == id {
+		if m.Tracker.Report().In(v1alpha1.MaintenanceFailed) && m.Tracker.Report().ID == id {
 			return false, err
 		}
-		return false, errors.Join(err, m.tracker.Advance(nil, nil, m.Now()))
+		return false, errors.Join(err, m.Tracker.Advance(nil, nil, m.Now()))
 	}
 	if c.subject == m.state.Made && m.Now().Sub(m.state.MadeAt) < repeatPause && c.problem == nil {
 		m.settings.Problem = findings.New(v1alpha1.ReasonRuntimeChangeRefused,
@@ -162,11 +160,11 @@ func (m *Manager) step(ctx context.Context, s *inventory.Survey, spec *v1alpha1.
 		ID: id, Purpose: c.purpose, SparesPods: !c.endsCDI, Prepared: m.settings.Problem == nil,
 		Busy: func() *v1alpha1.Finding { return nil },
 	}
-	if err := m.tracker.Advance(request, spec.Maintenance, m.Now()); err != nil || !m.tracker.Working(id) {
+	if err := m.Tracker.Advance(request, spec.Maintenance, m.Now()); err != nil || !m.Tracker.Working(id) {
 		return false, err
 	}
 	if !request.Prepared {
-		return false, m.tracker.End(m.settings.Problem)
+		return false, m.Tracker.End(m.settings.Problem)
 	}
 	return false, m.begin(ctx, c)
 }
@@ -198,14 +196,14 @@ func (m *Manager) awaitGuard(ctx context.Context) (ended *runtimeguard.Transacti
 		}
 		return nil, true, runtimeguard.Resume(ctx, m.Root, m.GuardSource, m.state.Dir, t)
 	}
-	switch working := m.tracker.Report().In(v1alpha1.MaintenanceWorking); {
+	switch working := m.Tracker.Report().In(v1alpha1.MaintenanceWorking); {
 	case t.Phase == runtimeguard.Done:
 		m.state.MadeAt = m.Now()
 		if err = m.save(); working {
-			err = errors.Join(err, m.tracker.End(nil))
+			err = errors.Join(err, m.Tracker.End(nil))
 		}
 	case t.Phase == runtimeguard.Failed && working:
-		err = m.tracker.End(findings.New(v1alpha1.ReasonRuntimeChangeFailed, "The cause: %s", t.Failure))
+		err = m.Tracker.End(findings.New(v1alpha1.ReasonRuntimeChangeFailed, "The cause: %s", t.Failure))
 	}
 	if err != nil {
 		return nil, false, err
@@ -231,10 +229,7 @@ func (m *Manager) settle(c *change, s *inventory.Survey) error {
 	return m.save()
 }
 
-// Maintenance is the latest change, or nil.
-func (m *Manager) Maintenance() *v1alpha1.Maintenance { return m.tracker.Report() }
-
-// Describe adds the rest to a report.
+// Describe adds the settings to a report.
 func (m *Manager) Describe(report *v1alpha1.Report) {
 	report.RuntimeSettings = m.settings.DeepCopy()
 	if m.warning != nil {

@@ -7,12 +7,13 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/agent/maintenance"
 	"github.com/gpuwright/gpuwright/internal/node/host/hosttest"
 	"github.com/gpuwright/gpuwright/internal/node/inventory"
 )
 
 func TestANewRequestIsNotAppliedWhileTheRuntimeIsAway(t *testing.T) {
-	m, err := Open(Config{Root: hosttest.New(t).Root, Now: time.Now})
+	m, err := Open(Config{Root: hosttest.New(t).Root, Tracker: &maintenance.Tracker{}, Now: time.Now})
 	if err != nil {
 		t.Fatal(err)
 	}

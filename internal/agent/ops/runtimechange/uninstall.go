@@ -11,7 +11,6 @@ import (
 
 // Remove undoes all for an uninstall, which has no controller to ask. It returns what it waits for or has given up on, or nil once done.
 func (m *Manager) Remove(ctx context.Context, s *inventory.Survey, podUID string) *v1alpha1.Finding {
-	m.tracker.Forget()
 	if m.settings, m.warning = nil, nil; m.left != nil || !m.hasTraces() {
 		return m.left
 	}

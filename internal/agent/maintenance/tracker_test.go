@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/model/operation"
 	"github.com/gpuwright/gpuwright/internal/node/host/hosttest"
 )
 
@@ -19,7 +20,7 @@ type fixture struct {
 // want advances a tracker that has just been read from the disk.
 func (f *fixture) want(phase v1alpha1.MaintenancePhase, request string, grant *v1alpha1.MaintenanceGrant) *Tracker {
 	f.t.Helper()
-	tracker, err := Open(f.Root, Driver)
+	tracker, err := Open(f.Root, operation.Driver)
 	if err == nil && request == "" {
 		err = tracker.Advance(nil, grant, f.now)
 	} else if err == nil {
@@ -66,7 +67,7 @@ func TestAResultIsKeptForAsLongAsItMatters(t *testing.T) {
 }
 
 func TestAnotherRequestNeedsItsOwnGrant(t *testing.T) {
-	if atWork(t).want(v1alpha1.MaintenanceRequested, "b", drained).Withholds() {
+	if atWork(t).want(v1alpha1.MaintenanceRequested, "b", drained).Report().Withholds() {
 		t.Error("the GPUs are still withheld")
 	}
 }

@@ -1,5 +1,3 @@
-// Package maintenance is the agent's half of the one way to do anything disruptive: ask, withhold the GPUs
-// once the controller grants it, act once they are drained, and report how it went.
 package maintenance
 
 import (
@@ -8,19 +6,8 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/operation"
 	"github.com/gpuwright/gpuwright/internal/node/host"
-)
-
-// Subject is what a tracker's maintenances are about. A node has one grant, so no two are ever at work together.
-type Subject string
-
-// The subjects, which name their state files.
-const (
-	Driver   Subject = "maintenance.json"
-	Repair   Subject = "repair.json"
-	MIG      Subject = "mig.json"
-	Runtime  Subject = "runtime-change.json"
-	Handover Subject = "handover.json"
 )
 
 const (
@@ -62,25 +49,28 @@ type record struct {
 	Since       time.Time `json:"since,omitzero"`
 }
 
-// Tracker remembers the node's latest maintenance of one subject.
+// Tracker remembers the node's latest maintenance of one kind.
 type Tracker struct {
 	file   string
 	root   host.Root
 	record record
+	// stepped is true if the kind's own code has taken a step since the engine last looked.
+	stepped bool
 }
 
 // Open reads what an earlier agent left. With host.ErrDamagedState it also returns a tracker that works.
-func Open(root host.Root, subject Subject) (*Tracker, error) {
+func Open(root host.Root, kind *operation.Kind) (*Tracker, error) {
 	var saved record
-	if err := root.LoadState(string(subject), stateFormat, &saved); err != nil {
-		return &Tracker{file: string(subject), root: root}, err
+	if err := root.LoadState(kind.StateFile, stateFormat, &saved); err != nil {
+		return &Tracker{file: kind.StateFile, root: root}, err
 	}
-	return &Tracker{string(subject), root, saved}, nil
+	return &Tracker{file: kind.StateFile, root: root, record: saved}, nil
 }
 
 // Advance takes the next step toward a request, or drops what is under way if that is nil or another.
 func (t *Tracker) Advance(request *Request, grant *v1alpha1.MaintenanceGrant, now time.Time) error {
 	next := t.record
+	t.stepped = true
 	switch {
 	case request == nil && next.In(v1alpha1.MaintenanceDone): // the proof that other nodes wait for
 	case request == nil:
@@ -144,9 +134,6 @@ func (t *Tracker) Rename(id string) error {
 	return t.save(next)
 }
 
-// Forget drops the record without writing, for an uninstall.
-func (t *Tracker) Forget() { t.record = record{} }
-
 func (t *Tracker) save(next record) error {
 	if reflect.DeepEqual(next, t.record) {
 		return nil
@@ -168,11 +155,6 @@ func (t *Tracker) Rebooted() bool { return t.record.Boots > 1 }
 
 // WorkingGPUs is how many GPUs worked when the work began.
 func (t *Tracker) WorkingGPUs() int { return t.record.WorkingGPUs }
-
-// Withholds reports whether the GPUs are to be kept from new pods.
-func (t *Tracker) Withholds() bool {
-	return t.record.Withholds()
-}
 
 // Report returns the latest maintenance, or nil.
 func (t *Tracker) Report() *v1alpha1.Maintenance {

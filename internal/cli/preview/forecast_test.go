@@ -1,0 +1,63 @@
+package preview
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/model/policy"
+)
+
+func TestWhatAPolicyWouldDoToANode(t *testing.T) {
+	const (
+		t4      = `gpus: [{index: 0, uuid: GPU-0, state: Healthy, product: T4}]`
+		faulty  = `gpus: [{index: 0, uuid: GPU-0, state: Unhealthy, fault: {recovery: Reset}}]`
+		old     = `runtime: {name: containerd, version: v1.7.24}, ` + t4
+		withCDI = `{spec: {runtime: {enableCDI: true}}, status: {injection: {method: CDI}, hostChanges: [{kind: Edit}], ` + old + `}}`
+	)
+	for name, test := range map[string]struct{ gpuNode, spec, want string }{
+		"a fault alone":           {`{status: {` + faulty + `}}`, `{}`, ""},
+		"a reset":                 {`{status: {` + faulty + `}}`, `{health: {repair: Reset}}`, "Repair[0]"},
+		"and then a reboot":       {`{status: {` + faulty + `}}`, `{health: {repair: Reboot}}`, "Repair[0] Repair(all)"},
+		"in a pause":              {`{status: {` + faulty + `}}`, `{health: {repair: Reset}, maintenance: {paused: true}}`, "Repair[0](waits)"},
+		"CDI on":                  {`{status: {` + old + `}}`, `{runtime: {enableCDI: true}}`, "Runtime[]"},
+		"CDI on, again":           {withCDI, `{runtime: {enableCDI: true}}`, ""},
+		"CDI off":                 {withCDI, `{}`, "Runtime(all)"},
+		"CDI on containerd 2":     {`{status: {runtime: {name: containerd, version: v2.1.0}, ` + t4 + `}}`, `{runtime: {enableCDI: true}}`, ""},
+		"a handler":               {`{status: {` + old + `}}`, `{runtime: {handler: nvidia}}`, "Runtime[]"},
+		"MIG":                     {`{status: {gpus: [{index: 0, uuid: GPU-0, migCapable: true}]}}`, `{gpus: [{mig: {1g.10gb: 1}}]}`, "MIG[0]"},
+		"MIG on a T4":             {`{status: {` + t4 + `}}`, `{gpus: [{mig: {1g.10gb: 1}}]}`, "PolicyDoesNotFit"},
+		"the host's own version":  {`{status: {driver: {version: "580.1", source: Host}, ` + t4 + `}}`, `{driver: {version: "580.1"}}`, ""},
+		"another than the host's": {`{status: {driver: {version: "580.10", source: Host}, ` + t4 + `}}`, `{driver: {version: "580.1"}}`, "DriverPolicyIgnored"},
+	} {
+		gpuNode, node, policies := &v1alpha1.GPUNode{}, &corev1.Node{}, make([]v1alpha1.GPUPolicy, 1)
+		for text, into := range map[*string]any{&test.gpuNode: gpuNode, &test.spec: &policies[0].Spec} {
+			if err := yaml.UnmarshalStrict([]byte(*text), into); err != nil {
+				t.Fatal(err)
+			}
+		}
+		effect, _ := effectOn(node, gpuNode, new(policy.NewSet(policies).ResolveFor(node, gpuNode)), time.Now())
+		var got []string
+		for _, op := range effect.Operations {
+			extent := fmt.Sprint(op.GPUs)
+			if op.WholeNode {
+				extent = "(all)"
+			}
+			if op.Waits != "" {
+				extent += "(waits)"
+			}
+			got = append(got, op.Kind+extent)
+		}
+		for _, problem := range effect.Problems {
+			got = append(got, string(problem.Reason))
+		}
+		if strings.Join(got, " ") != test.want {
+			t.Errorf("%s: got %q, want %q", name, got, test.want)
+		}
+	}
+}

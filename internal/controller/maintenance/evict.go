@@ -1,0 +1,169 @@
+package maintenance
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/base/text"
+	"github.com/gpuwright/gpuwright/internal/cluster/gpupods"
+	"github.com/gpuwright/gpuwright/internal/model/operation"
+)
+
+// terminationSlack is what a kubelet gets, beyond a pod's grace period, to end it.
+const terminationSlack = time.Minute
+
+// victim is a pod that has to go before an operation.
+type victim struct {
+	*corev1.Pod
+	fate  operation.Fate
+	after time.Duration
+	// later is true of a pod without a GPU while pods with one remain, which may take days.
+	later bool
+	// obstacle is why it cannot be evicted, once that has been found.
+	obstacle string
+}
+
+// losesWork is true of a pod that is not simply started again elsewhere.
+func (v *victim) losesWork() bool { return operation.EndsByItself(v.Pod) || operation.IsBare(v.Pod) }
+
+// affected returns the pods that have to go.
+func (d *Drainer) affected(ctx context.Context, node string, op operation.Operation, rules *v1alpha1.MaintenancePolicy) (victims []*victim, err error) {
+	// Such a pod is the successor of one that has gone, and to evict it too would never end. Both times are by the node's clock.
+	cameSince := func(pod *corev1.Pod) bool {
+		return op.Round != 0 && (pod.Status.StartTime == nil || pod.Status.StartTime.UnixMilli() > op.Round)
+	}
+	add := func(pod *corev1.Pod, hasGPU, later bool) {
+		fate, after := operation.FateOf(pod, hasGPU, rules)
+		victims = append(victims, &victim{Pod: pod, fate: fate, after: after, later: later})
+	}
+	withGPU, err := gpupods.GPUPods(ctx, d.Live, node)
+	for i := range withGPU {
+		if pod := &withGPU[i]; op.Reach() != operation.NamedPods || slices.Contains(op.Pods, gpupods.Name(pod)) && !cameSince(pod) {
+			add(pod, true, false)
+		}
+	}
+	if err != nil || op.Reach() != operation.AllPods {
+		return victims, err
+	}
+	all, err := gpupods.Pods(ctx, d.Live, node)
+	for i := range all {
+		pod := &all[i]
+		hasGPU := slices.ContainsFunc(withGPU, func(other corev1.Pod) bool { return other.UID == pod.UID })
+		if !hasGPU && pod.Namespace != d.Namespace && !operation.BoundToNode(pod) && !cameSince(pod) {
+			add(pod, false, len(withGPU) > 0)
+		}
+	}
+	return victims, err
+}
+
+// evict evicts the pods that are due. A drain that is given up should have cost no work, so it evicts none
+// while any pod would be refused, and the pods that lose work go only after the others.
+func (d *Drainer) evict(ctx context.Context, victims []*victim, current *drain) (result step) {
+	waited := time.Since(current.roundBegan)
+	due := slices.DeleteFunc(slices.Clone(victims), func(v *victim) bool {
+		return v.DeletionTimestamp != nil || v.later || v.fate == operation.Awaited || waited < v.after
+	})
+	slices.SortStableFunc(due, func(a, b *victim) int { return cmp.Compare(rank(a.losesWork()), rank(b.losesWork())) })
+	if result.blocked = len(due) > 0 && d.findObstacles(ctx, victims); !result.blocked {
+		for _, v := range due {
+			if err := Evict(ctx, d.Client, v.Pod); err != nil {
+				v.obstacle, result.blocked = refusalOf(err), true
+				break
+			}
+			current.unblocked, current.evictedJob = time.Now(), current.evictedJob || v.losesWork()
+			v.DeletionTimestamp = new(metav1.Now())
+		}
+	}
+
+	var names []string
+	verb := "to go"
+	result.ending = true
+	slices.SortStableFunc(victims, func(a, b *victim) int { return cmp.Compare(rank(a.obstacle == ""), rank(b.obstacle == "")) })
+	for _, v := range victims {
+		name, leaving := gpupods.Name(v.Pod), v.DeletionTimestamp != nil && time.Since(v.DeletionTimestamp.Time) < terminationSlack
+		switch {
+		case v.obstacle != "":
+			name += fmt.Sprintf(" (not evicted: %s)", v.obstacle)
+		case v.later:
+			continue
+		case leaving:
+		case v.DeletionTimestamp != nil:
+			name, result.blocked = name+" (does not terminate)", true
+		case v.fate == operation.Awaited:
+			verb = "to end"
+		case waited < v.after:
+			name += fmt.Sprintf(" (given %s to finish)", text.Duration(v.after))
+		}
+		names, result.ending = append(names, name), result.ending && leaving
+	}
+	result.awaited = fmt.Sprintf("%s %s: %s", text.Count(len(names), "pod"), verb, text.Some(names))
+	return result
+}
+
+// rank sorts false before true.
+func rank(last bool) int {
+	if last {
+		return 1
+	}
+	return 0
+}
+
+// findObstacles notes on each pod why it could not be evicted, and reports whether there is such a pod. It evicts none.
+func (d *Drainer) findObstacles(ctx context.Context, victims []*victim) (found bool) {
+	for _, v := range victims {
+		switch {
+		case v.DeletionTimestamp != nil || v.fate == operation.Awaited:
+		case v.fate == operation.Spared:
+			v.obstacle = "it is a bare pod, and the policy spares those"
+		default:
+			if err := Evict(ctx, d.Client, v.Pod, client.DryRunAll); err != nil {
+				v.obstacle = refusalOf(err)
+			}
+		}
+		found = found || v.obstacle != ""
+	}
+	return found
+}
+
+// MayRetry reports whether a drain that was given up has a chance now. It evicts nothing.
+func (d *Drainer) MayRetry(ctx context.Context, gpuNode *v1alpha1.GPUNode, op operation.Operation, rules *v1alpha1.MaintenancePolicy) (bool, error) {
+	if op.Reach() == operation.NoPods {
+		return true, nil
+	}
+	victims, err := d.affected(ctx, gpuNode.Name, op, rules)
+	if err != nil || gpuNode.Status.Deferral.WhenIdle && slices.ContainsFunc(victims, (*victim).losesWork) {
+		return false, err
+	}
+	return !d.findObstacles(ctx, victims), nil
+}
+
+// Evict goes through the Eviction API, which keeps to disruption budgets.
+func Evict(ctx context.Context, cluster client.Client, pod *corev1.Pod, options ...client.SubResourceCreateOption) error {
+	if _, static := pod.Annotations[corev1.MirrorPodAnnotationKey]; static {
+		return errors.New("it is a static pod")
+	}
+	// A StatefulSet's next pod has the same name.
+	eviction := &policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}}}
+	if err := cluster.SubResource("eviction").Create(ctx, pod, eviction, options...); !apierrors.IsConflict(err) {
+		return client.IgnoreNotFound(err)
+	}
+	return nil
+}
+
+func refusalOf(err error) string {
+	if cause, found := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); found {
+		return cause.Message
+	}
+	return err.Error()
+}

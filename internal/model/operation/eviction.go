@@ -1,0 +1,54 @@
+package operation
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+)
+
+// JobGrace is how long a drain waits by default for a pod that ends by itself, since an eviction counts against its Job's backoffLimit.
+const JobGrace = time.Minute
+
+// Fate is what a drain does about a pod.
+type Fate string
+
+const (
+	// Evicted pods go through the Eviction API.
+	Evicted Fate = "Evict"
+	// Awaited pods run to their end, as the policy asks.
+	Awaited Fate = "Wait"
+	// Spared pods are bare, and block the drain while they run.
+	Spared Fate = "Spare"
+)
+
+// FateOf returns what a drain does about a pod, and how long it waits before it evicts one.
+// The policy's waits are for GPU pods. A reboot evicts the others once those have gone.
+func FateOf(pod *corev1.Pod, hasGPU bool, rules *v1alpha1.MaintenancePolicy) (fate Fate, after time.Duration) {
+	switch {
+	case hasGPU && rules.Drain == v1alpha1.DrainWait && rules.EvictAfter == nil:
+		return Awaited, 0
+	case rules.SpareBarePods && IsBare(pod):
+		return Spared, 0
+	case hasGPU && rules.EvictAfter != nil:
+		return Evicted, rules.EvictAfter.Duration
+	case EndsByItself(pod):
+		return Evicted, JobGrace
+	}
+	return Evicted, 0
+}
+
+// IsBare reports whether no controller would replace a pod.
+func IsBare(pod *corev1.Pod) bool { return metav1.GetControllerOf(pod) == nil }
+
+// EndsByItself reports whether a pod runs to completion, as a Job's does.
+func EndsByItself(pod *corev1.Pod) bool { return pod.Spec.RestartPolicy != corev1.RestartPolicyAlways }
+
+// BoundToNode is true of the pods that `kubectl drain` leaves too.
+func BoundToNode(pod *corev1.Pod) bool {
+	_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	owner := metav1.GetControllerOf(pod)
+	return static || owner != nil && owner.Kind == "DaemonSet"
+}
