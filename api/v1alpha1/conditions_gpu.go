@@ -5,6 +5,7 @@ const (
 	ReasonMaintenanceQueued Reason = "MaintenanceQueued"
 	ReasonDraining          Reason = "Draining"
 	ReasonDrainDeferred     Reason = "DrainDeferred"
+	ReasonDrainAbandoned    Reason = "DrainAbandoned"
 	ReasonMaintenanceFailed Reason = "MaintenanceFailed"
 	ReasonRollingOut        Reason = "RollingOut"
 	ReasonRolloutHalted     Reason = "RolloutHalted"

@@ -105,9 +105,10 @@ type Verdict struct {
 	// +optional
 	// +listType=atomic
 	Halts []Halt `json:"halts,omitempty"`
-	// Deferral is present from a drain that was given up until its maintenance begins or is withdrawn.
+	// Deferrals are the drains that were given up, for maintenances that are still pending.
 	// +optional
-	Deferral *Deferral `json:"deferral,omitempty"`
+	// +listType=atomic
+	Deferrals []Deferral `json:"deferrals,omitempty"`
 
 	// Summary is present once the node has been seen with a GPU.
 	// +optional

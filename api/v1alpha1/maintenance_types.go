@@ -2,7 +2,6 @@ package v1alpha1
 
 import (
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -100,20 +99,16 @@ type MaintenanceWindow struct {
 	TimeZone string `json:"timeZone,omitempty"`
 }
 
-// MaintenanceOrder is an annotation on a GPUNode, whose value lists the IDs of the maintenances that it is about.
+// MaintenanceOrder is an annotation on a GPUNode, whose value lists the maintenances that it is about.
 // The controller removes it once none of those is pending.
 type MaintenanceOrder string
 
-// The orders that `gpuwright maintenance` gives.
 const (
-	OrderStart  MaintenanceOrder = "gpuwright.io/start-maintenance"
+	// OrderStart lists IDs, so that it starts no change that the admin has not seen.
+	OrderStart MaintenanceOrder = "gpuwright.io/start-maintenance"
+	// OrderCancel lists kinds, since the ID of a MIG change or a repair can change by itself.
 	OrderCancel MaintenanceOrder = "gpuwright.io/cancel-maintenance"
 )
-
-// Covers reports whether a GPUNode has this order for the maintenance with this ID.
-func (o MaintenanceOrder) Covers(gpuNode *GPUNode, id string) bool {
-	return id != "" && slices.Contains(strings.Split(gpuNode.Annotations[string(o)], ","), id)
-}
 
 // MaintenancePhase is how far a maintenance has come.
 //
@@ -212,16 +207,25 @@ type Deferral struct {
 	// NotBefore is the earliest time of the next drain. It is removed once that drain may begin.
 	// +optional
 	NotBefore *metav1.Time `json:"notBefore,omitempty"`
-	// WhenIdle is true after a drain that evicted a job in vain. The next one waits until it has no job to evict.
+	// Abandoned is true if the drain had evicted a job, or was blocked by a program on the host, so that another could cost work too.
+	// The node then evicts nothing more for this change unless an admin says so, and no other node starts it.
 	// +optional
-	WhenIdle bool `json:"whenIdle,omitempty"`
+	Abandoned bool `json:"abandoned,omitempty"`
 	// Evidence says what the drain was waiting for.
 	// +optional
 	Evidence string `json:"evidence,omitempty"`
 }
 
-// Holds reports whether there is a deferral that keeps the maintenance with this ID from starting.
-func (d *Deferral) Holds(id string) bool { return d != nil && d.Change == id && d.NotBefore != nil }
+// Holds reports whether there is a deferral that keeps its maintenance from starting.
+func (d *Deferral) Holds() bool { return d != nil && d.NotBefore != nil }
+
+// DeferralOf returns the deferral of the maintenance with this ID, or nil.
+func (v *Verdict) DeferralOf(id string) *Deferral {
+	if at := slices.IndexFunc(v.Deferrals, func(d Deferral) bool { return d.Change == id }); at >= 0 {
+		return &v.Deferrals[at]
+	}
+	return nil
+}
 
 // Allows reports whether there is a grant, for the maintenance with this ID.
 func (g *MaintenanceGrant) Allows(id string) bool { return g != nil && g.ID == id }

@@ -1367,10 +1367,12 @@ func (in *Verdict) DeepCopyInto(out *Verdict) {
 		*out = make([]Halt, len(*in))
 		copy(*out, *in)
 	}
-	if in.Deferral != nil {
-		in, out := &in.Deferral, &out.Deferral
-		*out = new(Deferral)
-		(*in).DeepCopyInto(*out)
+	if in.Deferrals != nil {
+		in, out := &in.Deferrals, &out.Deferrals
+		*out = make([]Deferral, len(*in))
+		for i := range *in {
+			(*in)[i].DeepCopyInto(&(*out)[i])
+		}
 	}
 	if in.Summary != nil {
 		in, out := &in.Summary, &out.Summary

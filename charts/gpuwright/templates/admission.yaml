@@ -26,9 +26,9 @@ spec:
         object.?status.?announcedIncident == oldObject.?status.?announcedIncident &&
         object.?status.?pauseGranted == oldObject.?status.?pauseGranted &&
         object.?status.?halts == oldObject.?status.?halts &&
-        object.?status.?deferral == oldObject.?status.?deferral &&
+        object.?status.?deferrals == oldObject.?status.?deferrals &&
         object.?status.?observedGeneration == oldObject.?status.?observedGeneration
-      message: only the controller may write conditions, summary, readyBootID, announcedIncident, pauseGranted, halts, deferral and observedGeneration
+      message: only the controller may write conditions, summary, readyBootID, announcedIncident, pauseGranted, halts, deferrals and observedGeneration
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -57,7 +57,7 @@ func TestBadInputGetsOneLineBeforeAnyClusterIsAsked(t *testing.T) {
 		"mirror --os rhel9 --driver-version latest":             "whole driver version",
 		"mirror --os rhel9 --driver-image r.example.com/d:1":    "with no tag",
 		"mirror --from -":                                       "document 1",
-		"mirror --from ../../../examples/gpu-pod.yaml":             "no Node",
+		"mirror --from ../../../examples/gpu-pod.yaml":          "no Node",
 		"mirror pack . --os rhel9 --driver-image 127.0.0.1:1/d": "not a plain file",
 		"mirror push cli_test.go r.example.com":                 "not an archive",
 		"mirror config docker r.example.com":                    "containerd, k3s, openshift, rke2",

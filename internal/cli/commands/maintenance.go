@@ -21,10 +21,10 @@ func (a *app) maintenanceCommand() *cobra.Command {
 	cmd.AddCommand(
 		a.pauseCommand("pause", "Start no maintenance on any node, and call off drains; work that has begun is finished", true),
 		a.pauseCommand("resume", "End that pause", false),
-		a.orderCommand("start", "Start the nodes' pending maintenance without waiting for a window; the budget, a pause and a halt still hold", v1alpha1.OrderStart,
-			"%s starts %s as soon as the budget allows, unless that is paused or halted."),
+		a.orderCommand("start", "Start the nodes' pending maintenance without waiting for a window; maxUnavailable, a pause and a halt still hold", v1alpha1.OrderStart,
+			"%s starts %s as soon as maxUnavailable allows, unless that is paused or halted."),
 		a.orderCommand("cancel", "Call off the nodes' pending maintenance, and keep it from starting until `maintenance start`", v1alpha1.OrderCancel,
-			"%s serves on, and does not start %s."),
+			"%s stays in service, and does not start %s."),
 	)
 	return cmd
 }

@@ -67,22 +67,22 @@ func OrderMaintenance(ctx context.Context, cluster client.Client, order v1alpha1
 	results := []Ordered{}
 	for i := range gpuNodes.Items {
 		gpuNode := &gpuNodes.Items[i]
-		named, result, ids := slices.Contains(names, gpuNode.Name), Ordered{Node: gpuNode.Name, Pending: []string{}}, []string(nil)
+		named, result, covered := slices.Contains(names, gpuNode.Name), Ordered{Node: gpuNode.Name, Pending: []string{}}, []string(nil)
 		for _, op := range operation.All(gpuNode) {
 			if op.Pending() {
-				ids, result.Pending = append(ids, op.ID), append(result.Pending, op.Purpose)
+				covered, result.Pending = append(covered, op.NameIn(order)), append(result.Pending, op.Purpose)
 			} else if op.In(v1alpha1.MaintenanceWorking) {
 				result.Working = op.Purpose
 			}
 		}
-		if !named && (len(names) > 0 || len(ids) == 0 && result.Working == "") {
+		if !named && (len(names) > 0 || len(covered) == 0 && result.Working == "") {
 			continue
 		}
-		if len(ids) > 0 {
+		if len(covered) > 0 {
 			wanted := gpuNode.DeepCopy()
 			delete(wanted.Annotations, string(v1alpha1.OrderStart))
 			delete(wanted.Annotations, string(v1alpha1.OrderCancel))
-			metav1.SetMetaDataAnnotation(&wanted.ObjectMeta, string(order), strings.Join(ids, ","))
+			metav1.SetMetaDataAnnotation(&wanted.ObjectMeta, string(order), strings.Join(covered, ","))
 			if err := cluster.Patch(ctx, wanted, client.MergeFrom(gpuNode)); err != nil {
 				return nil, fmt.Errorf("giving the order to %s: %w", gpuNode.Name, err)
 			}

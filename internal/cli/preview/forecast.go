@@ -49,6 +49,10 @@ func (f *forecast) repair() {
 		if gpu.State != v1alpha1.GPUUnhealthy || fault == nil || !health.Allows(fault.Recovery) || fault.Repairs >= health.RepairLimit() {
 			continue
 		}
+		if asked.In(v1alpha1.MaintenancePreparing) && asked.GPU == gpu.PCIAddress && asked.Problem != nil && health.Allows(asked.Recovery) {
+			f.refuse(findings.FromAgent(asked.Problem))
+			continue
+		}
 		mayReboot := health.Allows(v1alpha1.RecoveryReboot)
 		reboot := v1alpha1.Maintenance{Purpose: "the reboot", Recovery: v1alpha1.RecoveryReboot}
 		if fault.Recovery == v1alpha1.RecoveryReboot || mayReboot && asked.Pending() && asked.GPU == gpu.PCIAddress && asked.Recovery == v1alpha1.RecoveryReboot {
@@ -106,7 +110,11 @@ func (f *forecast) cards() {
 		}
 	}
 	if len(split) > 0 {
-		f.add(operation.MIG, v1alpha1.Maintenance{Purpose: "the change", Indices: split}, split, "Changes the MIG layout of GPUs %v, if it fits them.", split)
+		request := v1alpha1.Maintenance{Purpose: "the change", Indices: split}
+		if report.MIGChange.Pending() && reflect.DeepEqual(rules, f.gpuNode.Spec.GPUs) {
+			request.ID = report.MIGChange.ID // which may be halted
+		}
+		f.add(operation.MIG, request, split, "Changes the MIG layout of GPUs %v, if it fits them.", split)
 	}
 }
 

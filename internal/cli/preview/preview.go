@@ -11,6 +11,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/cli/connect"
@@ -76,6 +77,10 @@ func Of(ctx context.Context, cluster *connect.Cluster, apply []v1alpha1.GPUPolic
 		if err := validate(ctx, cluster, &apply[i]); err != nil {
 			return nil, err
 		}
+		// An apply keeps an annotation that its file lacks.
+		if at := slices.IndexFunc(after, func(p v1alpha1.GPUPolicy) bool { return p.Name == apply[i].Name }); at >= 0 && !metav1.HasAnnotation(apply[i].ObjectMeta, v1alpha1.AnnotationRetry) {
+			metav1.SetMetaDataAnnotation(&apply[i].ObjectMeta, v1alpha1.AnnotationRetry, after[at].Annotations[v1alpha1.AnnotationRetry])
+		}
 		drop(apply[i].Name)
 		after = append(after, apply[i])
 	}
@@ -111,9 +116,9 @@ func effectOn(node *corev1.Node, gpuNode *v1alpha1.GPUNode, resolved *policy.Res
 	f.cards()
 	f.runtime()
 	effect = f.effect
-	gate := budget.Gate{GPUNode: gpuNode, Resolved: resolved, ClusterLimit: math.MaxInt, Now: now}
+	preconditions := budget.Preconditions{GPUNode: gpuNode, Resolved: resolved, ClusterLimit: math.MaxInt, Now: now}
 	for i, op := range f.operations {
-		if obstacle, _ := gate.Obstacle(op); obstacle != nil {
+		if obstacle, _ := preconditions.Obstacle(op); obstacle != nil {
 			effect.Operations[i].Waits = obstacle.Evidence
 		}
 		drains = append(drains, drain{node.Name, op.Reach(), resolved.DrainRules(op.Kind), &effect.Operations[i]})

@@ -23,6 +23,8 @@ const (
 	DrainPoll = 3 * time.Second
 	// BlockedTimeout is how long a drain may be blocked under a policy that sets no drainTimeout.
 	BlockedTimeout = 5 * time.Minute
+	// maxRounds is reached by an agent that goes on finding a pod which the API server no longer has.
+	maxRounds = 5
 )
 
 // Drainer clears a node of the pods that an operation would disrupt. It never cordons: the GPUs are withheld instead, so other pods come and go as ever.
@@ -39,10 +41,12 @@ type Drainer struct {
 // drain is what the controller remembers of one. Its times are by the controller's clock.
 type drain struct {
 	id    string
+	phase v1alpha1.MaintenancePhase
 	began time.Time
 	// round is the agent's latest. A pod that came just before it gets its time to finish from roundBegan.
 	round      int64
 	roundBegan time.Time
+	rounds     int
 	// unblocked is when the drain last made progress, or waited only as its policy asks.
 	unblocked time.Time
 	// evictedJob is true once a pod has been evicted that loses its work by that.
@@ -56,8 +60,9 @@ type Progress struct {
 	// Waiting says what the node waits for, where the agent cannot.
 	Waiting *v1alpha1.Finding
 	// Overdue says what a drain that has run out of time was waiting for.
-	Overdue    string
-	EvictedJob bool
+	Overdue string
+	// Costly is true if to try again, here or on another node, may well cost work.
+	Costly bool
 }
 
 // step is the result of one look at a drain.
@@ -65,8 +70,10 @@ type step struct {
 	Progress
 	// awaited completes "the drain waits for".
 	awaited string
-	// blocked is false while the drain only waits as its policy asks, and ending is true if all that is left has been evicted.
-	blocked, ending bool
+	// blocked is false while the drain only waits as its policy asks.
+	blocked bool
+	// finishing is true if the drain is sure to end unaided, as when all its pods are terminating. No deadline applies then.
+	finishing bool
 }
 
 // NeedsTaint is true during an operation that would disturb a new pod, although that pod does not get a withheld GPU from the kubelet.
@@ -86,12 +93,12 @@ func (d *Drainer) Drain(ctx context.Context, node *corev1.Node, gpuNode *v1alpha
 	now := time.Now()
 	stored, _ := d.drains.Load(node.Name)
 	current, _ := stored.(*drain)
-	if current == nil || current.id != op.ID {
-		current = &drain{id: op.ID, began: now, unblocked: now}
+	if current == nil || current.id != op.ID || current.phase != op.Phase {
+		current = &drain{id: op.ID, phase: op.Phase, began: now, unblocked: now}
 		d.drains.Store(node.Name, current)
 	}
 	if current.round != op.Round {
-		current.round, current.roundBegan = op.Round, now
+		current.round, current.roundBegan, current.rounds = op.Round, now, current.rounds+1
 	}
 	result, err := d.step(ctx, node, gpuNode, op, rules, current)
 	if err != nil {
@@ -101,25 +108,29 @@ func (d *Drainer) Drain(ctx context.Context, node *corev1.Node, gpuNode *v1alpha
 		current.unblocked = now
 	}
 	deadline := current.unblocked.Add(BlockedTimeout)
-	if rules.DrainTimeout != nil {
+	if rules.DrainTimeout != nil && op.In(v1alpha1.MaintenanceDraining) {
 		deadline = current.began.Add(rules.DrainTimeout.Duration)
 	}
-	if !now.Before(deadline) && !result.Drained && !result.ending {
-		result.Overdue, result.EvictedJob = result.awaited, current.evictedJob
+	if !now.Before(deadline) && !result.Drained && !result.finishing {
+		result.Overdue, result.Costly = result.awaited, current.evictedJob || op.Problem != nil
 	}
 	return result.Progress, nil
 }
 
 func (d *Drainer) step(ctx context.Context, node *corev1.Node, gpuNode *v1alpha1.GPUNode, op operation.Operation, rules *v1alpha1.MaintenancePolicy, current *drain) (step, error) {
 	switch {
+	case op.In(v1alpha1.MaintenanceRequested):
+		return step{awaited: "the agent to withhold the GPUs", blocked: true}, nil
 	case gpuNode.Spec.Maintenance.DrainedRound == op.Round && op.Problem != nil:
 		return step{awaited: "the host. " + op.Problem.Evidence, blocked: true}, nil
 	case gpuNode.Spec.Maintenance.DrainedRound == op.Round: // the agent may have begun, so the node keeps its place even if it is down
-		return step{ending: true}, nil
+		return step{finishing: true}, nil
 	case !readiness.ReportIsCurrent(node, gpuNode):
 		return step{awaited: "the agent's report", blocked: true}, nil
 	case gpuNode.Status.BlockedBy(v1alpha1.ReasonRivalPlugin): // the pods are now that plugin's
 		return step{awaited: "another device plugin to go", blocked: true}, nil
+	case current.rounds > maxRounds:
+		return step{awaited: "the kubelet to let go of " + text.Some(op.Pods), blocked: true}, nil
 	case op.Reach() == operation.NoPods:
 		return d.awaitQuiet(ctx, node.Name, op, current)
 	// Before the kubelet has withdrawn the GPUs, an evicted pod's successor would come straight back.
@@ -160,5 +171,5 @@ func (d *Drainer) awaitQuiet(ctx context.Context, node string, op operation.Oper
 		return step{Progress: Progress{Drained: true}}, err
 	}
 	awaited := fmt.Sprintf("%s to start or to finish, for up to %s", text.Count(len(pods), "GPU pod"), text.Duration(operation.JobGrace))
-	return step{Progress: Progress{Waiting: findings.New(v1alpha1.ReasonDraining, "Before %s, the node waits for %s", op.Purpose, awaited)}, ending: true}, nil
+	return step{Progress: Progress{Waiting: findings.New(v1alpha1.ReasonDraining, "Before %s, the node waits for %s", op.Purpose, awaited)}, finishing: true}, nil
 }

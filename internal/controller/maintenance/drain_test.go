@@ -131,7 +131,7 @@ func TestWhomADrainEvictsAndWhenItEnds(t *testing.T) {
 					switch cluster.evicted, ended = nil, progress.Drained || progress.Overdue != ""; {
 					case progress.Drained:
 						events = append(events, "drained")
-					case progress.EvictedJob:
+					case progress.Costly:
 						events = append(events, "overdue-after-a-job")
 					case ended:
 						events = append(events, "overdue")
@@ -161,11 +161,11 @@ func TestADrainLeavesThePodsOfAnotherPlugin(t *testing.T) {
 
 func TestADrainIsTriedAgainOnlyWithAChance(t *testing.T) {
 	for _, test := range []struct {
-		pods           string
-		whenIdle, want bool
-	}{{"job web", false, true}, {"job guarded", false, false}, {"job", true, false}, {"web", true, true}} {
+		pods            string
+		abandoned, want bool
+	}{{"job web", false, true}, {"job guarded", false, false}, {"job", true, false}, {"web", true, false}, {"cpu", true, true}} {
 		cluster, gpuNode := &podsOnNode{pods: podsNamed(test.pods)}, &v1alpha1.GPUNode{}
-		gpuNode.Status.Deferral = &v1alpha1.Deferral{WhenIdle: test.whenIdle}
+		gpuNode.Status.Deferrals = []v1alpha1.Deferral{{Abandoned: test.abandoned}}
 		op := operation.Operation{Kind: operation.Driver, Maintenance: &v1alpha1.Maintenance{}}
 		got, err := (&Drainer{Client: cluster, Live: cluster}).MayRetry(t.Context(), gpuNode, op, &v1alpha1.MaintenancePolicy{})
 		if got != test.want || err != nil || len(cluster.evicted) > 0 {

@@ -28,8 +28,8 @@ type victim struct {
 	*corev1.Pod
 	fate  operation.Fate
 	after time.Duration
-	// later is true of a pod without a GPU while pods with one remain, which may take days.
-	later bool
+	// afterGPUPods is true of a pod without a GPU while pods with one remain, which may take days.
+	afterGPUPods bool
 	// obstacle is why it cannot be evicted, once that has been found.
 	obstacle string
 }
@@ -43,9 +43,9 @@ func (d *Drainer) affected(ctx context.Context, node string, op operation.Operat
 	cameSince := func(pod *corev1.Pod) bool {
 		return op.Round != 0 && (pod.Status.StartTime == nil || pod.Status.StartTime.UnixMilli() > op.Round)
 	}
-	add := func(pod *corev1.Pod, hasGPU, later bool) {
+	add := func(pod *corev1.Pod, hasGPU, afterGPUPods bool) {
 		fate, after := operation.FateOf(pod, hasGPU, rules)
-		victims = append(victims, &victim{Pod: pod, fate: fate, after: after, later: later})
+		victims = append(victims, &victim{Pod: pod, fate: fate, after: after, afterGPUPods: afterGPUPods})
 	}
 	withGPU, err := gpupods.GPUPods(ctx, d.Live, node)
 	for i := range withGPU {
@@ -72,9 +72,9 @@ func (d *Drainer) affected(ctx context.Context, node string, op operation.Operat
 func (d *Drainer) evict(ctx context.Context, victims []*victim, current *drain) (result step) {
 	waited := time.Since(current.roundBegan)
 	due := slices.DeleteFunc(slices.Clone(victims), func(v *victim) bool {
-		return v.DeletionTimestamp != nil || v.later || v.fate == operation.Awaited || waited < v.after
+		return v.DeletionTimestamp != nil || v.afterGPUPods || v.fate == operation.Awaited || waited < v.after
 	})
-	slices.SortStableFunc(due, func(a, b *victim) int { return cmp.Compare(rank(a.losesWork()), rank(b.losesWork())) })
+	slices.SortStableFunc(due, func(a, b *victim) int { return cmp.Compare(falseFirst(a.losesWork()), falseFirst(b.losesWork())) })
 	if result.blocked = len(due) > 0 && d.findObstacles(ctx, victims); !result.blocked {
 		for _, v := range due {
 			if err := Evict(ctx, d.Client, v.Pod); err != nil {
@@ -88,14 +88,14 @@ func (d *Drainer) evict(ctx context.Context, victims []*victim, current *drain) 
 
 	var names []string
 	verb := "to go"
-	result.ending = true
-	slices.SortStableFunc(victims, func(a, b *victim) int { return cmp.Compare(rank(a.obstacle == ""), rank(b.obstacle == "")) })
+	result.finishing = true
+	slices.SortStableFunc(victims, func(a, b *victim) int { return cmp.Compare(falseFirst(a.obstacle == ""), falseFirst(b.obstacle == "")) })
 	for _, v := range victims {
 		name, leaving := gpupods.Name(v.Pod), v.DeletionTimestamp != nil && time.Since(v.DeletionTimestamp.Time) < terminationSlack
 		switch {
 		case v.obstacle != "":
 			name += fmt.Sprintf(" (not evicted: %s)", v.obstacle)
-		case v.later:
+		case v.afterGPUPods:
 			continue
 		case leaving:
 		case v.DeletionTimestamp != nil:
@@ -105,14 +105,13 @@ func (d *Drainer) evict(ctx context.Context, victims []*victim, current *drain) 
 		case waited < v.after:
 			name += fmt.Sprintf(" (given %s to finish)", text.Duration(v.after))
 		}
-		names, result.ending = append(names, name), result.ending && leaving
+		names, result.finishing = append(names, name), result.finishing && leaving
 	}
 	result.awaited = fmt.Sprintf("%s %s: %s", text.Count(len(names), "pod"), verb, text.Some(names))
 	return result
 }
 
-// rank sorts false before true.
-func rank(last bool) int {
+func falseFirst(last bool) int {
 	if last {
 		return 1
 	}
@@ -142,7 +141,7 @@ func (d *Drainer) MayRetry(ctx context.Context, gpuNode *v1alpha1.GPUNode, op op
 		return true, nil
 	}
 	victims, err := d.affected(ctx, gpuNode.Name, op, rules)
-	if err != nil || gpuNode.Status.Deferral.WhenIdle && slices.ContainsFunc(victims, (*victim).losesWork) {
+	if err != nil || gpuNode.Status.DeferralOf(op.ID).Abandoned && len(victims) > 0 {
 		return false, err
 	}
 	return !d.findObstacles(ctx, victims), nil

@@ -123,12 +123,15 @@ func (r *Reconciler) decide(ctx context.Context, gpuNodes []*v1alpha1.GPUNode, p
 		} else if err != nil || len(gpuNode.Status.GPUs) == 0 {
 			continue
 		}
-		gate := budget.Gate{GPUNode: gpuNode, Resolved: new(set.ResolveFor(node, gpuNode)), ClusterLimit: r.ClusterLimit, Now: now}
-		described := describe(node, gpuNode, gate.Resolved)
+		preconditions := budget.Preconditions{GPUNode: gpuNode, Resolved: new(set.ResolveFor(node, gpuNode)), ClusterLimit: r.ClusterLimit, Now: now}
+		described := describe(node, gpuNode, preconditions.Resolved)
 		for _, op := range operation.Pending(gpuNode) {
-			obstacle, recheck := gate.Obstacle(op)
+			obstacle, recheck := preconditions.Obstacle(op)
 			if obstacle != nil {
-				described.Held = append(described.Held, op.ID)
+				described.Obstructed = append(described.Obstructed, op.ID)
+			}
+			if deferral := gpuNode.Status.DeferralOf(op.ID); deferral != nil && deferral.Abandoned && !op.HasOrder(v1alpha1.OrderCancel, gpuNode) {
+				described.Abandoned = append(described.Abandoned, op.ID)
 			}
 			if wait := recheck.Sub(now); wait > 0 {
 				result.RequeueAfter = min(cmp.Or(result.RequeueAfter, wait), wait)
@@ -150,7 +153,7 @@ func describe(node *corev1.Node, gpuNode *v1alpha1.GPUNode, resolved *policy.Res
 	ready := meta.FindStatusCondition(gpuNode.Status.Conditions, v1alpha1.ConditionReady)
 	return budget.Node{
 		Name: node.Name, UID: node.UID, Operations: operation.All(gpuNode), Grant: cmp.Or(gpuNode.Spec.Maintenance, &v1alpha1.MaintenanceGrant{}).ID,
-		Retry: resolved.Retry, Budget: resolved.MaintenanceFrom, Limit: resolved.Maintenance.MaxUnavailable,
+		Blocked: gpuNode.Status.Blocker != nil, Retry: resolved.Retry, Budget: resolved.MaintenanceFrom, Limit: resolved.Maintenance.MaxUnavailable,
 		Settling: ready == nil || ready.Status == metav1.ConditionUnknown || ready.ObservedGeneration != gpuNode.Generation,
 		// A spec that is behind the policies may ask for a change that has been taken back.
 		Up: resolved.HasReached(gpuNode) && findings.NodeReady(node) && readiness.ReportIsCurrent(node, gpuNode) && gpuNode.Status.Agent.ObservedGeneration == gpuNode.Generation,

@@ -26,9 +26,9 @@ type assessment struct {
 	// tainted is true if the node is to get no new pods, and pauseGranted is for the verdict.
 	tainted      bool
 	pauseGranted string
-	// halts and deferral are for the verdict too.
-	halts    []v1alpha1.Halt
-	deferral *v1alpha1.Deferral
+	// halts and deferrals are for the verdict too.
+	halts     []v1alpha1.Halt
+	deferrals []v1alpha1.Deferral
 }
 
 // requeueIn keeps the shorter wait. Zero is none.

@@ -30,7 +30,7 @@ func (r *Reconciler) exclude(ctx context.Context, node *corev1.Node, gpuNode *v1
 	for _, kind := range operation.Kinds {
 		*kind.Field(&wanted.Status.Report) = nil
 	}
-	wanted.Status.Halts, wanted.Status.Deferral = nil, nil
+	wanted.Status.Halts, wanted.Status.Deferrals = nil, nil
 	wanted.Status.ObservedGeneration, wanted.Status.Summary = gpuNode.Generation, summarize(&gpuNode.Status.Report, finding)
 	meta.RemoveStatusCondition(&wanted.Status.Conditions, v1alpha1.ConditionMaintenanceDue)
 	if findings.SetConditions(&wanted.Status.Conditions, findings.Explain(finding), gpuNode.Generation); equality.Semantic.DeepEqual(wanted.Status, gpuNode.Status) {

@@ -36,7 +36,7 @@ func (r *Reconciler) writeVerdict(ctx context.Context, node *corev1.Node, gpuNod
 	on := distro.OfNode(node, &gpuNode.Status.Report)
 	outcome := findings.Explain(found.ready, on)
 	wanted := withReady(gpuNode, found.ready, outcome)
-	wanted.Status.PauseGranted, wanted.Status.Halts, wanted.Status.Deferral = found.pauseGranted, found.halts, found.deferral
+	wanted.Status.PauseGranted, wanted.Status.Halts, wanted.Status.Deferrals = found.pauseGranted, found.halts, found.deferrals
 	broken := runtimeclass.Assess(class, gpuNode.Status.Runtime)
 	findings.SetWhile(broken != nil, &wanted.Status.Conditions, v1alpha1.ConditionRuntimeClassBroken,
 		findings.Explain(cmp.Or(broken, &v1alpha1.Finding{}), on), gpuNode.Generation)

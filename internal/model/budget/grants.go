@@ -21,13 +21,17 @@ const toldNodes = 20
 type Node struct {
 	Name string
 	UID  types.UID
-	// Operations are in the order in which the node makes them. Held has the IDs of those that have an Obstacle.
+	// Operations are in the order in which the node makes them. Obstructed has the IDs of those that have an Obstacle.
 	Operations []operation.Operation
-	Held       []string
+	Obstructed []string
+	// Abandoned has the IDs of those whose drain was abandoned, and that no admin has canceled.
+	Abandoned []string
 	// Grant is the ID that the node holds, if any.
 	Grant string
 	// Up is true if the operations are of this boot and this spec, and the node could act on a grant.
 	Up bool
+	// Blocked is true if the node offers no GPU, and its agent may have dropped its requests for that.
+	Blocked bool
 	// Settling is true while the node is on its way back to service.
 	Settling bool
 	// Halts are those that the node has on record, and Retry is its policies' present value.
@@ -59,10 +63,12 @@ type Place struct {
 	Why   *v1alpha1.Finding
 }
 
-// round is one run of Decide.
-type round struct {
+// rationing is one run of Decide.
+type rationing struct {
 	Fleet
-	halts map[string]v1alpha1.Halt
+	halts halts
+	// abandonedOn has, for each ID, the nodes that hold the change back.
+	abandonedOn map[string][]string
 	// proven has the IDs of the changes that some node has made.
 	proven map[string]bool
 	size   map[string]int
@@ -74,7 +80,10 @@ type round struct {
 // Decide is a pure function of the fleet.
 func Decide(fleet Fleet) Decision {
 	fleet.Nodes = slices.SortedFunc(slices.Values(fleet.Nodes), func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
-	r := &round{Fleet: fleet, halts: standingHalts(fleet.Nodes), proven: map[string]bool{}, size: map[string]int{}, busyIn: map[string][]string{}, busyWith: map[string][]string{}}
+	r := &rationing{
+		Fleet: fleet, halts: standingHalts(fleet.Nodes), abandonedOn: map[string][]string{},
+		proven: map[string]bool{}, size: map[string]int{}, busyIn: map[string][]string{}, busyWith: map[string][]string{},
+	}
 	decision := Decision{Grants: map[string]string{}, Places: map[string]Place{}}
 	for i := range r.Nodes {
 		node := &r.Nodes[i]
@@ -82,13 +91,16 @@ func Decide(fleet Fleet) Decision {
 		for _, op := range node.Operations {
 			r.proven[op.ID] = r.proven[op.ID] || op.In(v1alpha1.MaintenanceDone) && node.Grant == ""
 		}
+		for _, id := range node.Abandoned {
+			r.abandonedOn[id] = append(r.abandonedOn[id], node.Name)
+		}
 		if id := r.occupation(node); id != "" {
 			r.count(node, id)
 		} else if node.Grant != "" {
 			decision.Grants[node.Name] = ""
 		}
 	}
-	// A node that is done counts as proof only once it has let go, so a round that takes a grant back gives none.
+	// A node that is done counts as proof only once it has let go, so a decision that takes a grant back gives none.
 	granting, told := len(decision.Grants) == 0, 0
 	for i := range r.Nodes {
 		node := &r.Nodes[i]
@@ -111,7 +123,7 @@ func Decide(fleet Fleet) Decision {
 }
 
 // occupation returns the ID under which a node keeps its place in the budget, if it does.
-func (r *round) occupation(node *Node) string {
+func (r *rationing) occupation(node *Node) string {
 	if working := node.first(atWork); working.Kind != nil {
 		return working.ID
 	}
@@ -125,7 +137,7 @@ func (r *round) occupation(node *Node) string {
 }
 
 // next returns the ID that a node can be granted now, or else which nodes it waits for.
-func (r *round) next(node *Node) (id string, ahead *v1alpha1.Finding) {
+func (r *rationing) next(node *Node) (id string, ahead *v1alpha1.Finding) {
 	if node.Grant != "" || !node.Up || node.first(atWork).Kind != nil {
 		return "", nil
 	}
@@ -137,6 +149,8 @@ func (r *round) next(node *Node) (id string, ahead *v1alpha1.Finding) {
 			return findings.New(v1alpha1.ReasonMaintenanceQueued, "Before %s, the node waits for %s: %s", op.Purpose, text.Some(names), why)
 		}
 		switch limit := node.limit(r.size[node.Budget]); {
+		case len(r.abandonedOn[op.ID]) > 0 && !slices.Contains(node.Abandoned, op.ID):
+			ahead = cmp.Or(ahead, behind(r.abandonedOn[op.ID], "a drain was abandoned there"))
 		case !r.proven[op.ID] && len(r.busyWith[op.ID]) > 0:
 			ahead = cmp.Or(ahead, behind(r.busyWith[op.ID], "one node goes first"))
 		case len(r.busyIn[node.Budget]) >= limit:
@@ -150,12 +164,12 @@ func (r *round) next(node *Node) (id string, ahead *v1alpha1.Finding) {
 	return "", ahead
 }
 
-func (r *round) mayStart(node *Node, op operation.Operation) bool {
-	_, halted := r.halts[op.ID]
-	return !halted && !slices.Contains(node.Held, op.ID) && (op.Kind != operation.Repair || r.RepairStopped == nil)
+func (r *rationing) mayStart(node *Node, op operation.Operation) bool {
+	_, halted := r.halts.of(node, op.ID)
+	return !halted && !slices.Contains(node.Obstructed, op.ID) && (op.Kind != operation.Repair || r.RepairStopped == nil)
 }
 
-func (r *round) count(node *Node, id string) {
+func (r *rationing) count(node *Node, id string) {
 	r.busy, r.busyIn[node.Budget], r.busyWith[id] = append(r.busy, node.Name), append(r.busyIn[node.Budget], node.Name), append(r.busyWith[id], node.Name)
 }
 

@@ -27,7 +27,7 @@ func fleet(kind *operation.Kind, words, limit string) Fleet {
 			node.Grant = request.ID
 		}
 		if strings.Contains(word, "^") {
-			node.Held = []string{request.ID}
+			node.Obstructed = []string{request.ID}
 		}
 		if limit != "" {
 			node.Limit = new(intstr.Parse(limit))
@@ -98,10 +98,18 @@ func TestAHaltOutlastsTheNodeThatFailed(t *testing.T) {
 			change func(*Fleet)
 			want   string
 		}{
-			"it is removed":      {func(f *Fleet) { f.Nodes = f.Nodes[1:] }, ""},
-			"it is replaced":     {func(f *Fleet) { f.Nodes[0].UID, f.Nodes[0].Operations = "new", nil }, ""},
-			"it is down":         {func(f *Fleet) { f.Nodes[0].Up, f.Nodes[0].Operations = false, nil }, ""},
-			"a newcomer asks":    {func(f *Fleet) { f.Nodes[2].Halts, f.Nodes[1].Up, f.Nodes = nil, false, f.Nodes[1:] }, ""},
+			"it is removed":   {func(f *Fleet) { f.Nodes = f.Nodes[1:] }, ""},
+			"it is replaced":  {func(f *Fleet) { f.Nodes[0].UID, f.Nodes[0].Operations = "new", nil }, ""},
+			"it is down":      {func(f *Fleet) { f.Nodes[0].Up, f.Nodes[0].Operations = false, nil }, ""},
+			"a newcomer asks": {func(f *Fleet) { f.Nodes[2].Halts, f.Nodes[1].Up, f.Nodes = nil, false, f.Nodes[1:] }, ""},
+			"the others are blocked for a while": {func(f *Fleet) {
+				waiting := f.Nodes[1].Operations
+				f.Nodes = f.Nodes[1:2]
+				f.Nodes[0].Blocked, f.Nodes[0].Operations = true, nil
+				f.Nodes[0].Halts = Decide(*f).Places["1"].Halts
+				f.Nodes[0].Blocked, f.Nodes[0].Operations = false, waiting
+			}, ""},
+			"one pool retries":   {func(f *Fleet) { f.Nodes[2].Retry, f.Nodes = "again", f.Nodes[1:] }, "+2"},
 			"it recovers":        {func(f *Fleet) { f.Nodes[0].Operations[0].Phase = v1alpha1.MaintenanceDone }, "+1"},
 			"an admin retries":   {func(f *Fleet) { f.Nodes[1].Retry, f.Nodes[2].Retry, f.Nodes = "again", "again", f.Nodes[1:] }, "+1"},
 			"the change changes": {func(f *Fleet) { f.Nodes[1].Operations[0].ID, f.Nodes = "other", f.Nodes[1:] }, "+1"},
@@ -114,6 +122,16 @@ func TestAHaltOutlastsTheNodeThatFailed(t *testing.T) {
 			if got := describeGrants(Decide(given)); got != test.want {
 				t.Errorf("%s, for %s: got %q, want %q", name, kind.Name, got, test.want)
 			}
+		}
+	}
+}
+
+func TestAnAbandonedDrainHoldsBackOnlyOtherNodes(t *testing.T) {
+	for nodes, want := range map[string]string{"Done Requested Requested^": "", "Done Requested Requested": "+2"} {
+		given := fleet(operation.Driver, nodes, "2")
+		given.Nodes[2].Abandoned = []string{"a"}
+		if got := describeGrants(Decide(given)); got != want {
+			t.Errorf("%s: got %q, want %q", nodes, got, want)
 		}
 	}
 }

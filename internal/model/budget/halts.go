@@ -9,33 +9,53 @@ import (
 	"github.com/gpuwright/gpuwright/internal/model/operation"
 )
 
-// standingHalts returns the changes that no node may start, by ID.
+// halts are the changes that may not start.
 //
 // A failure halts its change. Each node that waits for the change keeps a record, or an autoscaler that removed
 // the failed node would feed the next one to the same change. A record ends with a retry, or when the failed node has recovered.
-func standingHalts(nodes []Node) map[string]v1alpha1.Halt {
-	halts, up := map[string]v1alpha1.Halt{}, map[types.UID]bool{}
-	for _, node := range slices.Backward(nodes) { // so that the first by name is the one that is named
-		up[node.UID] = node.Up
-		for _, op := range node.Operations {
-			if op.In(v1alpha1.MaintenanceFailed) {
-				halts[op.ID] = v1alpha1.Halt{Change: op.ID, Node: node.Name, NodeUID: node.UID, Evidence: operation.Evidence(op.Maintenance)}
-			}
-		}
-	}
-	for i := range nodes {
-		for _, record := range nodes[i].Halts {
-			if _, known := halts[record.Change]; !known && !up[record.NodeUID] && nodes[i].keeps(record) {
-				halts[record.Change] = record
-			}
-		}
-	}
-	return halts
+type halts struct {
+	// failures is by the change's ID.
+	failures map[string]v1alpha1.Halt
+	records  map[recordKey]v1alpha1.Halt
 }
 
-// keeps reports whether a node's record still counts. A node that is not up may only seem to have dropped its request.
-func (n *Node) keeps(record v1alpha1.Halt) bool {
-	return record.Retry == n.Retry && (!n.Up || n.awaits(record.Change))
+// recordKey lets one pool retry a change while another pool's records stand.
+type recordKey struct{ change, retry string }
+
+func standingHalts(nodes []Node) halts {
+	h, well := halts{map[string]v1alpha1.Halt{}, map[recordKey]v1alpha1.Halt{}}, map[types.UID]bool{}
+	for _, node := range slices.Backward(nodes) { // so that the first by name is the one that is named
+		well[node.UID] = node.reportsAll()
+		for _, op := range node.Operations {
+			if op.In(v1alpha1.MaintenanceFailed) {
+				h.failures[op.ID] = v1alpha1.Halt{Change: op.ID, Node: node.Name, NodeUID: node.UID, Evidence: operation.Evidence(op.Maintenance)}
+			}
+		}
+	}
+	for _, node := range slices.Backward(nodes) {
+		for _, record := range node.Halts {
+			if !well[record.NodeUID] && node.stillNeeds(record) {
+				h.records[recordKey{record.Change, record.Retry}] = record
+			}
+		}
+	}
+	return h
+}
+
+// of returns the halt that keeps a node from a change, as the node is to record it.
+func (h halts) of(node *Node, id string) (halt v1alpha1.Halt, halted bool) {
+	if halt, halted = h.failures[id]; !halted {
+		halt, halted = h.records[recordKey{id, node.Retry}]
+	}
+	halt.Retry = node.Retry
+	return halt, halted
+}
+
+// reportsAll is false for a node that may only seem to have dropped an operation.
+func (n *Node) reportsAll() bool { return n.Up && !n.Blocked }
+
+func (n *Node) stillNeeds(record v1alpha1.Halt) bool {
+	return record.Retry == n.Retry && (!n.reportsAll() || n.awaits(record.Change))
 }
 
 func (n *Node) awaits(id string) bool {
@@ -43,7 +63,7 @@ func (n *Node) awaits(id string) bool {
 }
 
 // haltsOf returns the records that a node is to keep.
-func (r *round) haltsOf(node *Node) (records []v1alpha1.Halt) {
+func (r *rationing) haltsOf(node *Node) (records []v1alpha1.Halt) {
 	var ids []string
 	for _, op := range node.Operations {
 		if op.Pending() {
@@ -51,13 +71,12 @@ func (r *round) haltsOf(node *Node) (records []v1alpha1.Halt) {
 		}
 	}
 	for _, record := range node.Halts {
-		if node.keeps(record) {
+		if node.stillNeeds(record) {
 			ids = append(ids, record.Change)
 		}
 	}
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
-		if halt, halted := r.halts[id]; halted {
-			halt.Retry = node.Retry
+		if halt, halted := r.halts.of(node, id); halted {
 			records = append(records, halt)
 		}
 	}

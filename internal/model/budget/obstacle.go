@@ -18,8 +18,8 @@ import (
 
 const timeLayout = "Mon 2006-01-02 15:04 MST"
 
-// Gate is what one node's operations have to pass before they compete for the budget.
-type Gate struct {
+// Preconditions are what one node's operations have to meet before they compete for the budget.
+type Preconditions struct {
 	GPUNode      *v1alpha1.GPUNode
 	Resolved     *policy.Resolved
 	ClusterLimit int
@@ -28,24 +28,27 @@ type Gate struct {
 
 // Obstacle says why an operation may not start, or go on with its drain, whatever other nodes do.
 // The answer may change at recheck with no change to any object, unless that is zero.
-func (g Gate) Obstacle(op operation.Operation) (why *v1alpha1.Finding, recheck time.Time) {
-	if why := cmp.Or(g.skipped(op), g.halted(op), g.paused(op), g.canceled(op), g.deferred(op)); why != nil {
+func (p Preconditions) Obstacle(op operation.Operation) (why *v1alpha1.Finding, recheck time.Time) {
+	rules, grant := &p.Resolved.Maintenance, p.GPUNode.Spec.Maintenance
+	// Once the pods have gone, the agent may have begun, and to stop would only waste their eviction.
+	drained := op.In(v1alpha1.MaintenanceDraining) && grant.Allows(op.ID) && grant.DrainedRound == op.Round && op.Problem == nil
+	if why := cmp.Or(p.skipped(op), p.halted(op), p.paused(op)); why != nil || drained {
 		return why, time.Time{}
 	}
-	rules, grant := &g.Resolved.Maintenance, g.GPUNode.Spec.Maintenance
-	// Once the pods have gone, to stop would only waste their eviction.
-	drained := op.In(v1alpha1.MaintenanceDraining) && grant.Allows(op.ID) && grant.DrainedRound == op.Round
-	if drained || v1alpha1.OrderStart.Covers(g.GPUNode, op.ID) {
+	if why := cmp.Or(p.canceled(op), p.deferred(op)); why != nil {
+		return why, time.Time{}
+	}
+	if op.HasOrder(v1alpha1.OrderStart, p.GPUNode) {
 		return nil, time.Time{}
 	}
 	if rules.Start == v1alpha1.StartOnRequest {
-		return queued(op, "starts only on request: run `gpuwright maintenance start %s`", g.GPUNode.Name), time.Time{}
+		return queued(op, "starts only on request: run `gpuwright maintenance start %s`", p.GPUNode.Name), time.Time{}
 	}
-	switch state := window.At(rules.Windows, g.Now); {
+	switch state := window.At(rules.Windows, p.Now); {
 	case state.Open:
 		return nil, state.Until
 	case state.Until.IsZero():
-		return queued(op, "waits for a window, and policy %s has none that is valid", g.Resolved.MaintenanceFrom), time.Time{}
+		return queued(op, "waits for a window, and policy %s has none that is valid", p.Resolved.MaintenanceFrom), time.Time{}
 	default:
 		return queued(op, "waits for the window that opens on %s", state.Until.Format(timeLayout)), state.Until
 	}
@@ -55,52 +58,51 @@ func queued(op operation.Operation, format string, args ...any) *v1alpha1.Findin
 	return findings.New(v1alpha1.ReasonMaintenanceQueued, "%s %s", text.Sentence(op.Purpose), fmt.Sprintf(format, args...))
 }
 
-func (g Gate) skipped(op operation.Operation) *v1alpha1.Finding {
-	if op.Kind != operation.Driver || !g.Resolved.SkipsDriverChanges {
+func (p Preconditions) skipped(op operation.Operation) *v1alpha1.Finding {
+	if op.Kind != operation.Driver || !p.Resolved.SkipsDriverChanges {
 		return nil
 	}
 	return findings.New(v1alpha1.ReasonDriverChangeSkipped, "The label %s=true keeps the node out of %s", v1alpha1.LabelSkipDriverUpgrade, op.Purpose)
 }
 
-func (g Gate) halted(op operation.Operation) *v1alpha1.Finding {
-	if halt := g.Resolved.Halt; halt != nil && halt.Change == op.ID {
+func (p Preconditions) halted(op operation.Operation) *v1alpha1.Finding {
+	if halt := p.Resolved.Halt; halt != nil && halt.Change == op.ID {
 		return progress.Halted(halt)
 	}
-	halts := g.GPUNode.Status.Halts
+	halts := p.GPUNode.Status.Halts
 	if at := slices.IndexFunc(halts, func(halt v1alpha1.Halt) bool { return halt.Change == op.ID }); at >= 0 {
 		return progress.Halted(&halts[at])
 	}
 	return nil
 }
 
-func (g Gate) paused(op operation.Operation) *v1alpha1.Finding {
-	switch rules := &g.Resolved.Maintenance; {
+func (p Preconditions) paused(op operation.Operation) *v1alpha1.Finding {
+	switch rules := &p.Resolved.Maintenance; {
 	case rules.Paused:
-		return queued(op, "is paused by policy %s", g.Resolved.MaintenanceFrom)
-	case g.ClusterLimit == 0:
+		return queued(op, "is paused by policy %s", p.Resolved.MaintenanceFrom)
+	case p.ClusterLimit == 0:
 		return queued(op, "is paused: the chart's maintenance.maxUnavailable is 0")
 	case (&Node{Limit: rules.MaxUnavailable}).limit(1) == 0:
-		return queued(op, "is paused: maxUnavailable is 0 in policy %s", g.Resolved.MaintenanceFrom)
+		return queued(op, "is paused: maxUnavailable is 0 in policy %s", p.Resolved.MaintenanceFrom)
 	}
 	return nil
 }
 
-func (g Gate) canceled(op operation.Operation) *v1alpha1.Finding {
-	if !v1alpha1.OrderCancel.Covers(g.GPUNode, op.ID) {
+func (p Preconditions) canceled(op operation.Operation) *v1alpha1.Finding {
+	if !op.HasOrder(v1alpha1.OrderCancel, p.GPUNode) {
 		return nil
 	}
-	return queued(op, "is canceled: `gpuwright maintenance start %s` starts it after all", g.GPUNode.Name)
+	return queued(op, "is canceled: `gpuwright maintenance start %s` starts it after all", p.GPUNode.Name)
 }
 
-func (g Gate) deferred(op operation.Operation) *v1alpha1.Finding {
-	deferral := g.GPUNode.Status.Deferral
-	if !deferral.Holds(op.ID) {
+func (p Preconditions) deferred(op operation.Operation) *v1alpha1.Finding {
+	deferral := p.GPUNode.Status.DeferralOf(op.ID)
+	if !deferral.Holds() {
 		return nil
 	}
-	condition := "no pod would block it"
-	if deferral.WhenIdle {
-		condition = "it has no job to evict"
+	givenUp := fmt.Sprintf("The node has given up its drain for %s, and serves again. The drain was waiting for %s", op.Purpose, strings.TrimSuffix(deferral.Evidence, "."))
+	if deferral.Abandoned {
+		return findings.New(v1alpha1.ReasonDrainAbandoned, "%s", givenUp)
 	}
-	return findings.New(v1alpha1.ReasonDrainDeferred, "The node has given up its drain for %s, and serves again. It tries again from %s, once %s. The drain was waiting for %s",
-		op.Purpose, deferral.NotBefore.UTC().Format(timeLayout), condition, strings.TrimSuffix(deferral.Evidence, "."))
+	return findings.New(v1alpha1.ReasonDrainDeferred, "%s. It is tried again from %s, once no pod would block it", givenUp, deferral.NotBefore.UTC().Format(timeLayout))
 }

@@ -26,7 +26,7 @@ var Repair = &Kind{
 	},
 }
 
-// Driver replaces a driver that gpuwright has installed.
+// Driver replaces the driver that gpuwright has installed.
 var Driver = &Kind{
 	Name: "Driver", StateFile: "maintenance.json",
 	Field:   func(r *v1alpha1.Report) **v1alpha1.Maintenance { return &r.Maintenance },

@@ -4,6 +4,7 @@ package operation
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 )
@@ -44,6 +45,19 @@ type Operation struct {
 
 // Reach returns which pods the operation disrupts.
 func (o Operation) Reach() Reach { return o.Kind.reach(o.Maintenance) }
+
+// NameIn returns how an order's annotation names the operation.
+func (o Operation) NameIn(order v1alpha1.MaintenanceOrder) string {
+	if order == v1alpha1.OrderCancel {
+		return o.Kind.Name
+	}
+	return o.ID
+}
+
+// HasOrder reports whether an admin has given this order for the operation.
+func (o Operation) HasOrder(order v1alpha1.MaintenanceOrder, gpuNode *v1alpha1.GPUNode) bool {
+	return o.NameIn(order) != "" && slices.Contains(strings.Split(gpuNode.Annotations[string(order)], ","), o.NameIn(order))
+}
 
 // Of returns a node's operation of this kind, if its spec allows that. One that is at work counts in any case.
 func (k *Kind) Of(gpuNode *v1alpha1.GPUNode) Operation {

@@ -804,34 +804,39 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
-              deferral:
-                description: Deferral is present from a drain that was given up until
-                  its maintenance begins or is withdrawn.
-                properties:
-                  attempts:
-                    description: Attempts counts the drains that were given up for
-                      this change.
-                    format: int32
-                    type: integer
-                  change:
-                    description: Change is the maintenance's ID.
-                    type: string
-                  evidence:
-                    description: Evidence says what the drain was waiting for.
-                    type: string
-                  notBefore:
-                    description: NotBefore is the earliest time of the next drain.
-                      It is removed once that drain may begin.
-                    format: date-time
-                    type: string
-                  whenIdle:
-                    description: WhenIdle is true after a drain that evicted a job
-                      in vain. The next one waits until it has no job to evict.
-                    type: boolean
-                required:
-                - attempts
-                - change
-                type: object
+              deferrals:
+                description: Deferrals are the drains that were given up, for maintenances
+                  that are still pending.
+                items:
+                  description: Deferral is the record of a drain that was given up.
+                  properties:
+                    abandoned:
+                      description: |-
+                        Abandoned is true if the drain had evicted a job, or was blocked by a program on the host, so that another could cost work too.
+                        The node then evicts nothing more for this change unless an admin says so, and no other node starts it.
+                      type: boolean
+                    attempts:
+                      description: Attempts counts the drains that were given up for
+                        this change.
+                      format: int32
+                      type: integer
+                    change:
+                      description: Change is the maintenance's ID.
+                      type: string
+                    evidence:
+                      description: Evidence says what the drain was waiting for.
+                      type: string
+                    notBefore:
+                      description: NotBefore is the earliest time of the next drain.
+                        It is removed once that drain may begin.
+                      format: date-time
+                      type: string
+                  required:
+                  - attempts
+                  - change
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               dra:
                 description: DRAStatus is present while a node offers its GPUs through
                   DRA.
