@@ -272,6 +272,6 @@ func (h *history) checkJob(name string, job *jobHistory, r *record) {
 	case job.ended > 0 && !job.evicted:
 		h.breach(lostGPU, "%s at %.0f: %s", name, lastSeen, job.how)
 	case job.ended == 0 && !job.evicted && job.dismissed > lastSeen+longestSilence:
-		h.breach(lostGPU, "%s fell silent at %.0f, with %s", name, lastSeen, r.devices)
+		h.breach(lostGPU, "%s fell silent at %.0f, with %s; it started at %.0f, was shown as running at %.0f and deleted at %.0f", name, lastSeen, r.devices, r.started, job.running, job.dismissed)
 	}
 }

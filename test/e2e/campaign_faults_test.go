@@ -93,7 +93,7 @@ func (s *saboteur) strike() {
 func (s *saboteur) victimOf(kind string) string {
 	switch {
 	case kind == "API server":
-		return "the control plane"
+		return controlPlane
 	case kind == "agent rollout":
 		return "every node"
 	case kind == "controller", kind == "controller restart", kind == "power" && s.random.IntN(5) == 0:

@@ -17,6 +17,8 @@ import (
 const (
 	otherPluginNode = "other"
 	otherPluginGPUs = 2
+	// controlPlane is the victim of a restart of the API server.
+	controlPlane = "the control plane"
 	// longestTaint is in seconds.
 	longestTaint = 10
 	// socketSeen is made on that node when a socket of gpuwright's appears.
@@ -76,8 +78,19 @@ func (h *history) noteOtherPluginNode(node *corev1.Node) {
 // otherPluginMayBeAway is true while that plugin or its kubelet restarts, and until the Node has had time to show its return. It needs the lock.
 func (h *history) otherPluginMayBeAway(at float64) bool {
 	const secondsToRegister = 10
+	const allowance = secondsToRegister + secondsToTell
 	return slices.ContainsFunc(h.disruptions, func(d *disruption) bool {
-		return d.node == otherPluginNode && d.cause != runtimeKilled && d.from <= at && at <= d.to+secondsToRegister+secondsToTell
+		if d.node != otherPluginNode || d.cause == runtimeKilled {
+			return false
+		}
+		// No kubelet can write its Node while the API server is down, so the time begins again when that is back.
+		end := d.to + allowance
+		for _, outage := range h.disruptions {
+			if outage.node == controlPlane && outage.from <= end {
+				end = max(end, outage.to+allowance)
+			}
+		}
+		return d.from <= at && at <= end
 	})
 }
 

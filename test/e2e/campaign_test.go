@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -328,5 +329,14 @@ func (c *campaign) judge() {
 	}
 	for _, breach := range c.breaches() {
 		c.t.Error(breach)
+		c.logKubeletOn(breach)
+	}
+}
+
+// logKubeletOn shows what the kubelet has said of the jobs that a breach names, since the lab is about to go.
+func (c *campaign) logKubeletOn(breach string) {
+	for _, name := range regexp.MustCompile(`\b[a-z]+-[a-z2-7]{8}\b`).FindAllString(breach, -1) {
+		node, _, _ := strings.Cut(name, "-")
+		c.t.Log(try(c.t, "", "lab", "exec", node, "--", "sh", "-c", "journalctl -o short-monotonic -u kubelet -u containerd | grep -F "+name+" | tail -n 30").stdout)
 	}
 }
