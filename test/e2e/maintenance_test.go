@@ -29,6 +29,7 @@ func TestSharingMaintenanceStartsOnlyWhenTheAdminAllows(t *testing.T) {
 	wantText(t, run(t, "gpuwright", "maintenance", "start", h100), "the MIG change")
 	awaitDue(t, h100, v1alpha1.ReasonDraining, "to end", pod.Name)
 	awaitOffer(t, h100, counts{})
+	awaitReason(t, h100, v1alpha1.ReasonDraining, pod.Name)
 	run(t, "gpuwright", "maintenance", "cancel", "--all")
 	awaitDue(t, h100, v1alpha1.ReasonMaintenanceQueued, "is canceled")
 	awaitOffer(t, h100, counts{whole: 2})

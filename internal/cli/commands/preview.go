@@ -20,7 +20,7 @@ func (a *app) previewCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "preview [-f FILE] [--delete POLICY]",
 		Short: "Show what applying or deleting GPUPolicies would disrupt",
-		Long:  "Show which nodes would be changed, restarted or repaired, and which pods would have to go, if these GPUPolicies were applied or deleted.\nIt changes nothing.",
+		Long:  "Show which nodes would be changed, restarted or repaired, and which pods would have to go, if these GPUPolicies were applied or deleted.\nChanges that are pending already are shown too. It changes nothing.",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if len(files)+len(remove) == 0 {
@@ -90,6 +90,9 @@ func describePreview(p *page, result *preview.Preview) {
 	}
 	if restarted > 0 {
 		p.line("On %s, only the runtime would restart.", text.Count(restarted, "node"))
+	}
+	for _, name := range result.Unmatched {
+		p.line("The policy %s matches no GPU node.", name)
 	}
 	effects.describe(p)
 }

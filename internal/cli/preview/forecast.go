@@ -32,7 +32,7 @@ func (f *forecast) add(kind *operation.Kind, request v1alpha1.Maintenance, gpus 
 	op := operation.Operation{Kind: kind, Maintenance: &request}
 	f.operations = append(f.operations, op)
 	f.effect.Operations = append(f.effect.Operations, Operation{
-		Kind: kind.Name, Summary: fmt.Sprintf(format, args...), WholeNode: op.Reach() >= operation.GPUPods, GPUs: gpus, Pods: []Pod{},
+		Kind: kind.Name, Summary: fmt.Sprintf(format, args...), WholeNode: op.Reach() >= operation.GPUPods || len(gpus) == len(f.report.GPUs), GPUs: gpus, Pods: []Pod{},
 	})
 }
 

@@ -16,7 +16,7 @@ import (
 func TestWhatAPolicyWouldDoToANode(t *testing.T) {
 	const (
 		t4      = `gpus: [{index: 0, uuid: GPU-0, state: Healthy, product: T4}]`
-		faulty  = `gpus: [{index: 0, uuid: GPU-0, state: Unhealthy, fault: {recovery: Reset}}]`
+		faulty  = `gpus: [{index: 0, uuid: GPU-0, state: Unhealthy, fault: {recovery: Reset}}, {index: 1, uuid: GPU-1}]`
 		old     = `runtime: {name: containerd, version: v1.7.24}, ` + t4
 		withCDI = `{spec: {runtime: {enableCDI: true}}, status: {injection: {method: CDI}, hostChanges: [{kind: Edit}], ` + old + `}}`
 	)
@@ -30,7 +30,7 @@ func TestWhatAPolicyWouldDoToANode(t *testing.T) {
 		"CDI off":                 {withCDI, `{}`, "Runtime(all)"},
 		"CDI on containerd 2":     {`{status: {runtime: {name: containerd, version: v2.1.0}, ` + t4 + `}}`, `{runtime: {enableCDI: true}}`, ""},
 		"a handler":               {`{status: {` + old + `}}`, `{runtime: {handler: nvidia}}`, "Runtime[]"},
-		"MIG":                     {`{status: {gpus: [{index: 0, uuid: GPU-0, migCapable: true}]}}`, `{gpus: [{mig: {1g.10gb: 1}}]}`, "MIG[0]"},
+		"MIG":                     {`{status: {gpus: [{index: 0, uuid: GPU-0, migCapable: true}]}}`, `{gpus: [{mig: {1g.10gb: 1}}]}`, "MIG(all)"},
 		"MIG on a T4":             {`{status: {` + t4 + `}}`, `{gpus: [{mig: {1g.10gb: 1}}]}`, "PolicyDoesNotFit"},
 		"the host's own version":  {`{status: {driver: {version: "580.1", source: Host}, ` + t4 + `}}`, `{driver: {version: "580.1"}}`, ""},
 		"another than the host's": {`{status: {driver: {version: "580.10", source: Host}, ` + t4 + `}}`, `{driver: {version: "580.1"}}`, "DriverPolicyIgnored"},

@@ -68,11 +68,38 @@ func appendPolicies(policies []v1alpha1.GPUPolicy, document []byte) (_ []v1alpha
 	}
 	decoder := json.NewDecoder(bytes.NewReader(asJSON))
 	decoder.DisallowUnknownFields()
+	if err = checkDurations(asJSON); err != nil {
+		return nil, err
+	}
 	err = decoder.Decode(&policy)
 	if wrong, known := errors.AsType[*json.UnmarshalTypeError](err); known && wrong.Type.Kind() == reflect.String {
 		return nil, fmt.Errorf("%s has to be text, and is a %s: put it in quotes", strings.ReplaceAll(wrong.Field, "DriverChoice.", ""), wrong.Value)
 	}
 	return append(policies, policy), err
+}
+
+// checkDurations names the field, which the error of metav1.Duration does not.
+func checkDurations(asJSON []byte) error {
+	var policy struct {
+		Spec struct {
+			Maintenance struct {
+				EvictAfter, DrainTimeout json.RawMessage
+				Windows                  []struct{ Duration json.RawMessage }
+			}
+		}
+	}
+	_ = json.Unmarshal(asJSON, &policy) // the full decoding reports a wrong shape
+	rules := policy.Spec.Maintenance
+	fields := map[string]json.RawMessage{"evictAfter": rules.EvictAfter, "drainTimeout": rules.DrainTimeout}
+	for i, window := range rules.Windows {
+		fields[fmt.Sprintf("windows[%d].duration", i)] = window.Duration
+	}
+	for name, value := range fields {
+		if value != nil && json.Unmarshal(value, new(*metav1.Duration)) != nil {
+			return fmt.Errorf("spec.maintenance.%s is %s, and must be a duration in h, m or s, such as 90m or 48h", name, value)
+		}
+	}
+	return nil
 }
 
 // validate has the API server judge a policy as it would an apply, and store nothing.

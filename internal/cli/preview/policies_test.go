@@ -23,3 +23,12 @@ func TestParse(t *testing.T) {
 		}
 	}
 }
+
+func TestABadDurationIsNamed(t *testing.T) {
+	for maintenance, want := range map[string]string{"evictAfter: 2d": "evictAfter", "drainTimeout: 8": "drainTimeout", "windows: [{duration: 5 minutes}]": "windows[0].duration"} {
+		_, err := Parse([]byte("{apiVersion: gpuwright.io/v1alpha1, kind: GPUPolicy, spec: {maintenance: {" + maintenance + "}}}"))
+		if err == nil || !strings.Contains(err.Error(), "spec.maintenance."+want) || !strings.Contains(err.Error(), "such as 90m") {
+			t.Errorf("%s gives %v", maintenance, err)
+		}
+	}
+}

@@ -25,6 +25,8 @@ type Preview struct {
 	// Nodes are those on which something would happen, or fail to.
 	Nodes     []Node `json:"nodes"`
 	Unchanged int    `json:"unchanged"`
+	// Unmatched names the given policies that match no GPU node.
+	Unmatched []string `json:"unmatched,omitempty"`
 }
 
 // Node is what would happen on one node.
@@ -93,17 +95,24 @@ func Of(ctx context.Context, cluster *connect.Cluster, apply []v1alpha1.GPUPolic
 		nodeNamed[nodes.Items[i].Name] = &nodes.Items[i]
 	}
 	preview, drains := &Preview{Nodes: []Node{}}, []drain(nil)
+	var matchable []policy.Node
 	for i := range gpuNodes.Items {
 		gpuNode, node := &gpuNodes.Items[i], nodeNamed[gpuNodes.Items[i].Name]
 		if node == nil || len(gpuNode.Status.GPUs) == 0 {
 			continue
 		}
+		matchable = append(matchable, policy.NewNode(node.Labels, gpuNode))
 		effect, its := effectOn(node, gpuNode, new(set.ResolveFor(node, gpuNode)), time.Now())
 		if reflect.DeepEqual(effect, Node{Name: node.Name}) {
 			preview.Unchanged++
 			continue
 		}
 		preview.Nodes, drains = append(preview.Nodes, effect), append(drains, its...)
+	}
+	for i := range apply {
+		if set.Status(apply[i].Name, matchable).MatchedNodes == 0 {
+			preview.Unmatched = append(preview.Unmatched, apply[i].Name)
+		}
 	}
 	return preview, findPods(ctx, cluster, drains)
 }

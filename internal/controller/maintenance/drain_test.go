@@ -97,6 +97,7 @@ func TestWhomADrainEvictsAndWhenItEnds(t *testing.T) {
 		want string
 	}{
 		"a job gets a minute":                   {pods: "job web", want: "web@0 job@1 drained@1"},
+		"or less before a close deadline":       {pods: "job", rules: rules{DrainTimeout: duration(20 * time.Second)}, want: "job@0 drained@0"},
 		"a wait has no limit":                   {pods: "job web", rules: rules{Drain: v1alpha1.DrainWait}},
 		"unless it is to end in an eviction":    {pods: "job web", rules: rules{Drain: v1alpha1.DrainWait, EvictAfter: duration(2 * time.Hour)}, want: "web@120 job@120 drained@120"},
 		"or at a deadline":                      {pods: "job", rules: rules{Drain: v1alpha1.DrainWait, DrainTimeout: duration(time.Hour)}, want: "overdue@60"},

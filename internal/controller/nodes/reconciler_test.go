@@ -95,17 +95,18 @@ func TestVerdicts(t *testing.T) {
 		spoil func(*world)
 		want  v1alpha1.Reason
 	}{
-		"nothing":                 {func(*world) {}, v1alpha1.ReasonGPUsReady},
-		"one of two cards":        {func(w *world) { w.gpuNode.Status.GPUs = append(w.gpuNode.Status.GPUs, bad(v1alpha1.ReasonGPULost)) }, v1alpha1.ReasonGPUsReady},
-		"the only card":           {func(w *world) { w.gpuNode.Status.GPUs[0] = bad(v1alpha1.ReasonGPULost) }, v1alpha1.ReasonGPULost},
-		"node down":               {func(w *world) { w.node.Status.Conditions = nil }, v1alpha1.ReasonNodeNotReady},
-		"agent down":              {func(w *world) { w.agent.Status.Conditions = nil }, v1alpha1.ReasonWaitingForAgent},
-		"rebooted":                {func(w *world) { w.node.Status.NodeInfo.BootID = "next" }, v1alpha1.ReasonWaitingForAgent},
-		"new spec":                {func(w *world) { w.gpuNode.Generation = 2 }, v1alpha1.ReasonWaitingForAgent},
-		"kubelet behind":          {func(w *world) { w.node.Status.Allocatable = nil }, v1alpha1.ReasonWaitingForKubelet},
-		"agent claims a verdict":  {func(w *world) { w.gpuNode.Status.Blocker = &v1alpha1.Finding{Reason: v1alpha1.ReasonGPUsReady} }, v1alpha1.ReasonDriverFailed},
-		"cards gone":              {func(w *world) { w.gpuNode.Status.GPUs, w.gpuNode.Status.Summary = nil, &v1alpha1.Summary{} }, v1alpha1.ReasonGPUsMissing},
-		"empty scan of last boot": {func(w *world) { w.gpuNode.Status.GPUs, w.node.Status.NodeInfo.BootID = nil, "next" }, v1alpha1.ReasonWaitingForAgent},
+		"nothing":                    {func(*world) {}, v1alpha1.ReasonGPUsReady},
+		"one of two cards":           {func(w *world) { w.gpuNode.Status.GPUs = append(w.gpuNode.Status.GPUs, bad(v1alpha1.ReasonGPULost)) }, v1alpha1.ReasonGPUsReady},
+		"the only card":              {func(w *world) { w.gpuNode.Status.GPUs[0] = bad(v1alpha1.ReasonGPULost) }, v1alpha1.ReasonGPULost},
+		"all cards withheld for MIG": {func(w *world) { w.gpuNode.Status.GPUs[0] = bad(v1alpha1.ReasonDraining) }, v1alpha1.ReasonDraining},
+		"node down":                  {func(w *world) { w.node.Status.Conditions = nil }, v1alpha1.ReasonNodeNotReady},
+		"agent down":                 {func(w *world) { w.agent.Status.Conditions = nil }, v1alpha1.ReasonWaitingForAgent},
+		"rebooted":                   {func(w *world) { w.node.Status.NodeInfo.BootID = "next" }, v1alpha1.ReasonWaitingForAgent},
+		"new spec":                   {func(w *world) { w.gpuNode.Generation = 2 }, v1alpha1.ReasonWaitingForAgent},
+		"kubelet behind":             {func(w *world) { w.node.Status.Allocatable = nil }, v1alpha1.ReasonWaitingForKubelet},
+		"agent claims a verdict":     {func(w *world) { w.gpuNode.Status.Blocker = &v1alpha1.Finding{Reason: v1alpha1.ReasonGPUsReady} }, v1alpha1.ReasonDriverFailed},
+		"cards gone":                 {func(w *world) { w.gpuNode.Status.GPUs, w.gpuNode.Status.Summary = nil, &v1alpha1.Summary{} }, v1alpha1.ReasonGPUsMissing},
+		"empty scan of last boot":    {func(w *world) { w.gpuNode.Status.GPUs, w.node.Status.NodeInfo.BootID = nil, "next" }, v1alpha1.ReasonWaitingForAgent},
 		"bus unreadable": {func(w *world) {
 			w.gpuNode.Status.GPUs, w.gpuNode.Status.Blocker = nil, &v1alpha1.Finding{Reason: v1alpha1.ReasonHostUnreadable}
 		}, v1alpha1.ReasonHostUnreadable},
@@ -124,7 +125,7 @@ func TestVerdicts(t *testing.T) {
 			if ready.Reason != string(test.want) {
 				t.Errorf("Ready is %+v, want %s", ready, test.want)
 			}
-			if waiting := ready.Status == metav1.ConditionUnknown; waiting && eventCount != 0 || !waiting && eventCount != 1 {
+			if waiting := ready.Status == metav1.ConditionUnknown && test.want != v1alpha1.ReasonDraining; waiting && eventCount != 0 || !waiting && eventCount != 1 {
 				t.Errorf("%d events for %s", eventCount, ready.Reason)
 			}
 		})

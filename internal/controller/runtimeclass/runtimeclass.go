@@ -40,7 +40,7 @@ func Assess(class *nodev1.RuntimeClass, runtime *v1alpha1.Runtime) *v1alpha1.Fin
 		return nil
 	}
 	return findings.New(v1alpha1.ReasonRuntimeClassHandlerMissing,
-		"The classes.RuntimeClass %s needs the handler %q, which the node's runtime lacks, so pods that name it cannot start there", class.Name, class.Handler)
+		"The RuntimeClass %s needs the handler %q, which the node's runtime lacks, so pods that name it cannot start there", class.Name, class.Handler)
 }
 
 // CommonHandler returns the default handler if every GPU node has the same one.

@@ -41,7 +41,8 @@ func (p Preconditions) Obstacle(op operation.Operation) (why *v1alpha1.Finding, 
 	if op.HasOrder(v1alpha1.OrderStart, p.GPUNode) {
 		return nil, time.Time{}
 	}
-	if rules.Start == v1alpha1.StartOnRequest {
+	// A request stands through a drain that is given up.
+	if rules.Start == v1alpha1.StartOnRequest && p.GPUNode.Status.DeferralOf(op.ID) == nil {
 		return queued(op, "starts only on request: run `gpuwright maintenance start %s`", p.GPUNode.Name), time.Time{}
 	}
 	switch state := window.At(rules.Windows, p.Now); {

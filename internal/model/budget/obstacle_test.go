@@ -40,6 +40,7 @@ func TestWhatKeepsAnyKindFromStarting(t *testing.T) {
 		"no request":                   {given{onRequest}, "maintenance start n"},
 		"a request":                    {given{onRequest, order(v1alpha1.OrderStart, "x,id")}, ""},
 		"a request for another change": {given{onRequest, order(v1alpha1.OrderStart, "x")}, "on request"},
+		"a request before a deferral":  {given{onRequest, func(g *Preconditions) { g.GPUNode.Status.Deferrals = []v1alpha1.Deferral{{Change: "id"}} }}, ""},
 		"a request in a pause":         {given{paused, order(v1alpha1.OrderStart, "id")}, "is paused"},
 		"a request in a halt":          {given{halted, order(v1alpha1.OrderStart, "id")}, "halted"},
 		"a cancellation":               {given{order(v1alpha1.OrderCancel, allKinds)}, "is canceled"},

@@ -34,6 +34,8 @@ func FateOf(pod *corev1.Pod, hasGPU bool, rules *v1alpha1.MaintenancePolicy) (fa
 		return Spared, 0
 	case hasGPU && rules.EvictAfter != nil:
 		return Evicted, rules.EvictAfter.Duration
+	case EndsByItself(pod) && rules.DrainTimeout != nil: // the drain must not end before it evicts
+		return Evicted, min(JobGrace, rules.DrainTimeout.Duration/2)
 	case EndsByItself(pod):
 		return Evicted, JobGrace
 	}

@@ -35,7 +35,7 @@ func Assess(node *corev1.Node, agents []corev1.Pod, gpuNode *v1alpha1.GPUNode) *
 		return findings.New(v1alpha1.ReasonWaitingForAgent, "Waiting for the agent's first report since the node started")
 	}
 	if gpuNode.Status.Agent.ObservedGeneration != gpuNode.Generation {
-		return findings.New(v1alpha1.ReasonWaitingForAgent, "Waiting for the agent to apply a policy change")
+		return findings.New(v1alpha1.ReasonWaitingForAgent, "Waiting for the agent to apply a change")
 	}
 	return assessReport(&gpuNode.Status.Report, Advertised(node, gpuNode))
 }

@@ -53,7 +53,7 @@ func nextOpening(window v1alpha1.MaintenanceWindow, after time.Time) (time.Time,
 	}
 	schedule, err := cron.ParseStandard("TZ=UTC " + window.Schedule)
 	if err != nil {
-		return time.Time{}, fmt.Errorf("the schedule %q: %w", window.Schedule, err)
+		return time.Time{}, fmt.Errorf("the schedule %q needs a minute (0-59), an hour (0-23), a day, a month and a day of the week (0-6, from Sunday): %w", window.Schedule, err)
 	}
 	fields, isCron := schedule.(*cron.SpecSchedule)
 	if !isCron {
