@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 )
@@ -72,7 +73,15 @@ func (h *history) noteOtherPluginNode(node *corev1.Node) {
 	if len(offered) != 1 || offered[whole] != otherPluginGPUs {
 		wrongOffer = fmt.Sprint(offered)
 	}
-	h.edit(func() { h.taints, h.wrongOffers = noteSpell(h.taints, taint), noteSpell(h.wrongOffers, wrongOffer) })
+	// The API server records who wrote a count, which no slow kubelet can blur.
+	wroteCount := slices.ContainsFunc(node.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return strings.HasPrefix(entry.Manager, v1alpha1.AppName) && strings.Contains(entry.FieldsV1.GetRawString(), `"f:allocatable"`)
+	})
+	h.edit(func() {
+		if h.taints, h.wrongOffers = noteSpell(h.taints, taint), noteSpell(h.wrongOffers, wrongOffer); wroteCount {
+			h.breach(otherPluginDisturbed, "gpuwright wrote its allocatable")
+		}
+	})
 }
 
 // otherPluginMayBeAway is true while that plugin or its kubelet restarts, and until the Node has had time to show its return. It needs the lock.

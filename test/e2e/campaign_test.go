@@ -216,6 +216,8 @@ func TestCampaignChecksCanFail(t *testing.T) {
 	onNode(t, otherPluginNode, "rm "+socket)
 	must(t, cluster.SubResource("eviction").Create(t.Context(), neighbor, &policyv1.Eviction{}))
 	awaitBreach(otherPluginDisturbed, neighbor.Name+" was evicted", c.checkOtherPlugin)
+	run(t, "kubectl", "patch", "node", otherPluginNode, "--subresource=status", "--field-manager=gpuwright-controller", "-p", `{"status": {"allocatable": {"nvidia.com/gpu": "1"}}}`)
+	awaitBreach(otherPluginDisturbed, "wrote its allocatable", c.checkOtherPlugin)
 	taint(t, otherPluginNode, "gpuwright.io/forged:NoSchedule")
 	onNode(t, otherPluginNode, "systemctl stop other-plugin")
 	awaitBreach(otherPluginDisturbed, "the Node offered", c.checkOtherPlugin)

@@ -72,6 +72,8 @@ var longTests = []string{
 	"TestCampaignExcusesACanceledStartOnlyAtAKubeletsDeath",
 	"TestCampaignExcusesFewPodsThatNeverStart",
 	"TestCampaignOfFaults",
+	"TestDistroInstallRebootAndUninstallLeaveNoTrace",
+	"TestDistroRuntimeEditsOutlastTheAdminsOwn",
 	"TestDistroRuntimeGuardUndoesAFailureAloneAndHaltsTheRest",
 	"TestDistroRuntimeIsChangedByEachOwnWayAndChangedBack",
 	"TestDoctorOtherPluginThatComesLaterOutlastsOurRestart",
