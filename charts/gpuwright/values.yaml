@@ -53,16 +53,18 @@ agent:
   # There is no request, because the scheduler would preempt a job on a full node to make room for a new agent.
   # There is no memory limit, because the CUDA check briefly needs hundreds of MiB for each GPU.
   resources: {}
-  podLabels: {}
-  podAnnotations: {}
+  # podLabels: {}
+  # podAnnotations: {}
 
+# Values that 0.1.0 lacks have their defaults in the templates. `helm upgrade --reuse-values` would carry
+# a default from here into a downgrade, where that release's schema refuses it.
 controller:
   # One replica works and the others stand by. With more than one there is a disruption budget.
-  replicas: 1
+  # replicas: 1
   # Replaces the default, which prefers the control plane's nodes and spreads the replicas.
-  affinity: {}
-  podLabels: {}
-  podAnnotations: {}
+  # affinity: {}
+  # podLabels: {}
+  # podAnnotations: {}
   nodeSelector: {}
   tolerations:
     - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
