@@ -90,6 +90,8 @@ func TestDoctorOtherPluginIsLeftAloneThroughEveryRestart(t *testing.T) {
 		onNode(t, "juju", "systemctl restart snap.kubelet.daemon")
 		awaitListed(t, "juju", nvidiaSocket)
 		awaitNodeUpdate(t, "juju")
+		// Until a kubelet has its first list of pods, it counts the GPU of a deleted pod as taken.
+		remove(t, start(t, workload("juju", "latest", 0, idle)))
 		next := start(t, workload("juju", "latest", 1, idle))
 		onlyGPU(t, next)
 		remove(t, next)
