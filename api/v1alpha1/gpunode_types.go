@@ -88,10 +88,9 @@ type Verdict struct {
 	// +optional
 	// +kubebuilder:default=-1
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
-	// +optional
-	// +listType=map
-	// +listMapKey=type
-	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	ExplainedConditions `json:",inline"`
+
 	// ReadyBootID is the latest boot in which the node has been ready.
 	// +optional
 	ReadyBootID string `json:"readyBootID,omitempty"`

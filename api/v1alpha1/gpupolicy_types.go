@@ -194,10 +194,8 @@ type GPUPolicyStatus struct {
 	// Halt is set while the rollout of the policy's driver is halted.
 	// +optional
 	Halt *Halt `json:"halt,omitempty"`
-	// +optional
-	// +listType=map
-	// +listMapKey=type
-	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	ExplainedConditions `json:",inline"`
 }
 
 // GPUPolicyList is a list of GPUPolicy.

@@ -91,6 +91,9 @@ type Fault struct {
 	// Repairs counts the tries for this fault, or for this GPU in the last 24 hours if those are more.
 	// +optional
 	Repairs int32 `json:"repairs,omitempty"`
+	// ResetTried is true once a reset has been tried for this fault.
+	// +optional
+	ResetTried bool `json:"resetTried,omitempty"`
 }
 
 // Incident is something that has happened to a GPU. The controller turns it into events.

@@ -66,6 +66,13 @@ type Report struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=64
 	GPUs []GPU `json:"gpus,omitempty"`
+	// Capabilities has an entry for each group of like GPUs that have answered the driver.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=64
+	Capabilities []Capabilities `json:"capabilities,omitempty"`
+	// +optional
+	RepairObstacles RepairObstacles `json:"repairObstacles,omitzero"`
 	// Blocker is the first thing that keeps all of the node's GPUs from being offered.
 	// +optional
 	Blocker *Finding `json:"blocker,omitempty"`
@@ -263,8 +270,14 @@ type GPU struct {
 
 	// +optional
 	State GPUState `json:"state,omitempty"`
+	// Hold is the strongest reason why the GPU is not offered, from which its state follows.
+	// +optional
+	Hold Hold `json:"hold,omitempty"`
 	// +optional
 	Offer GPUOffer `json:"offer,omitzero"`
+	// MIGManaged is true if gpuwright has set the MIG layout, and so turns MIG off once no rule asks for it.
+	// +optional
+	MIGManaged bool `json:"migManaged,omitempty"`
 	// PowerLimitWatts is given while a policy has set it.
 	// +optional
 	PowerLimitWatts int32 `json:"powerLimitWatts,omitempty"`
@@ -292,6 +305,9 @@ type GPUIdentity struct {
 	ComputeCapability string `json:"computeCapability,omitempty"`
 	// +optional
 	MIGCapable bool `json:"migCapable,omitempty"`
+	// MIGMode is true while MIG is on.
+	// +optional
+	MIGMode bool `json:"migMode,omitempty"`
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=8

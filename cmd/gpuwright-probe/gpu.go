@@ -143,7 +143,7 @@ func readIdentity(device nvml.Device, has func(string) bool, gpu *probe.GPU) {
 // readKind reads what DRA's attributes and a policy's power limit need.
 func readKind(library *driver, device nvml.Device, gpu *probe.GPU) {
 	if least, most, result := device.GetPowerManagementLimitConstraints(); result == nvml.SUCCESS {
-		gpu.PowerRange = probe.PowerRange{Least: least, Most: most}
+		gpu.PowerRange = v1alpha1.PowerRange{Least: least, Most: most}
 	}
 	if card, err := library.nvlib().NewDevice(device); err == nil {
 		gpu.Brand, _ = card.GetBrandAsString()

@@ -79,20 +79,20 @@ func describeMIG(library *driver, device nvml.Device, generator nvcdi.Interface,
 func readProfiles(card nvlib.Device) (profiles mig.Profiles, err error) {
 	err = card.VisitMigProfiles(func(named nvlib.MigProfile) error {
 		kind := named.GetInfo()
-		if kind.C != kind.G || slices.ContainsFunc(profiles, func(p mig.Profile) bool { return p.Name == named.String() }) {
+		if kind.C != kind.G || slices.ContainsFunc(profiles, func(p v1alpha1.MIGProfile) bool { return p.Name == named.String() }) {
 			return nil
 		}
 		info, result := card.GetGpuInstanceProfileInfo(kind.GIProfileID)
 		if err := check(result, "read a MIG profile"); err != nil {
 			return err
 		}
-		profile := mig.Profile{
+		profile := v1alpha1.MIGProfile{
 			Name: named.String(), Kind: kind.GIProfileID, ID: int(info.Id), Slices: int(info.SliceCount), Most: int(info.InstanceCount), MemoryMiB: int64(info.MemorySizeMB),
 			Engines: engines(info.CopyEngineCount, info.DecoderCount, info.EncoderCount, info.JpegCount, info.OfaCount),
 		}
 		placements, result := card.GetGpuInstancePossiblePlacements(&info)
 		for _, placement := range placements {
-			profile.Placements = append(profile.Placements, mig.Placement{Start: int(placement.Start), Size: int(placement.Size)})
+			profile.Placements = append(profile.Placements, v1alpha1.MIGPlacement{Start: int(placement.Start), Size: int(placement.Size)})
 		}
 		profiles = append(profiles, profile)
 		return check(result, "list the places for "+profile.Name)

@@ -16,19 +16,20 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/agent/engine"
 	"github.com/gpuwright/gpuwright/internal/agent/health"
-	"github.com/gpuwright/gpuwright/internal/agent/holding"
-	"github.com/gpuwright/gpuwright/internal/agent/maintenance"
 	"github.com/gpuwright/gpuwright/internal/agent/monitor"
 	"github.com/gpuwright/gpuwright/internal/agent/ops/driver"
+	"github.com/gpuwright/gpuwright/internal/agent/ops/handover"
 	"github.com/gpuwright/gpuwright/internal/agent/ops/repair"
 	"github.com/gpuwright/gpuwright/internal/agent/ops/runtimechange"
+	"github.com/gpuwright/gpuwright/internal/agent/ops/settings"
 	"github.com/gpuwright/gpuwright/internal/agent/publish/deviceplugin"
 	"github.com/gpuwright/gpuwright/internal/agent/publish/dra"
-	"github.com/gpuwright/gpuwright/internal/agent/settings"
+	"github.com/gpuwright/gpuwright/internal/agent/publish/gate"
 	"github.com/gpuwright/gpuwright/internal/agent/usage"
+	"github.com/gpuwright/gpuwright/internal/model/facts"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
-	"github.com/gpuwright/gpuwright/internal/model/operation"
 	"github.com/gpuwright/gpuwright/internal/node/host"
 	"github.com/gpuwright/gpuwright/internal/node/inject"
 	"github.com/gpuwright/gpuwright/internal/node/inventory"
@@ -70,20 +71,22 @@ type Config struct {
 type Agent struct {
 	Config
 	link    *Link
-	gate    *holding.Gate
+	gate    *gate.Gate
 	plugins *deviceplugin.Plugins
 	dra     *dra.Driver
 	health  *health.FaultStore
 	monitor *monitor.Monitor
 
 	// These belong to the loop.
-	journal    *host.Journal
-	state      state
-	driver     *driver.Manager
-	operations maintenance.Engine
-	repair     *repair.Manager
-	settings   *settings.Manager
-	runtime    *runtimechange.Manager
+	journal  *host.Journal
+	state    state
+	driver   *driver.Manager
+	engine   *engine.Engine
+	handover *handover.Manager
+	settings *settings.Manager
+	runtime  *runtimechange.Manager
+	// resumable is the state that the agent before us has left, until the first survey.
+	resumable *state
 	// hook is the CDI hook on the host, as last found right.
 	hook os.FileInfo
 	// probedAll is when the watched cards were last asked in full.
@@ -105,7 +108,7 @@ type Agent struct {
 	usage    atomic.Pointer[usage.Usage]
 
 	// occupied has the devices that are out of service and still count as allocatable. shownChanged asks for a new look at them.
-	occupied     atomic.Pointer[holding.Holdings]
+	occupied     atomic.Pointer[facts.Holdings]
 	shownChanged chan struct{}
 
 	// passBegan is nil between two passes.
@@ -116,6 +119,8 @@ type Agent struct {
 	pausing sync.Mutex
 
 	latest atomic.Pointer[outcome]
+	// published is closed once there is an outcome, and the gate is open for it.
+	published chan struct{}
 	// showing keeps an older report from overtaking a newer, and shown is the newest.
 	showing sync.Mutex
 	shown   atomic.Pointer[v1alpha1.Report]
@@ -125,55 +130,40 @@ type Agent struct {
 
 // outcome is the result of a pass. It is not changed once published.
 type outcome struct {
+	engine.Pass
 	// nodeUID is the GPUNode's, and ownerUID the Node's.
 	nodeUID, ownerUID types.UID
-	survey            *inventory.Survey
 	description       *inject.Description
 	injection         inventory.Injection
 	report            v1alpha1.Report
 	offer             deviceplugin.Offer
-	driver            driver.Result
 	// held is who had the GPUs at heldAt.
-	held   holding.Holdings
+	held   facts.Holdings
 	heldAt time.Time
-	// leaving is true during an uninstall.
-	leaving bool
-	// provisional is true while the node's policy is not known. Nothing is offered then.
-	provisional bool
 	// other is the other plugin, while it runs.
 	other *kubelet.OtherPlugin
 	// endsPause is the ID of the pause request that this pass has made use of, if any.
 	endsPause string
-	// again is true if a step has changed the host, and the survey is out of date.
-	again bool
 }
 
 // New reads what an earlier agent left on the host.
 func New(config Config, link *Link) (*Agent, error) {
 	a := &Agent{Config: config, link: link, wake: make(chan struct{}, 1), refresh: make(chan chan struct{}), usageDue: make(chan struct{}, 1)}
 	a.usage.Store(&usage.Usage{})
-	a.occupied.Store(&holding.Holdings{})
+	a.occupied.Store(&facts.Holdings{})
 	a.probedAll, a.shownChanged = time.Now(), make(chan struct{}, 1)
 	a.monitor = &monitor.Monitor{Watcher: a.Prober, Heard: a.hear, Changed: a.requestPass}
-	a.repair = &repair.Manager{Root: a.Root, Resetter: a.Prober, Watched: a.monitor.Holds, AwaitReport: link.AwaitRepair, Finished: a.requestPass, Now: time.Now}
-	a.settings = &settings.Manager{Root: a.Root, Changer: a.Prober, Watch: a.monitor, Finished: a.requestPass, Now: time.Now}
-	a.gate = &holding.Gate{Now: time.Now}
+	a.gate = &gate.Gate{Now: time.Now}
 	a.plugins = deviceplugin.NewPlugins(deviceplugin.Config{Root: a.Root, Describe: a.describe, Grant: a.gate.Grant, Listed: a.listed, Changed: a.show, StaleChanged: a.requestPass})
 
-	var journalErr, stateErr, driverErr, healthErr, draErr, runtimeErr error
-	var operationErrs []error
+	var journalErr, stateErr, healthErr, draErr error
 	a.journal, journalErr = host.OpenJournal(a.Root)
 	a.state, stateErr = loadState(a.Root)
+	a.resumable, a.published = new(a.state), make(chan struct{})
 	a.other.mayBeDropped = a.state.examined() && a.state.OtherPlugin == nil
-	a.operations, operationErrs = maintenance.OpenEngine(a.Root)
-	a.driver, driverErr = driver.Open(a.Root, a.journal, a.operations[operation.Driver])
 	a.health, healthErr = health.Open(a.Root)
-	a.repair.FaultStore, a.repair.Maintenance, a.settings.Maintenance = a.health, a.operations[operation.Repair], a.operations[operation.MIG]
 	a.dra, draErr = dra.Open(dra.Config{Root: a.Root, Cluster: link.config, NodeName: link.name, Describe: a.describe, Grant: a.gate.Grant, Changed: a.requestPass})
-	a.runtime, runtimeErr = runtimechange.Open(runtimechange.Config{
-		Root: a.Root, Tracker: a.operations[operation.Runtime], HandlerSource: a.HookSource, GuardSource: a.GuardSource, Now: time.Now,
-	})
-	for _, err := range append(operationErrs, journalErr, stateErr, driverErr, healthErr, draErr, runtimeErr, a.settings.Load()) {
+	for _, err := range append(a.openOperations(), journalErr, stateErr, healthErr, draErr) {
 		if errors.Is(err, host.ErrDamagedState) {
 			slog.Warn("starting without a state file", "err", err)
 		} else if err != nil {
@@ -253,7 +243,7 @@ func awaitsPods(report *v1alpha1.Report) bool {
 }
 
 func (o *outcome) troubled() bool {
-	return o.report.Blocker != nil || o.report.Count(v1alpha1.GPUUnhealthy) > 0 || o.survey.RuntimeError != nil
+	return o.report.Blocker != nil || o.report.Count(v1alpha1.GPUUnhealthy) > 0 || o.Survey.RuntimeError != nil
 }
 
 // soon is the longest that the next pass may wait.
@@ -264,10 +254,10 @@ func (o *outcome) soon() time.Duration {
 	if o.report.BlockedBy(v1alpha1.ReasonWaitingForFabric) {
 		return fabricPoll
 	}
-	if o.survey.AwaitsCard() || slices.ContainsFunc(o.report.GPUs, func(gpu v1alpha1.GPU) bool { return gpu.Fault != nil && gpu.State == v1alpha1.GPUUnhealthy }) {
-		return min(cmp.Or(o.driver.Soon, resync), repair.Poll)
+	if o.Survey.AwaitsCard() || slices.ContainsFunc(o.report.GPUs, func(gpu v1alpha1.GPU) bool { return gpu.Fault != nil && gpu.State == v1alpha1.GPUUnhealthy }) {
+		return min(cmp.Or(o.Soon, resync), repair.Poll)
 	}
-	return cmp.Or(o.driver.Soon, resync)
+	return cmp.Or(o.Soon, resync)
 }
 
 func (a *Agent) requestPass() { signal(a.wake) }
@@ -281,8 +271,10 @@ func signal(notes chan<- struct{}) {
 }
 
 func (a *Agent) publish(result *outcome) {
-	a.latest.Store(result)
-	a.show()
+	first := a.latest.Swap(result) == nil
+	if a.show(); first {
+		close(a.published)
+	}
 }
 
 func (a *Agent) noteRegistration(err error) {
@@ -306,15 +298,18 @@ func (a *Agent) Stuck() bool {
 
 // describe returns a description that has just been checked against the host, after a new pass if it needs one.
 func (a *Agent) describe(ctx context.Context, uuids []string) (*inject.Description, error) {
-	latest := a.latest.Load()
-	if latest.report.Blocker != nil || !latest.survey.StillTrue(a.Root, uuids) {
+	latest := a.awaitOutcome(ctx)
+	if latest == nil {
+		return nil, errors.New("the agent has restarted, and is still examining the GPUs")
+	}
+	if latest.report.Blocker != nil || !latest.Survey.StillTrue(a.Root, uuids) {
 		if err := a.awaitPass(ctx); err != nil {
 			return nil, fmt.Errorf("the node's driver or runtime has changed and is still being examined: %w", err)
 		}
 		latest = a.latest.Load()
 	}
 	if blocker := latest.report.Blocker; blocker != nil {
-		return nil, fmt.Errorf("%s: %s", blocker.Reason, findings.Explain(blocker, latest.survey.Platform.Distribution).Message)
+		return nil, fmt.Errorf("%s: %s", blocker.Reason, findings.Explain(blocker, latest.Survey.Platform.Distribution).Message)
 	}
 	if latest.description == nil {
 		return nil, errors.New("this node has no GPU")

@@ -7,12 +7,13 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/agent/publish/deviceplugin"
+	"github.com/gpuwright/gpuwright/internal/model/device"
 	"github.com/gpuwright/gpuwright/internal/node/inventory"
 )
 
 // checkCUDA proves each card before it is offered, once for each boot and driver, and again when another is lost.
 // A card that a workload had at the time is proven when that has let go.
-func (a *Agent) checkCUDA(ctx context.Context, s *inventory.Survey, rebooted, newlyLost bool) {
+func (a *Agent) checkCUDA(ctx context.Context, s *inventory.Survey, devices []device.Device, rebooted, newlyLost bool) {
 	settled := map[string]v1alpha1.CUDACheck{}
 	if !rebooted && a.state.Driver == s.LoadedDriver && !a.driver.Unproven() && !newlyLost {
 		for _, gpu := range a.state.GPUs {
@@ -24,7 +25,7 @@ func (a *Agent) checkCUDA(ctx context.Context, s *inventory.Survey, rebooted, ne
 	var group sync.WaitGroup
 	for i := range s.Cards {
 		card := &s.Cards[i]
-		if card.Probed == nil || card.Problem != nil {
+		if card.Probed == nil || card.Problem != nil || devices[i].Unprovable {
 			continue
 		}
 		// It is checked when it returns. A new driver has to be proven, though, and may have no other card.
@@ -34,7 +35,7 @@ func (a *Agent) checkCUDA(ctx context.Context, s *inventory.Survey, rebooted, ne
 		if card.CUDACheck = settled[card.UUID]; card.CUDACheck == v1alpha1.CUDACheckInUse && isFree(ctx, s, card) {
 			card.CUDACheck = ""
 		}
-		if card.CUDACheck != "" || card.HiddenBy(a.rules()) {
+		if card.CUDACheck != "" || devices[i].Rule.Hidden {
 			continue
 		}
 		if a.belongsToWorkload(s, card, rebooted) {

@@ -18,12 +18,12 @@ const (
 )
 
 // checkFabric keeps every GPU back while the NVLink fabric is coming up. A card that stays out of one that is up costs only itself.
-func (a *Agent) checkFabric(s *inventory.Survey) {
+func (a *Agent) checkFabric(s *inventory.Survey, rules []v1alpha1.GPURule) {
 	var out []*inventory.Card
 	joined, refusal := 0, ""
 	for i := range s.Cards {
 		switch card := &s.Cards[i]; {
-		case card.Probed == nil || card.HiddenBy(a.rules()):
+		case card.Probed == nil || card.HiddenBy(rules):
 		case outOfFabric(card):
 			if out = append(out, card); card.Probed.Fabric != nil && refusal == "" {
 				refusal = card.Probed.Fabric.Error

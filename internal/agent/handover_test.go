@@ -57,7 +57,8 @@ func TestARetirementLetsGoOnlyAfterTheDrainAndEndsWithWorkingGPUs(t *testing.T) 
 
 	f.setHandover(v1alpha1.NodeHandover{Change: "id"}, drained)
 	f.driverErr = errors.New("broken")
-	want("!GPU-1", "open GPU-1", v1alpha1.MaintenanceFailed)
+	// The end of the work is followed by another survey.
+	want("!GPU-1", "open GPU-1, open GPU-1", v1alpha1.MaintenanceFailed)
 	f.driverErr = nil
-	want("GPU-1", "cuda GPU-1, open GPU-1", v1alpha1.MaintenanceDone)
+	want("GPU-1", "cuda GPU-1, open GPU-1, open GPU-1", v1alpha1.MaintenanceDone)
 }

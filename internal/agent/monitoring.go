@@ -19,12 +19,12 @@ const (
 	usagePause = 100 * time.Millisecond
 )
 
-// watchPlan has the cards that are in service. Any other is left closed, so that it can be reset or given to another driver.
+// watchPlan has the cards that are in service.
 func (o *outcome) watchPlan() monitor.Plan {
-	plan := monitor.Plan{Driver: o.survey.LoadedDriver, Place: o.survey.DriverPlace, Minors: map[string]int{}}
-	for i, gpu := range o.report.GPUs {
-		if gpu.State == v1alpha1.GPUHealthy || gpu.State == v1alpha1.GPUWithheld && !gpu.HasProblem(v1alpha1.ReasonChangingMIG) {
-			plan.Minors[gpu.PCIAddress] = o.survey.Cards[i].Probed.Minor
+	plan := monitor.Plan{Driver: o.Survey.LoadedDriver, Place: o.Survey.DriverPlace, Minors: map[string]int{}}
+	for i := range o.Plan.Devices {
+		if d := &o.Plan.Devices[i]; d.Watchable() {
+			plan.Minors[d.PCIAddress] = o.Survey.Cards[i].Probed.Minor
 		}
 	}
 	return plan
@@ -33,17 +33,17 @@ func (o *outcome) watchPlan() monitor.Plan {
 // hear withdraws a faulty card at once, whatever the loop is waiting for.
 func (a *Agent) hear(notice probe.Notice) {
 	latest := a.latest.Load()
-	at := slices.IndexFunc(latest.survey.Cards, func(card inventory.Card) bool { return card.PCIAddress == notice.PCIAddress })
+	at := slices.IndexFunc(latest.Survey.Cards, func(card inventory.Card) bool { return card.PCIAddress == notice.PCIAddress })
 	if at < 0 || latest.report.BlockedBy(v1alpha1.ReasonUninstalling) {
 		return
 	}
 	// The driver asks so on every card when one is lost. The watch tells of a loss first, but only a pass finds one outside it.
 	if notice.Reading.AsksForReboot() && !a.health.KnowsOfLoss() &&
-		slices.ContainsFunc(latest.survey.Cards, func(card inventory.Card) bool { return !a.monitor.Holds(card.PCIAddress) }) {
+		slices.ContainsFunc(latest.Survey.Cards, func(card inventory.Card) bool { return !a.monitor.Holds(card.PCIAddress) }) {
 		a.requestPass()
 		return
 	}
-	card := &latest.survey.Cards[at]
+	card := &latest.Survey.Cards[at]
 	if notice.Failure != nil && notice.Failure.Reason == v1alpha1.ReasonGPUUnresponsive {
 		a.Prober.NoteHang(card.PCIAddress)
 	}
@@ -60,7 +60,7 @@ func (a *Agent) hear(notice probe.Notice) {
 
 // reuseAnswers spares cards the probe. Opening a hidden one could disturb its real user,
 // and the watch tells of any change to a proven one.
-func (a *Agent) reuseAnswers(s, earlier *inventory.Survey) {
+func (a *Agent) reuseAnswers(s, earlier *inventory.Survey, rules []v1alpha1.GPURule) {
 	probeAll := time.Since(a.probedAll) > fullProbePeriod
 	if probeAll {
 		a.probedAll = time.Now()
@@ -75,14 +75,14 @@ func (a *Agent) reuseAnswers(s, earlier *inventory.Survey) {
 	for i := range s.Cards {
 		card := &s.Cards[i]
 		at := slices.IndexFunc(earlier.Cards, func(old inventory.Card) bool { return old.PCIAddress == card.PCIAddress && old.Probed != nil })
-		if at < 0 || card.Problem != nil {
+		if at < 0 || !card.MayBeProbed() {
 			continue
 		}
 		old, latest := &earlier.Cards[at], readings[i]
 		// No event tells of a recovery, so a reading with a fault may be older than the probe that ended it.
 		watched := !probeAll && latest.Watched() && a.monitor.Holds(card.PCIAddress) && latest.Modes == old.Probed.Modes &&
 			old.CUDACheck == v1alpha1.CUDACheckPassed && !a.health.Out(&card.GPU) && !a.health.WouldFault(&card.GPU, latest.Reading)
-		if (watched || card.HiddenBy(a.rules())) && earlier.StillTrue(a.Root, []string{old.UUID}) {
+		if (watched || card.HiddenBy(rules)) && earlier.StillTrue(a.Root, []string{old.UUID}) {
 			if card.Probed = new(*old.Probed); watched {
 				card.Probed.Reading, card.Probed.InUse = *latest.Reading, len(latest.Processes) > 0
 			}
@@ -91,11 +91,11 @@ func (a *Agent) reuseAnswers(s, earlier *inventory.Survey) {
 }
 
 // recordReadings gives metrics to the cards that are not watched.
-func (a *Agent) recordReadings(s *inventory.Survey) {
+func (a *Agent) recordReadings(s *inventory.Survey, rules []v1alpha1.GPURule) {
 	for i := range s.Cards {
 		card := &s.Cards[i]
 		switch {
-		case card.Probed == nil || card.HiddenBy(a.rules()):
+		case card.Probed == nil || card.HiddenBy(rules):
 			a.monitor.Record(card.PCIAddress, nil)
 		case !a.monitor.Holds(card.PCIAddress) || !a.monitor.Of(card.PCIAddress).Watched():
 			a.monitor.Record(card.PCIAddress, &card.Probed.Reading)
@@ -116,7 +116,7 @@ func (a *Agent) followUsage(ctx context.Context) {
 		case <-a.usageDue:
 		default:
 		}
-		s := a.latest.Load().survey
+		s := a.latest.Load().Survey
 		if len(s.Cards) == 0 {
 			continue
 		}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/agent/holding"
+	"github.com/gpuwright/gpuwright/internal/model/facts"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 
 // occupant is a pod on a device that is out of service.
 type occupant struct {
-	holding.Holding
+	facts.Holding
 	// since is when the pod was first found with these processes.
 	since     time.Time
 	processes []int
@@ -29,7 +29,7 @@ type occupant struct {
 // has a place that the kubelet cannot fill, so the device is taken off the list as soon as any container of the pod exits.
 func (a *Agent) followOccupied(ctx context.Context) {
 	var occupants []occupant
-	var candidates holding.Holdings
+	var candidates facts.Holdings
 	var scanned time.Time
 	for {
 		var again <-chan time.Time
@@ -62,21 +62,21 @@ func (a *Agent) followOccupied(ctx context.Context) {
 }
 
 // heldOutOfService returns the device plugins' holdings on cards that are not offered.
-func (a *Agent) heldOutOfService() (held holding.Holdings) {
+func (a *Agent) heldOutOfService() (held facts.Holdings) {
 	latest, report := a.latest.Load(), a.shown.Load()
 	for i := range report.GPUs {
 		if report.GPUs[i].State != v1alpha1.GPUHealthy {
 			held = append(held, latest.held.Of(&report.GPUs[i])...)
 		}
 	}
-	held = slices.DeleteFunc(held, func(one holding.Holding) bool { return one.Resource == v1alpha1.DRADriver || one.Anywhere })
-	slices.SortFunc(held, func(a, b holding.Holding) int { return strings.Compare(a.ID, b.ID) })
+	held = slices.DeleteFunc(held, func(one facts.Holding) bool { return one.Resource == v1alpha1.DRADriver || one.Anywhere })
+	slices.SortFunc(held, func(a, b facts.Holding) int { return strings.Compare(a.ID, b.ID) })
 	return held
 }
 
 // findOccupants leaves out a pod whose processes cannot be found, since its end would not be noticed in time.
-func (a *Agent) findOccupants(ctx context.Context, candidates holding.Holdings, known []occupant) (occupants []occupant) {
-	runtime := a.latest.Load().survey.Runtime
+func (a *Agent) findOccupants(ctx context.Context, candidates facts.Holdings, known []occupant) (occupants []occupant) {
+	runtime := a.latest.Load().Survey.Runtime
 	if runtime == nil {
 		return nil
 	}
@@ -94,7 +94,7 @@ func (a *Agent) findOccupants(ctx context.Context, candidates holding.Holdings, 
 }
 
 func (a *Agent) countSteady(occupants []occupant) {
-	var steady holding.Holdings
+	var steady facts.Holdings
 	for _, one := range occupants {
 		if time.Since(one.since) >= steadyAfter {
 			steady = append(steady, one.Holding)

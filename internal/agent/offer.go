@@ -3,15 +3,17 @@ package agent
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/agent/holding"
 	"github.com/gpuwright/gpuwright/internal/agent/publish/deviceplugin"
 	"github.com/gpuwright/gpuwright/internal/agent/publish/dra"
 	"github.com/gpuwright/gpuwright/internal/base/text"
+	"github.com/gpuwright/gpuwright/internal/model/facts"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/plan"
 	"github.com/gpuwright/gpuwright/internal/model/topology"
 	"github.com/gpuwright/gpuwright/internal/node/inventory"
 	"github.com/gpuwright/gpuwright/internal/node/kubelet"
@@ -19,25 +21,26 @@ import (
 
 func (a *Agent) findHoldings(ctx context.Context, result *outcome) {
 	result.heldAt, result.held = time.Now(), a.dra.Holdings()
-	assignments, err := result.survey.Kubelet.Assignments(ctx, result.survey.Runtime)
+	assignments, err := result.Survey.Kubelet.Assignments(ctx, result.Survey.Runtime)
 	if errors.Is(err, kubelet.ErrAssignmentsUnknown) {
-		result.held = append(result.held, holding.Unknown)
+		result.held = append(result.held, facts.UnknownHolding)
 	}
-	gpus := result.survey.Report(nil, nil).GPUs
+	gpus := result.Survey.GPUs()
 	for _, one := range assignments {
-		result.held = append(result.held, holding.Holding{Resource: one.Resource, ID: one.ID, Pod: one.PodName()}.Locate(gpus))
-	}
-	for _, name := range result.held.Resources() {
-		// While a name is on offer the controller knows it, and no pod's coming or going has to be reported.
-		if !v1alpha1.IsNVIDIAResource(name) && !slices.ContainsFunc(a.state.Spec.GPUs, func(rule v1alpha1.GPURule) bool { return string(rule.ResourceName) == name }) {
-			result.report.HeldResources = append(result.report.HeldResources, v1alpha1.ResourceName(name))
-		}
+		result.held = append(result.held, facts.Holding{Resource: one.Resource, ID: one.ID, Pod: one.PodName()}.Locate(gpus))
 	}
 }
 
-// reportStalePods names the pods whose containers can never start again, so that the controller can have them replaced.
-func (a *Agent) reportStalePods(result *outcome) {
+// reportHoldings names what the controller cannot know of the pods that have GPUs.
+func (a *Agent) reportHoldings(result *outcome) {
 	report := &result.report
+	for _, name := range result.held.Resources() {
+		// While a name is on offer the controller knows it, and no pod's coming or going has to be reported.
+		if !v1alpha1.IsNVIDIAResource(name) && !slices.ContainsFunc(a.state.Spec.GPUs, func(rule v1alpha1.GPURule) bool { return string(rule.ResourceName) == name }) {
+			report.HeldResources = append(report.HeldResources, v1alpha1.ResourceName(name))
+		}
+	}
+	// The controller has these pods replaced, since their containers can never start again.
 	if report.StalePods = a.plugins.Stale(result.held).Pods(); len(report.StalePods) > 0 {
 		report.Warnings = append(report.Warnings, *findings.New(v1alpha1.ReasonAllocationOutOfDate,
 			"These pods keep their GPUs, and have a container that cannot start: %s", text.Some(report.StalePods)))
@@ -46,24 +49,24 @@ func (a *Agent) reportStalePods(result *outcome) {
 
 // listed is empty where the kubelet cannot say.
 func (a *Agent) listed(ctx context.Context) (assignments []kubelet.Assignment) {
-	if latest := a.latest.Load(); latest != nil && latest.survey != nil && latest.survey.Kubelet != nil {
-		assignments, _ = latest.survey.Kubelet.Listed(ctx)
+	if latest := a.awaitOutcome(ctx); latest != nil {
+		assignments, _ = latest.Survey.Kubelet.Listed(ctx)
 	}
 	return assignments
 }
 
 func (a *Agent) offer(result, earlier *outcome) deviceplugin.Offer {
-	offer := deviceplugin.Offer{Dir: result.survey.Kubelet.DevicePluginDir, NoPreStart: result.report.DRA != nil}
+	offer := deviceplugin.Offer{Dir: result.Survey.Kubelet.DevicePluginDir, NoPreStart: result.report.DRA != nil}
 	switch {
 	case a.state.Spec.Uninstall:
 	case result.report.BlockedBy(v1alpha1.ReasonRivalPlugin):
 		offer.Stance = deviceplugin.StandingAside
 	case result.report.BlockedBy(v1alpha1.ReasonLeftToNVIDIA): // withdrawn, before their plugin registers
-	case result.provisional:
+	case result.Spec.Provisional:
 	// The kubelet fails waiting pods against an empty list, so we register only once there is a real one.
 	case earlier.offer.Stance == deviceplugin.Offering, len(result.held.Resources()) > 0,
 		slices.ContainsFunc(result.report.GPUs, func(gpu v1alpha1.GPU) bool { return len(gpu.Units(false)) > 0 }):
-		offer.Stance, offer.Devices, offer.Held = deviceplugin.Offering, devices(result.survey, &result.report), result.held.Resources()
+		offer.Stance, offer.Devices, offer.Held = deviceplugin.Offering, devices(result.Survey, &result.report), result.held.Resources()
 	}
 	return offer
 }
@@ -96,13 +99,13 @@ func devices(s *inventory.Survey, report *v1alpha1.Report) (devices []deviceplug
 }
 
 func (o *outcome) draOffer(report *v1alpha1.Report) dra.Offer {
-	if o.leaving || o.provisional || report.StandsAside() || len(report.GPUs) == 0 {
+	if o.Spec.Uninstall || o.Spec.Provisional || report.StandsAside() || len(report.GPUs) == 0 {
 		return dra.Offer{}
 	}
-	offer := dra.Offer{Active: report.DRA != nil, KubeletDir: o.survey.Kubelet.RootDir, NodeUID: o.ownerUID}
+	offer := dra.Offer{Active: report.DRA != nil, KubeletDir: o.Survey.Kubelet.RootDir, NodeUID: o.ownerUID}
 	for i := range report.GPUs {
 		if offer.Active {
-			offer.Devices = append(offer.Devices, dra.Devices(&o.survey.Cards[i], &report.GPUs[i], report.Driver)...)
+			offer.Devices = append(offer.Devices, dra.Devices(&o.Survey.Cards[i], &report.GPUs[i], report.Driver)...)
 		}
 	}
 	return offer
@@ -113,10 +116,22 @@ func (a *Agent) show() {
 	a.showing.Lock()
 	defer a.showing.Unlock()
 	result := a.latest.Load()
+	if result == nil {
+		return
+	}
 	report, offer := result.report.DeepCopy(), result.offer
-	a.health.Describe(report)
-	if a.gate.Open(report, result.held, result.heldAt); offer.Stance == deviceplugin.Offering {
-		offer.Devices, offer.Occupied = devices(result.survey, report), *a.occupied.Load()
+	input := result.Plan.Input
+	// Only a pass ends a fault, since the card has to be proved again.
+	input.Facts.Faults = maps.Clone(input.Facts.Faults)
+	maps.Copy(input.Facts.Faults, a.health.Faults())
+	a.gate.Open(result.held, result.heldAt, func(held facts.Holdings) []v1alpha1.Unit {
+		input.Facts.Holdings = held
+		current := plan.Make(input)
+		current.Describe(report)
+		return current.Offered()
+	})
+	if a.health.Describe(report); offer.Stance == deviceplugin.Offering {
+		offer.Devices, offer.Occupied = devices(result.Survey, report), *a.occupied.Load()
 	}
 	a.plugins.Set(offer)
 	registered, complete := a.plugins.Registered()

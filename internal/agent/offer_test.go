@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -104,5 +105,34 @@ func TestOnlyAnUninstallOvertakesAPause(t *testing.T) {
 	f.setSpec(v1alpha1.GPUNodeSpec{Uninstall: true})
 	if _, report := f.pass(); !report.BlockedBy(v1alpha1.ReasonUninstalling) {
 		t.Errorf("the blocker is %+v", report.Blocker)
+	}
+}
+
+func TestARestartedAgentOffersWhatWasProvedBeforeItAsksTheDriver(t *testing.T) {
+	for name, test := range map[string]struct {
+		meanwhile func(*fixture)
+		want      bool
+	}{
+		"nothing":        {func(*fixture) {}, true},
+		"a reboot":       {func(f *fixture) { f.Boot("second") }, false},
+		"another driver": {func(f *fixture) { f.LoadDriver("595.1") }, false},
+		"another card":   {func(f *fixture) { f.plug(2) }, false},
+		"a loss":         {func(f *fixture) { f.unplug(1) }, false},
+		"a new rule":     {func(f *fixture) { f.setNode("uid", v1alpha1.GPURule{Hidden: true}) }, false},
+		"another plugin": {func(f *fixture) { f.Listen(kubelet.DevicePluginDir + "/nvidia-gpu.sock") }, false},
+	} {
+		f := newFixture(t, 1)
+		f.pass()
+		f.restart()
+		test.meanwhile(f)
+		f.agent.pass(t.Context()) // whose outcome is not published
+		if registered, _ := f.agent.plugins.Registered(); len(registered) > 0 != test.want {
+			t.Errorf("after %s, the plugins are %v", name, registered)
+		}
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		if _, err := f.agent.describe(ended, []string{"GPU-1"}); err == nil || f.agent.gate.Grant(v1alpha1.ResourceGPU, []string{"GPU-1"}) == nil {
+			t.Errorf("after %s, a GPU is given out before the first pass has ended", name)
+		}
 	}
 }

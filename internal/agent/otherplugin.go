@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
@@ -29,10 +30,10 @@ type otherPluginWatch struct {
 
 // standAside blocks the node while its GPUs are another plugin's. We then neither probe them nor change the host.
 func (a *Agent) standAside(ctx context.Context, result, earlier *outcome) {
-	s, before, handover := result.survey, a.state.OtherPlugin, &a.state.Spec.Handover
+	s, before, handover := result.Survey, a.state.OtherPlugin, &a.state.Spec.Handover
 	var ours []v1alpha1.GPU
 	if earlier.offer.Stance == deviceplugin.Offering || len(a.plugins.Connected()) > 0 {
-		ours = earlier.report.GPUs
+		ours = slices.Concat(earlier.report.GPUs, a.state.GPUs)
 	}
 	switch result.other = s.Kubelet.OtherPlugin(ctx, ours); {
 	case result.other != nil:

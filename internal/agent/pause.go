@@ -37,7 +37,7 @@ func (a *Agent) kubeletHasDevices() bool {
 
 // offering is false on a node that shuts down, whose kubelet has gone, so that no pause holds that up.
 func (a *Agent) offering(ctx context.Context) bool {
-	return a.kubeletHasDevices() || a.dra.Published() > 0 && a.latest.Load().survey.Kubelet.Runs(ctx)
+	return a.kubeletHasDevices() || a.dra.Published() > 0 && a.latest.Load().Survey.Kubelet.Runs(ctx)
 }
 
 func (a *Agent) pauseIfOffering(ctx context.Context) {

@@ -18,11 +18,11 @@ func (a *Agent) uninstall(ctx context.Context, s *inventory.Survey) driver.Resul
 	// First, so that no pod is given a GPU after we have found them all idle.
 	if latest := a.latest.Load(); latest != nil {
 		withdrawn := *latest
-		withdrawn.offer, withdrawn.leaving = deviceplugin.Offer{}, true
+		withdrawn.offer, withdrawn.Spec = deviceplugin.Offer{}, new(a.state.Spec)
 		a.publish(&withdrawn)
 	}
 	a.monitor.Stop()
-	a.operations.Forget()
+	a.engine.Forget()
 	runtimeLeft := a.runtime.Remove(ctx, s, a.PodUID)
 	if runtimeLeft != nil && runtimeLeft.Reason == v1alpha1.ReasonChangingRuntime {
 		s.Blocker = runtimeLeft
@@ -60,12 +60,13 @@ func (a *Agent) undoSettings(ctx context.Context, s *inventory.Survey) {
 	if len(a.settings.HostChanges()) == 0 || s.LoadedDriver == "" {
 		return
 	}
-	asked := &outcome{survey: inventory.Start(a.Root, inventory.Known{Overrides: a.state.Spec.Host, Earlier: cmp.Or(latest, &outcome{}).survey})}
-	asked.survey.AskRuntime(ctx, a.PodUID)
-	a.driver.PointAtDriver(asked.survey)
-	asked.survey.AskDriver(ctx, a.Prober)
+	asked := &outcome{}
+	asked.Survey = inventory.Start(a.Root, inventory.Known{Overrides: a.state.Spec.Host, Earlier: cmp.Or(latest, &outcome{}).Survey})
+	asked.Survey.AskRuntime(ctx, a.PodUID)
+	a.driver.PointAtDriver(asked.Survey)
+	asked.Survey.AskDriver(ctx, a.Prober)
 	a.findHoldings(ctx, asked)
-	a.settings.Undo(ctx, asked.survey, asked.held)
+	a.settings.Undo(ctx, asked.Survey, asked.held)
 }
 
 // maxHostChanges is the API's limit, less the driver's two.

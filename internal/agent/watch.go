@@ -43,11 +43,11 @@ func (w *hostWatcher) add(dir string) {
 
 // follow adds the directories that a pass has learned of.
 func (w *hostWatcher) follow(result *outcome) {
-	if runtime := result.survey.Runtime; runtime != nil {
+	if runtime := result.Survey.Runtime; runtime != nil {
 		w.add(path.Dir(runtime.Socket))
 	}
-	if len(result.survey.Cards) > 0 { // for another plugin
-		w.add(result.survey.Kubelet.DevicePluginDir)
+	if len(result.Survey.Cards) > 0 { // for another plugin
+		w.add(result.Survey.Kubelet.DevicePluginDir)
 	}
 	if spec := result.injection.SpecPath; spec != "" {
 		w.add(path.Dir(spec))

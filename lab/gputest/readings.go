@@ -81,7 +81,7 @@ type samples map[string]float64
 // scrape serves readings through the agent's own handler, and returns the metrics by UUID.
 func (m *machine) scrape(ctx context.Context, results map[string]watchResult) (map[string]samples, error) {
 	snapshot := metrics.Snapshot{
-		Report: new(m.survey.Report(nil, nil)), Usage: &usage.Usage{}, Now: time.Now(),
+		Report: new(m.survey.DefaultReport(nil)), Usage: &usage.Usage{}, Now: time.Now(),
 		Of: func(pciAddress string) monitor.Latest { return monitor.Latest{Reading: results[pciAddress].reading} },
 	}
 	response := httptest.NewRecorder()

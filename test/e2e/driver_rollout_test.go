@@ -107,19 +107,23 @@ func TestDriverChangeRollsThroughTheFleet(t *testing.T) {
 		t.Errorf("the preview names a pod with no GPU, or has stored the policy: %s", preview)
 	}
 
+	// A daemon of the host's, which no eviction reaches, keeps the drain from beginning.
+	const daemon = "systemd-run --unit=monitor --service-type=forking " + driverCache + "/580*/root/usr/bin/nvidia-persistenced"
+	onNode(t, "f1", daemon)
 	applyPolicy(t, "fleet", fmt.Sprintf(change, 0))
+	awaitCondition(t, "f1", v1alpha1.ConditionMaintenanceDue, v1alpha1.ReasonDriverBusy, "cannot begin", "nvidia-persiste")
+	onNode(t, "f1", "systemctl stop monitor")
 	for node := range fleet {
 		quirk(t, node, nextDriver, "stall")
 		awaitCondition(t, node, v1alpha1.ConditionMaintenanceDue, v1alpha1.ReasonMaintenanceQueued, "is paused")
 	}
-	// A daemon of the host's, which no eviction reaches.
-	onNode(t, "f1", "systemd-run --unit=monitor --service-type=forking "+driverCache+"/580*/root/usr/bin/nvidia-persistenced")
 	applyPolicy(t, "fleet", fmt.Sprintf(change, 2))
 
 	// One node goes first, although the policy allows two.
 	awaitReason(t, "f1", v1alpha1.ReasonDraining, "default/guarded-", "disruption budget keep-one")
 	wantGrants(t, "f1")
 	wantText(t, try(t, "", "gpuwright", "status").stdout, "RollingOut: 0 of 3 nodes have made the change to driver "+nextDriver+". Now on f1")
+	onNode(t, "f1", daemon) // one that comes during the drain is waited for after it
 	budget()
 	awaitReason(t, "f1", v1alpha1.ReasonDriverBusy, "nvidia-persiste", "process")
 	onNode(t, "f1", "systemctl stop monitor")

@@ -24,12 +24,12 @@ func TestMain(m *testing.M) {
 // profilesOf gives what NVML would.
 func profilesOf(card *cards.Card) (profiles mig.Profiles) {
 	for _, p := range card.Profiles {
-		profile := mig.Profile{
+		profile := v1alpha1.MIGProfile{
 			Name: p.Name, Kind: p.Index, ID: p.ID, Slices: p.Slices, Most: p.MaxInstances, MemoryMiB: int64(p.MemoryMiB),
 			Engines: v1alpha1.Engines{Copy: int32(p.Engines.Copy), Decoder: int32(p.Engines.Decoders), JPEG: int32(p.Engines.JPEG), OFA: int32(p.Engines.OFA)},
 		}
 		for _, start := range p.Starts {
-			profile.Placements = append(profile.Placements, mig.Placement{Start: start, Size: p.Size})
+			profile.Placements = append(profile.Placements, v1alpha1.MIGPlacement{Start: start, Size: p.Size})
 		}
 		profiles = append(profiles, profile)
 	}

@@ -1,6 +1,7 @@
 package property
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,11 +11,13 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/agent/holding"
-	"github.com/gpuwright/gpuwright/internal/agent/maintenance"
-	"github.com/gpuwright/gpuwright/internal/agent/settings"
-	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/agent/engine"
+	"github.com/gpuwright/gpuwright/internal/agent/ops/settings"
+	"github.com/gpuwright/gpuwright/internal/agent/publish/gate"
+	"github.com/gpuwright/gpuwright/internal/model/device"
+	"github.com/gpuwright/gpuwright/internal/model/facts"
 	"github.com/gpuwright/gpuwright/internal/model/operation"
+	"github.com/gpuwright/gpuwright/internal/model/plan"
 	"github.com/gpuwright/gpuwright/internal/node/host/hosttest"
 	"github.com/gpuwright/gpuwright/internal/node/inventory"
 	"github.com/gpuwright/gpuwright/internal/node/kubelet"
@@ -48,16 +51,18 @@ func (c *card) devices() (devices []v1alpha1.MIGDevice) {
 	return devices
 }
 
-// node joins the agent's settings and gate to cards, pods and a controller that the test plays.
+// node joins the plan, the engine, MIG's steps and the gate to cards, pods and a controller that the test plays.
 type node struct {
 	*hosttest.Host
 	cards []*card
 	spec  v1alpha1.GPUNodeSpec
-	pods  holding.Holdings
+	pods  facts.Holdings
 	now   time.Time
 
+	engine  *engine.Engine
 	manager *settings.Manager
-	gate    *holding.Gate
+	plan    *plan.Plan
+	gate    *gate.Gate
 	report  v1alpha1.Report
 	// begin lets a change run, and finished tells of its end. They keep the test to one thread at a time.
 	begin, finished chan struct{}
@@ -105,10 +110,12 @@ func (n *node) Split(_ context.Context, address string, split probe.Split) error
 
 func (n *node) startAgent(t *rapid.T) {
 	now := func() time.Time { return n.now }
-	tracker, err := maintenance.Open(n.Root, operation.MIG)
-	n.gate = &holding.Gate{Now: now}
-	n.manager = &settings.Manager{Root: n.Root, Maintenance: tracker, Changer: n, Watch: n, Now: now, Finished: func() { n.finished <- struct{}{} }}
-	if err := errors.Join(err, n.manager.Load()); err != nil {
+	var errs []error
+	n.engine, errs = engine.Open(n.Root)
+	n.gate = &gate.Gate{Now: now}
+	n.manager = &settings.Manager{Root: n.Root, Maintenance: n.engine.Tracker(operation.MIG), Changer: n, Watch: n, Now: now, Finished: func() { n.finished <- struct{}{} }}
+	n.engine.Register(operation.MIG, n.manager)
+	if err := errors.Join(append(errs, n.manager.Load())...); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -118,7 +125,6 @@ func (n *node) survey() *inventory.Survey {
 	for i, c := range n.cards {
 		s.Cards = append(s.Cards, inventory.Card{GPU: v1alpha1.GPU{Index: int32(i), PCIAddress: c.address, GPUIdentity: v1alpha1.GPUIdentity{UUID: c.uuid}}})
 	}
-	n.manager.ExcludeBusyGPUs(s)
 	for i, c := range n.cards {
 		found := &s.Cards[i]
 		found.MIGCapable, found.MIGDevices = c.rules != nil, c.devices()
@@ -126,33 +132,63 @@ func (n *node) survey() *inventory.Survey {
 		if c.rules != nil {
 			found.Probed.MIGProfiles = profilesOf(c.rules)
 		}
-		if found.Probed.MIGEnabled = c.enabled; c.enabled {
-			found.Problem = findings.New(v1alpha1.ReasonMIGEnabled, "on")
-		}
+		found.MIGMode, found.Probed.MIGEnabled = c.enabled, c.enabled
 	}
+	n.engine.MarkBusy(s)
 	return s
 }
 
 // pass is the agent's. The kubelet's list of pods is as it was when the pass began, and meanwhile is what happens before its end.
 func (n *node) pass(t *rapid.T, meanwhile func()) {
 	n.now = n.now.Add(time.Minute)
-	n.manager.Follow(&n.spec)
-	s, held, heldAt := n.survey(), slices.Clone(n.pods), n.now
-	n.manager.SelectRules(s, &v1alpha1.Injection{Method: v1alpha1.InjectionCDI})
-	report := s.Report(n.manager.InForce().Rules, nil)
+	held, heldAt := slices.Clone(n.pods), n.now
 	meanwhile()
-	err := n.manager.Step(t.Context(), s, report.GPUs, n.gate.Complete(held, heldAt), n.spec.Maintenance)
-	n.manager.Describe(&report)
-	report.MIGChange = n.manager.Maintenance.Report()
-	n.gate.Open(&report, held, heldAt)
-	n.report = report
-	for range n.manager.Running() {
-		n.begin <- struct{}{}
-		<-n.finished
+	pass := &engine.Pass{Again: true}
+	replan := func(held facts.Holdings) []v1alpha1.Unit {
+		pass.Facts.Holdings = held
+		n.plan = plan.Make(plan.Input{Spec: n.spec, Facts: pass.Facts, Records: n.manager.Records, Operations: n.engine.Operations()})
+		pass.Plan, n.manager.Records = n.plan, n.plan.Records
+		return n.plan.Offered()
+	}
+	var err error
+	for pass.Again {
+		s := n.survey()
+		pass = &engine.Pass{Survey: s, Spec: &n.spec, Facts: s.Facts(&v1alpha1.Injection{Method: v1alpha1.InjectionCDI}), Now: n.now}
+		replan(n.gate.Complete(held, heldAt))
+		err = errors.Join(err, n.engine.Step(t.Context(), pass))
+	}
+	n.gate.Open(held, heldAt, replan)
+	n.plan.Describe(&n.report)
+	for _, card := range n.survey().Cards {
+		if card.Splitting {
+			n.begin <- struct{}{}
+			<-n.finished
+		}
 	}
 	if err := errors.Join(err, n.manager.Save(), n.violation); err != nil {
 		t.Fatal(err)
 	}
+}
+
+// checkPreview plans for new rules from the node's report, as the CLI does, and from its facts, as the agent will.
+// A card that is already out of service needs no drain, which only the agent knows.
+func (n *node) checkPreview(t *rapid.T, spec v1alpha1.GPUNodeSpec) (compared bool) {
+	if n.plan == nil || n.plan.Refusal != nil || slices.ContainsFunc(n.plan.Devices, func(d device.Device) bool { return !d.Intact }) {
+		return false
+	}
+	gpuNode := &v1alpha1.GPUNode{Spec: n.plan.Input.Spec}
+	gpuNode.Status.Report, gpuNode.Status.Injection = n.report, n.plan.Input.Facts.Injection
+	outcome := func(in plan.Input) string {
+		in.Records = plan.Make(in).Records
+		in.Spec, in.Operations = spec, nil
+		planned := plan.Make(in)
+		request := cmp.Or(planned.Requests[operation.MIG], &operation.Request{})
+		return fmt.Sprint(planned.Refusal, request.ID, request.Indices)
+	}
+	if previewed, agents := outcome(plan.InputFrom(gpuNode)), outcome(n.plan.Input); previewed != agents {
+		t.Fatalf("the preview is %s, and the agent's plan %s", previewed, agents)
+	}
+	return true
 }
 
 // control is the controller's step: it grants, evicts the pods that are named, and says when they have gone.
@@ -161,7 +197,7 @@ func (n *node) control() {
 	case request.In(v1alpha1.MaintenanceRequested):
 		n.spec.Maintenance = &v1alpha1.MaintenanceGrant{ID: request.ID}
 	case request.In(v1alpha1.MaintenanceDraining):
-		n.pods = slices.DeleteFunc(n.pods, func(pod holding.Holding) bool { return slices.Contains(request.Pods, pod.Pod) })
+		n.pods = slices.DeleteFunc(n.pods, func(pod facts.Holding) bool { return slices.Contains(request.Pods, pod.Pod) })
 		n.spec.Maintenance = &v1alpha1.MaintenanceGrant{ID: request.ID, DrainedRound: request.Round}
 	case !request.In(v1alpha1.MaintenanceWorking):
 		n.spec.Maintenance = nil
@@ -169,12 +205,12 @@ func (n *node) control() {
 }
 
 // offered lists each ID that the kubelet or the scheduler may give out.
-func (n *node) offered() (offers holding.Holdings) {
+func (n *node) offered() (offers facts.Holdings) {
 	for i := range n.report.GPUs {
 		for _, unit := range n.report.GPUs[i].Units(n.report.DRA != nil) {
 			for _, id := range unit.IDs() {
 				if n.report.GPUs[i].State == v1alpha1.GPUHealthy {
-					offers = append(offers, holding.Holding{Resource: unit.Resource, ID: id})
+					offers = append(offers, facts.Holding{Resource: unit.Resource, ID: id})
 				}
 			}
 		}

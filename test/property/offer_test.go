@@ -10,7 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/agent/holding"
+	"github.com/gpuwright/gpuwright/internal/model/facts"
 	"github.com/gpuwright/gpuwright/internal/model/mig"
 	"github.com/gpuwright/gpuwright/internal/node/host/hosttest"
 	cards "github.com/gpuwright/gpuwright/lab/gpusim/mig"
@@ -38,7 +38,7 @@ var anyRule = rapid.Custom(func(t *rapid.T) (rule v1alpha1.GPURule) {
 })
 
 // clash says if two devices have memory in common, and are not slices that one resource counts.
-func (n *node) clash(a, b holding.Holding) bool {
+func (n *node) clash(a, b facts.Holding) bool {
 	spanA, _ := n.spanOf(a.ID)
 	spanB, _ := n.spanOf(b.ID)
 	uuidA, slicedA := v1alpha1.ParseDeviceID(a.ID)
@@ -63,8 +63,8 @@ func (n *node) check(t *rapid.T) {
 
 // admit gives a new pod one of the devices that were last offered, as the kubelet would.
 func (n *node) admit(t *rapid.T) {
-	free := slices.DeleteFunc(n.offered(), func(offer holding.Holding) bool {
-		return slices.ContainsFunc(n.pods, func(pod holding.Holding) bool { return pod.Resource == offer.Resource && pod.ID == offer.ID })
+	free := slices.DeleteFunc(n.offered(), func(offer facts.Holding) bool {
+		return slices.ContainsFunc(n.pods, func(pod facts.Holding) bool { return pod.Resource == offer.Resource && pod.ID == offer.ID })
 	})
 	if len(free) == 0 {
 		return
@@ -76,7 +76,7 @@ func (n *node) admit(t *rapid.T) {
 }
 
 func TestNoMemoryIsOfferedUnderTwoNames(t *testing.T) {
-	waits, changes := 0, 0
+	waits, changes, previews := 0, 0, 0
 	rapid.Check(t, func(r *rapid.T) {
 		n := &node{Host: hosttest.New(t), now: time.Unix(1e9, 0), begin: make(chan struct{}), finished: make(chan struct{})}
 		for i, rules := range rapid.SliceOfN(rapid.SampledFrom([]*cards.Card{cards.A100, cards.H100, cards.H100, nil}), 1, 4).Draw(r, "cards") {
@@ -88,6 +88,9 @@ func TestNoMemoryIsOfferedUnderTwoNames(t *testing.T) {
 			"policy": func(t *rapid.T) {
 				n.spec.GPUs = rapid.SliceOfN(anyRule, 0, 3).Draw(t, "rules")
 				n.spec.Allocation = rapid.SampledFrom([]v1alpha1.Allocation{"", "", v1alpha1.AllocationDRA}).Draw(t, "allocation")
+				if n.checkPreview(t, n.spec) {
+					previews++
+				}
 				n.pass(t, func() { n.admit(t) })
 			},
 			"pod comes": n.admit,
@@ -125,7 +128,7 @@ func TestNoMemoryIsOfferedUnderTwoNames(t *testing.T) {
 			n.pass(r, nothing)
 		}
 		for i, gpu := range n.report.GPUs {
-			rule, c := gpu.RuleOf(n.manager.InForce().Rules), n.cards[i]
+			rule, c := gpu.RuleOf(n.plan.Policy.Rules), n.cards[i]
 			if rule.Hidden || c.rules == nil || rule.MIGLayout == v1alpha1.MIGLayoutExisting {
 				continue
 			}
@@ -140,7 +143,7 @@ func TestNoMemoryIsOfferedUnderTwoNames(t *testing.T) {
 			r.Fatalf("the maintenance is left as %+v", n.report.MIGChange)
 		}
 	})
-	if waits == 0 || changes == 0 {
-		t.Errorf("%d cards waited for pods and %d were drained, so not all was tried", waits, changes)
+	if waits == 0 || changes == 0 || previews == 0 {
+		t.Errorf("%d cards waited for pods, %d were drained and %d policies were previewed, so not all was tried", waits, changes, previews)
 	}
 }

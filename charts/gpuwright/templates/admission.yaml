@@ -21,6 +21,7 @@ spec:
       reason: Forbidden
     - expression: >-
         object.?status.?conditions == oldObject.?status.?conditions &&
+        object.?status.?explanations == oldObject.?status.?explanations &&
         object.?status.?summary == oldObject.?status.?summary &&
         object.?status.?readyBootID == oldObject.?status.?readyBootID &&
         object.?status.?announcedIncident == oldObject.?status.?announcedIncident &&
@@ -28,7 +29,7 @@ spec:
         object.?status.?halts == oldObject.?status.?halts &&
         object.?status.?deferrals == oldObject.?status.?deferrals &&
         object.?status.?observedGeneration == oldObject.?status.?observedGeneration
-      message: only the controller may write conditions, summary, readyBootID, announcedIncident, pauseGranted, halts, deferrals and observedGeneration
+      message: only the controller may write conditions, explanations, summary, readyBootID, announcedIncident, pauseGranted, halts, deferrals and observedGeneration
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

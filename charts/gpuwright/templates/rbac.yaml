@@ -53,6 +53,8 @@ rules:
   # It watches failed pods, to learn at once of a kubelet that has lost its device plugin.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  # It evicts no job if a budget would then keep another on the node.
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [gpuwright.io], resources: [gpunodes], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [gpuwright.io], resources: [gpupolicies], verbs: [list, watch]}
   - {apiGroups: [gpuwright.io], resources: [gpunodes/status, gpupolicies/status], verbs: [patch]}

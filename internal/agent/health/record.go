@@ -85,10 +85,11 @@ func (r *record) standing(policy *v1alpha1.HealthPolicy) *verdict {
 	return fault
 }
 
-func (r *record) describe(standing *verdict, now time.Time) *v1alpha1.Fault {
-	fault := &v1alpha1.Fault{Recovery: standing.Recovery, Repairs: int32(len(recent(r.Repairs, now)))}
+func (r *record) describe(standing *verdict, now time.Time) v1alpha1.Fault {
+	fault := v1alpha1.Fault{Recovery: standing.Recovery, Repairs: int32(len(recent(r.Repairs, now)))}
 	if r.Episode != nil {
 		fault.Since, fault.Repairs = metav1.NewTime(r.Episode.Since.Truncate(time.Second)), max(fault.Repairs, r.Episode.Repairs)
+		fault.ResetTried = r.Episode.ResetTried
 	}
 	if r.Raised != nil {
 		fault.XID = r.Raised.XID

@@ -7,21 +7,6 @@ import (
 	"github.com/gpuwright/gpuwright/internal/model/findings"
 )
 
-// Remedy returns the next repair that the policy allows for a marked card, or nothing.
-func (b *FaultStore) Remedy(gpu *v1alpha1.GPU, canReset bool) v1alpha1.Recovery {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	policy, r := &b.spec.Health, b.Cards[gpu.Key()]
-	if gpu.State != v1alpha1.GPUUnhealthy || gpu.Fault == nil || r == nil || r.Episode == nil ||
-		!policy.Allows(gpu.Fault.Recovery) || gpu.Fault.Repairs >= policy.RepairLimit() {
-		return ""
-	}
-	if (r.Episode.ResetTried || !canReset) && policy.Allows(v1alpha1.RecoveryReboot) {
-		return v1alpha1.RecoveryReboot
-	}
-	return gpu.Fault.Recovery
-}
-
 // BeginRepair counts a try against a faulty card, once however often it is called.
 func (b *FaultStore) BeginRepair(gpu *v1alpha1.GPU, repair *v1alpha1.Maintenance) {
 	b.mu.Lock()

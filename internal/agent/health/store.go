@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/model/facts"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
 	"github.com/gpuwright/gpuwright/internal/node/host"
 	"github.com/gpuwright/gpuwright/internal/node/inventory"
@@ -152,7 +153,7 @@ func (b *FaultStore) Review(cards []inventory.Card, began time.Time) {
 		switch {
 		case r.heard.After(began):
 		case card.Probed != nil:
-			// A card that has yet to answer may be lost. That puts off a new verdict, and ends no old one.
+			// One lost GPU makes the driver ask for a reboot on all of them, so wait for every GPU to answer before blaming one.
 			putOff := awaited && (r.Shown == nil || r.Shown.Reason != v1alpha1.ReasonRecoveryRequired)
 			r.examine(card.Probed, b.anyLost || wasLost || anyBeside(lostBefore, r) || putOff, b.bootID, &b.spec.Health)
 		case card.Problem == nil:
@@ -211,37 +212,26 @@ func (b *FaultStore) settle(gpu *v1alpha1.GPU, r *record) {
 
 // Out reports whether a card is kept from pods, for a fault or by an admin.
 func (b *FaultStore) Out(gpu *v1alpha1.GPU) bool {
-	marked := []v1alpha1.GPU{*gpu}
-	marked[0].State = v1alpha1.GPUHealthy
-	b.Mark(marked)
-	return marked[0].State != v1alpha1.GPUHealthy
-}
-
-// Mark takes the cards that are out from among those of a report.
-func (b *FaultStore) Mark(gpus []v1alpha1.GPU) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for i := range gpus {
-		gpu := &gpus[i]
-		if gpu.State == v1alpha1.GPUHidden {
-			continue
-		}
-		r := cmp.Or(b.Cards[gpu.Key()], &record{})
-		if standing := r.standing(&b.spec.Health); standing != nil {
-			gpu.State, gpu.Fault = v1alpha1.GPUUnhealthy, r.describe(standing, b.Now())
-			if gpu.Problem == nil || gpu.Problem.Reason != v1alpha1.ReasonGPUResetting {
-				gpu.Problem = new(standing.Finding)
-			}
-		}
-		if order := b.spec.OrderFor(gpu.Key()); order.Withdrawn {
-			gpu.State, gpu.Problem = v1alpha1.GPUWithdrawn, findings.New(v1alpha1.ReasonGPUWithdrawn, "%s", strings.TrimSuffix("An admin has withdrawn it: "+order.Note, ": "))
-		}
-	}
+	return cmp.Or(b.Cards[gpu.Key()], &record{}).standing(&b.spec.Health) != nil || b.spec.OrderFor(gpu.Key()).Withdrawn
 }
 
-// Describe brings a report up to date with all that has been heard.
+// Faults returns those that stand, by v1alpha1.GPU.Key.
+func (b *FaultStore) Faults() map[string]facts.Fault {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	faults := map[string]facts.Fault{}
+	for key, r := range b.Cards {
+		if standing := r.standing(&b.spec.Health); standing != nil {
+			faults[key] = facts.Fault{Finding: standing.Finding, Fault: r.describe(standing, b.Now())}
+		}
+	}
+	return faults
+}
+
+// Describe adds the incidents to a report, and warns of cards that work and are not quite well.
 func (b *FaultStore) Describe(report *v1alpha1.Report) {
-	b.Mark(report.GPUs)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	report.Incidents = slices.Clone(b.Incidents)

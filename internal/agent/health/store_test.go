@@ -8,7 +8,10 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/model/facts"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/operation"
+	"github.com/gpuwright/gpuwright/internal/model/plan"
 	"github.com/gpuwright/gpuwright/internal/node/host"
 	"github.com/gpuwright/gpuwright/internal/node/host/hosttest"
 	"github.com/gpuwright/gpuwright/internal/node/inventory"
@@ -56,11 +59,26 @@ func (f *fixture) restart() {
 
 func (f *fixture) xid(card int, xid int32) { f.Hear(&f.cards[card].GPU, probe.Notice{XID: xid}) }
 
+func (f *fixture) plan() *plan.Plan {
+	found := (&inventory.Survey{Cards: f.cards}).Facts(&v1alpha1.Injection{})
+	found.Faults = f.Faults()
+	for i := range found.Devices { // only the store's verdicts are of interest
+		found.Devices[i] = facts.Device{GPU: f.cards[i].GPU, Answered: true, Hardware: &facts.Hardware{}}
+		found.Devices[i].Problem = nil
+	}
+	return plan.Make(plan.Input{Spec: v1alpha1.GPUNodeSpec{Health: f.spec.Health}, Facts: found})
+}
+
 func (f *fixture) report() *v1alpha1.Report {
-	report := &v1alpha1.Report{GPUs: []v1alpha1.GPU{f.cards[0].GPU, f.cards[1].GPU}}
-	report.GPUs[0].State, report.GPUs[1].State = v1alpha1.GPUHealthy, v1alpha1.GPUHealthy
+	report := &v1alpha1.Report{}
+	f.plan().Describe(report)
 	f.Describe(report)
 	return report
+}
+
+// remedy is the repair that the node would request.
+func (f *fixture) remedy() v1alpha1.Recovery {
+	return cmp.Or(f.plan().Requests[operation.Repair], operation.Undecided).Recovery
 }
 
 // want runs a pass, and compares each card's reason and recovery.
@@ -240,7 +258,7 @@ func TestRepairsEscalateAndEnd(t *testing.T) {
 		for len(tried) < 20 {
 			f.restart()
 			f.want("RecoveryRequired Reset", "")
-			next := &v1alpha1.Maintenance{ID: f.now.String(), Recovery: f.Remedy(&f.report().GPUs[0], true)}
+			next := &v1alpha1.Maintenance{ID: f.now.String(), Recovery: f.remedy()}
 			if next.Recovery == "" {
 				break
 			}
@@ -297,7 +315,7 @@ func TestStateFormat1(t *testing.T) {
 	f.restart()
 	f.spec = v1alpha1.GPUNodeSpec{Health: v1alpha1.HealthPolicy{Repair: v1alpha1.RecoveryReboot}, Orders: []v1alpha1.GPUOrder{{UUID: "GPU-1", Cleared: "x"}}}
 	f.want("GPUError Reset", "GPUFlapping Manual")
-	if report := f.report(); f.Remedy(&report.GPUs[0], true) != v1alpha1.RecoveryReboot || report.Incidents[0].Pods[0] != "n/p" || !strings.Contains(report.GPUs[0].Problem.Evidence, "refused") {
+	if report := f.report(); f.remedy() != v1alpha1.RecoveryReboot || report.Incidents[0].Pods[0] != "n/p" || !strings.Contains(report.GPUs[0].Problem.Evidence, "refused") {
 		t.Errorf("the report is %+v", report)
 	}
 }

@@ -33,7 +33,7 @@ func inspectHost(ctx context.Context) (*inspection, error) {
 		return nil, err
 	}
 	injection := s.ChooseInjection(root)
-	found := &inspection{Report: s.Report(nil, &injection.Injection)}
+	found := &inspection{Report: s.DefaultReport(&injection.Injection)}
 	found.Warnings = slices.DeleteFunc(found.Warnings, func(warning v1alpha1.Finding) bool {
 		return warning.Reason == v1alpha1.ReasonRuntimeUnreachable // no fault on a machine that is no node
 	})

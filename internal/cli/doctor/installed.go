@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -136,10 +135,8 @@ func (d *Doctor) checkPolicies(ctx context.Context) error {
 		return teardown.IgnoreAbsent(err)
 	}
 	for _, policy := range policies.Items {
-		if ready := meta.FindStatusCondition(policy.Status.Conditions, v1alpha1.ConditionReady); ready != nil {
-			if outcome := findings.FromCondition(ready); outcome.State != findings.Ready {
-				d.add("gpupolicy/"+policy.Name, outcome)
-			}
+		if ready, _ := findings.OfCondition(&policy.Status.ExplainedConditions, v1alpha1.ConditionReady); ready.Reason != "" && ready.State != findings.Ready {
+			d.add("gpupolicy/"+policy.Name, ready)
 		}
 	}
 	return nil

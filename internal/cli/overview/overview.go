@@ -155,11 +155,10 @@ func describeNode(node *corev1.Node, gpuNode *v1alpha1.GPUNode) Node {
 		return described
 	}
 	described.Summary, described.Report, described.Distribution = gpuNode.Status.Summary, gpuNode.Status.Report, distro.OfNode(node, &gpuNode.Status.Report)
-	if ready := meta.FindStatusCondition(gpuNode.Status.Conditions, v1alpha1.ConditionReady); ready != nil && ready.ObservedGeneration == gpuNode.Generation {
-		earlierBoot := gpuNode.Status.Agent == nil || gpuNode.Status.Agent.BootID != node.Status.NodeInfo.BootID
-		if outcome := findings.FromCondition(ready); outcome.State != findings.Ready || !earlierBoot {
-			described.Outcome = outcome
-		}
+	conditions := &gpuNode.Status.ExplainedConditions
+	earlierBoot := !readiness.ReportIsCurrent(node, gpuNode)
+	if ready, generation := findings.OfCondition(conditions, v1alpha1.ConditionReady); generation == gpuNode.Generation && (ready.State != findings.Ready || !earlierBoot) {
+		described.Outcome = ready
 	}
 	if !findings.NodeReady(node) { // the controller may have gone down with it
 		described.Outcome = findings.Explain(readiness.NodeDown())
@@ -169,11 +168,11 @@ func describeNode(node *corev1.Node, gpuNode *v1alpha1.GPUNode) Node {
 			described.Findings = append(described.Findings, outcome)
 		}
 	}
-	if broken := meta.FindStatusCondition(gpuNode.Status.Conditions, v1alpha1.ConditionRuntimeClassBroken); broken != nil {
-		described.Findings = append(described.Findings, findings.FromCondition(broken))
+	if broken, _ := findings.OfCondition(conditions, v1alpha1.ConditionRuntimeClassBroken); broken.Reason != "" {
+		described.Findings = append(described.Findings, broken)
 	}
-	if due := meta.FindStatusCondition(gpuNode.Status.Conditions, v1alpha1.ConditionMaintenanceDue); due != nil && due.ObservedGeneration == gpuNode.Generation {
-		described.Findings = append(described.Findings, findings.FromCondition(due))
+	if due, generation := findings.OfCondition(conditions, v1alpha1.ConditionMaintenanceDue); generation == gpuNode.Generation {
+		described.Findings = append(described.Findings, due)
 	}
 	return described
 }

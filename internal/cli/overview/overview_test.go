@@ -39,7 +39,7 @@ func TestANodeIsNotReadyBeforeItHasANewPolicy(t *testing.T) {
 		node := &corev1.Node{ObjectMeta: named, Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}}}
 		gpuNode := &v1alpha1.GPUNode{ObjectMeta: named, Spec: v1alpha1.GPUNodeSpec{GPUs: test.inRow, Driver: v1alpha1.NodeDriver{Change: test.driver}}}
 		gpuNode.Status.Agent = &v1alpha1.Agent{}
-		findings.SetConditions(&gpuNode.Status.Conditions, findings.Explain(findings.New(v1alpha1.ReasonGPUsReady, "1 GPU ready")), 0)
+		findings.SetConditions(&gpuNode.Status.ExplainedConditions, findings.Explain(findings.New(v1alpha1.ReasonGPUsReady, "1 GPU ready")), 0)
 		policy := &v1alpha1.GPUPolicy{ObjectMeta: metav1.ObjectMeta{Name: "slices"}, Spec: v1alpha1.GPUPolicySpec{GPUs: rules}}
 
 		got, err := Collect(t.Context(), fake.NewClientBuilder().WithScheme(scheme).WithObjects(agent, node, gpuNode, policy).Build(), "")

@@ -1,8 +1,6 @@
 package preview
 
 import (
-	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -11,29 +9,50 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/model/driverimage"
+	"github.com/gpuwright/gpuwright/internal/model/facts"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
 	"github.com/gpuwright/gpuwright/internal/model/operation"
+	"github.com/gpuwright/gpuwright/internal/model/plan"
 	"github.com/gpuwright/gpuwright/internal/model/policy"
 )
 
-// forecast works out from a node's report which operations its agent would request. It has a method for each kind that a policy can bring about.
+// forecast asks the agent's own plan what a node would do under another spec.
 type forecast struct {
-	node     *corev1.Node
-	gpuNode  *v1alpha1.GPUNode
-	report   *v1alpha1.Report
-	resolved *policy.Resolved
-
 	effect Node
 	// operations has one for each of the effect's.
 	operations []operation.Operation
 }
 
-func (f *forecast) add(kind *operation.Kind, request v1alpha1.Maintenance, gpus []int32, format string, args ...any) {
-	op := operation.Operation{Kind: kind, Maintenance: &request}
-	f.operations = append(f.operations, op)
-	f.effect.Operations = append(f.effect.Operations, Operation{
-		Kind: kind.Name, Summary: fmt.Sprintf(format, args...), WholeNode: op.Reach() >= operation.GPUPods || len(gpus) == len(f.report.GPUs), GPUs: gpus, Pods: []Pod{},
-	})
+func newForecast(node *corev1.Node, gpuNode *v1alpha1.GPUNode, resolved *policy.Resolved) *forecast {
+	f, report := &forecast{effect: Node{Name: node.Name}}, &gpuNode.Status.Report
+	in := plan.InputFrom(gpuNode)
+	before := plan.Make(in)
+	in.Records, in.Spec, in.Facts.Runtime = before.Records, resolved.Spec, guessRuntime(gpuNode, &resolved.Spec.Runtime)
+	in.Spec.Orders = gpuNode.Spec.Orders
+	// A policy may ask for CDI and DRA at once, and the node then follows it after the runtime's restart.
+	if in.Facts.Runtime.Change != nil && in.Spec.Runtime.EnableCDI {
+		in.Facts.Injection = &v1alpha1.Injection{Method: v1alpha1.InjectionCDI}
+	}
+
+	// The controller chooses the image, and the agent has it from its spec.
+	f.refuse(driverimage.Ignored(&resolved.Driver, report))
+	if intent := driverimage.Intend(&resolved.Driver, node, report); intent.Image != nil && !resolved.SkipsDriverChanges {
+		in.Spec.Driver = v1alpha1.NodeDriver{Change: resolved.DriverChange, Target: &v1alpha1.DriverBuild{DriverChoice: intent.Image.Choice}}
+	} else if intent.Obstacle != nil && intent.Obstacle.Reason == v1alpha1.ReasonDriverUnavailable {
+		f.refuse(intent.Obstacle)
+	}
+	after := plan.Make(in)
+	for _, kind := range operation.Kinds {
+		if kind == operation.Repair {
+			f.addRepairs(in)
+		} else {
+			f.add(kind, after)
+		}
+	}
+	if f.refuse(after.Refusal); after.Refusal == nil {
+		f.compareOffers(before, after)
+	}
+	return f
 }
 
 func (f *forecast) refuse(problem *v1alpha1.Finding) {
@@ -42,120 +61,91 @@ func (f *forecast) refuse(problem *v1alpha1.Finding) {
 	}
 }
 
-func (f *forecast) repair() {
-	health, asked := &f.resolved.Spec.Health, f.report.Repair
-	for _, gpu := range f.report.GPUs {
-		fault := gpu.Fault
-		if gpu.State != v1alpha1.GPUUnhealthy || fault == nil || !health.Allows(fault.Recovery) || fault.Repairs >= health.RepairLimit() {
+// add returns the plan's request of this kind if the node could make it, or nil.
+func (f *forecast) add(kind *operation.Kind, planned *plan.Plan) *operation.Request {
+	request := planned.Requests[kind]
+	if request == nil || request == operation.Undecided {
+		return nil
+	}
+	if request.Problem != nil {
+		f.refuse(request.Problem)
+		return nil
+	}
+	op, gpus := operation.Operation{Kind: kind, Maintenance: &request.Maintenance}, request.Indices
+	for i := range planned.Devices {
+		if op.Reach() == operation.NamedPods && planned.Devices[i].PCIAddress == request.GPU {
+			gpus = []int32{planned.Devices[i].Index}
+		}
+	}
+	f.operations = append(f.operations, op)
+	f.effect.Operations = append(f.effect.Operations, Operation{
+		Kind: kind.Name, Summary: request.Summary, WholeNode: op.Reach() >= operation.GPUPods || len(gpus) == len(planned.Devices), GPUs: gpus, Pods: []Pod{},
+	})
+	return request
+}
+
+// addRepairs plans for each faulty card in turn, since a node requests one repair at a time.
+func (f *forecast) addRepairs(in plan.Input) {
+	faults := in.Facts.Faults
+	for i := range in.Facts.Devices {
+		key := in.Facts.Devices[i].Key()
+		fault, faulty := faults[key]
+		if !faulty {
 			continue
 		}
-		if asked.In(v1alpha1.MaintenancePreparing) && asked.GPU == gpu.PCIAddress && asked.Problem != nil && health.Allows(asked.Recovery) {
-			f.refuse(findings.FromAgent(asked.Problem))
+		in.Facts.Faults = map[string]facts.Fault{key: fault}
+		request := f.add(operation.Repair, plan.Make(in))
+		if request == nil {
 			continue
 		}
-		mayReboot := health.Allows(v1alpha1.RecoveryReboot)
-		reboot := v1alpha1.Maintenance{Purpose: "the reboot", Recovery: v1alpha1.RecoveryReboot}
-		if fault.Recovery == v1alpha1.RecoveryReboot || mayReboot && asked.Pending() && asked.GPU == gpu.PCIAddress && asked.Recovery == v1alpha1.RecoveryReboot {
-			f.add(operation.Repair, reboot, nil, "Reboots the node for GPU %d.", gpu.Index)
+		if request.Recovery == v1alpha1.RecoveryReboot { // which is a try for every card
 			return
 		}
-		f.add(operation.Repair, v1alpha1.Maintenance{Purpose: "the reset", Recovery: v1alpha1.RecoveryReset}, []int32{gpu.Index}, "Resets GPU %d.", gpu.Index)
-		if mayReboot && fault.Repairs+1 < health.RepairLimit() {
-			f.add(operation.Repair, reboot, nil, "Reboots the node, if that reset does not help.")
+		fault.ResetTried, fault.Repairs = true, fault.Repairs+1
+		in.Facts.Faults = map[string]facts.Fault{key: fault}
+		next := plan.Make(in)
+		if reboot := next.Requests[operation.Repair]; reboot != nil && reboot.Recovery == v1alpha1.RecoveryReboot {
+			reboot.Summary = "Reboots the node, if that reset does not help."
+			f.add(operation.Repair, next)
 		}
 	}
 }
 
-func (f *forecast) driver() {
-	f.refuse(driverimage.Ignored(&f.resolved.Driver, f.report))
-	switch intent := driverimage.Intend(&f.resolved.Driver, f.node, f.report); {
-	case intent.Disrupts(f.report) && !f.resolved.SkipsDriverChanges:
-		request := v1alpha1.Maintenance{ID: f.resolved.DriverChange, Purpose: "the change"}
-		if from, to := f.report.ManagedDriver.Version, intent.Image.Choice.Version; from == to {
-			f.add(operation.Driver, request, nil, "Reloads driver %s with other settings.", to)
-		} else {
-			f.add(operation.Driver, request, nil, "Changes driver %s to %s.", from, to)
+// compareOffers finds the cards that would be hidden, offered or shared anew with no operation.
+func (f *forecast) compareOffers(before, after *plan.Plan) {
+	for i := range after.Devices {
+		was, d := &before.Devices[i], &after.Devices[i]
+		switch {
+		case d.Rule.Hidden && !was.Rule.Hidden:
+			f.effect.Hide = append(f.effect.Hide, d.Index)
+		case was.Rule.Hidden && !d.Rule.Hidden:
+			f.effect.Offer = append(f.effect.Offer, d.Index)
 		}
-	case intent.Obstacle != nil && intent.Obstacle.Reason == v1alpha1.ReasonDriverUnavailable:
-		f.refuse(intent.Obstacle)
+		if !d.Rule.Hidden && !d.NeedsSplit && (before.Policy.DRA != after.Policy.DRA || !reflect.DeepEqual(was.Offer, d.Rule.Offer())) {
+			f.effect.Reshare = append(f.effect.Reshare, d.Index)
+		}
 	}
 }
 
-// cards finds the cards that would be hidden, offered, shared anew or given another MIG layout.
-func (f *forecast) cards() {
-	rules, report := f.resolved.Spec.GPUs, f.report
-	for i := range report.GPUs {
-		// The agent takes the rules as a whole or not at all.
-		gpu := &report.GPUs[i]
-		if rule := gpu.RuleOf(rules); !rule.Hidden && rule.Offer().MIG != "" && gpu.UUID != "" && !gpu.MIGCapable {
-			f.refuse(findings.New(v1alpha1.ReasonPolicyDoesNotFit, "spec.gpus[%d] does not fit GPU %d (%s): it has no MIG", v1alpha1.RuleFor(rules, gpu), gpu.Index, gpu.Product))
-			return
-		}
+// guessRuntime stands in for the agent's reading of the runtime's files, which only the node has.
+func guessRuntime(gpuNode *v1alpha1.GPUNode, after *v1alpha1.NodeRuntime) facts.Runtime {
+	before, report, guess := &gpuNode.Spec.Runtime, &gpuNode.Status.Report, facts.Runtime{Compared: true}
+	if report.Runtime == nil || report.Runtime.Name != "containerd" { // gpuwright restarts no other
+		return guess
 	}
-	var split []int32
-	switched := (f.resolved.Spec.Allocation == v1alpha1.AllocationDRA) != (report.DRA != nil)
-	for i := range report.GPUs {
-		gpu := &report.GPUs[i]
-		if hidden, was := gpu.HiddenBy(rules), gpu.State == v1alpha1.GPUHidden; hidden && !was {
-			f.effect.Hide = append(f.effect.Hide, gpu.Index)
-		} else if was && !hidden {
-			f.effect.Offer = append(f.effect.Offer, gpu.Index)
-		}
-		switch before, after := gpu.RuleOf(f.gpuNode.Spec.GPUs), gpu.RuleOf(rules); {
-		case after.Hidden:
-		case changesLayout(gpu, &before, &after, report.Refusal == nil && !report.Rearranging()):
-			split = append(split, gpu.Index)
-		case switched || !reflect.DeepEqual(gpu.Offer, after.Offer()):
-			f.effect.Reshare = append(f.effect.Reshare, gpu.Index)
-		}
-	}
-	if len(split) > 0 {
-		request := v1alpha1.Maintenance{Purpose: "the change", Indices: split}
-		if report.MIGChange.Pending() && reflect.DeepEqual(rules, f.gpuNode.Spec.GPUs) {
-			request.ID = report.MIGChange.ID // which may be halted
-		}
-		f.add(operation.MIG, request, split, "Changes the MIG layout of GPUs %v, if it fits them.", split)
-	}
-}
-
-// changesLayout goes by what the card has. Only a named layout cannot be counted from here, and is taken to change unless the card follows it already.
-func changesLayout(gpu *v1alpha1.GPU, before, after *v1alpha1.GPURule, followsBefore bool) bool {
-	switch {
-	case after.MIGLayout == v1alpha1.MIGLayoutExisting:
-		return false
-	case after.MIGLayout == v1alpha1.MIGLayoutDisabled:
-		return gpu.Offer.MIG != "" || gpu.HasProblem(v1alpha1.ReasonMIGEnabled)
-	case after.MIGLayout != "":
-		return !followsBefore || before.MIGLayout != after.MIGLayout
-	case len(after.MIG) == 0:
-		return gpu.Offer.MIG != "" && (!followsBefore || before.MIGLayout != v1alpha1.MIGLayoutExisting)
-	}
-	has := map[string]int32{}
-	for _, device := range gpu.MIGDevices {
-		has[device.Profile]++
-	}
-	return !maps.Equal(has, after.MIG)
-}
-
-func (f *forecast) runtime() {
-	before, after, runtime := &f.gpuNode.Spec.Runtime, &f.resolved.Spec.Runtime, f.report.Runtime
-	if runtime == nil || runtime.Name != "containerd" { // gpuwright restarts no other
-		return
-	}
-	request := v1alpha1.Maintenance{ID: after.ChangeID(), Purpose: "the restart", SparesPods: true}
 	// From containerd 2, CDI is on by default.
-	cdiOptional := strings.HasPrefix(strings.TrimPrefix(runtime.Version, "v"), "1.7")
-	usesCDI := f.report.Injection != nil && f.report.Injection.Method == v1alpha1.InjectionCDI
-	edited := slices.ContainsFunc(f.report.HostChanges, func(change v1alpha1.HostChange) bool { return change.Kind == "Edit" })
-	asked := f.report.RuntimeChange
+	cdiOptional := strings.HasPrefix(strings.TrimPrefix(report.Runtime.Version, "v"), "1.7")
+	usesCDI := report.Injection != nil && report.Injection.Method == v1alpha1.InjectionCDI
+	edited := slices.ContainsFunc(report.HostChanges, func(change v1alpha1.HostChange) bool { return change.Kind == "Edit" })
+	asked := report.RuntimeChange
 	wasToEndCDI := asked.Pending() && !asked.SparesPods
 	switch {
 	case cdiOptional && usesCDI && edited && !after.EnableCDI && (before.EnableCDI || wasToEndCDI):
-		request.SparesPods = false
-		f.add(operation.Runtime, request, nil, "Restarts containerd without CDI, which the GPU pods need in order to restart.")
+		guess.Change = &facts.RuntimeChange{Purpose: "the restart", EndsCDI: true}
 	case cdiOptional && !usesCDI && after.EnableCDI && !before.EnableCDI,
 		(after.Handler != before.Handler || after.HandlerIsDefault != before.HandlerIsDefault) && (after.Handler != "" || edited),
 		asked.Pending() && (after.Asks() || !before.Asks()):
-		f.add(operation.Runtime, request, nil, "Restarts containerd with other settings, where the distribution lets gpuwright edit them. Pods keep running.")
+		guess.Change = &facts.RuntimeChange{Purpose: "the restart"}
 	}
+	return guess
 }

@@ -15,10 +15,13 @@ import (
 
 func TestWhatAPolicyWouldDoToANode(t *testing.T) {
 	const (
-		t4      = `gpus: [{index: 0, uuid: GPU-0, state: Healthy, product: T4}]`
-		faulty  = `gpus: [{index: 0, uuid: GPU-0, state: Unhealthy, fault: {recovery: Reset}}, {index: 1, uuid: GPU-1}]`
+		t4   = `injection: {method: Mounts}, capabilities: [{indices: [0]}], gpus: [{index: 0, uuid: GPU-0, state: Healthy, product: T4}]`
+		a100 = `{status: {injection: {method: CDI}, gpus: [{index: 0, uuid: GPU-0, migCapable: true}], capabilities: [{indices: [0], powerRange: {least: 100000, most: 300000},
+			migProfiles: [{name: 1g.10gb, slices: 1, most: 7, placements: [{start: 0, size: 1}]}]}]}}`
+		faulty = `injection: {method: CDI}, gpus: [{index: 1, uuid: GPU-1},
+			{index: 0, uuid: GPU-0, pciAddress: a, state: Unhealthy, problem: {reason: GPUError}, fault: {recovery: Reset, since: "2026-01-01T00:00:00Z"}}]`
 		old     = `runtime: {name: containerd, version: v1.7.24}, ` + t4
-		withCDI = `{spec: {runtime: {enableCDI: true}}, status: {injection: {method: CDI}, hostChanges: [{kind: Edit}], ` + old + `}}`
+		withCDI = `{spec: {runtime: {enableCDI: true}}, status: {injection: {method: CDI}, hostChanges: [{kind: Edit}], runtime: {name: containerd, version: v1.7.24}, gpus: [{index: 0}]}}`
 	)
 	for name, test := range map[string]struct{ gpuNode, spec, want string }{
 		"a fault alone":           {`{status: {` + faulty + `}}`, `{}`, ""},
@@ -30,14 +33,18 @@ func TestWhatAPolicyWouldDoToANode(t *testing.T) {
 		"CDI off":                 {withCDI, `{}`, "Runtime(all)"},
 		"CDI on containerd 2":     {`{status: {runtime: {name: containerd, version: v2.1.0}, ` + t4 + `}}`, `{runtime: {enableCDI: true}}`, ""},
 		"a handler":               {`{status: {` + old + `}}`, `{runtime: {handler: nvidia}}`, "Runtime[]"},
-		"MIG":                     {`{status: {gpus: [{index: 0, uuid: GPU-0, migCapable: true}]}}`, `{gpus: [{mig: {1g.10gb: 1}}]}`, "MIG(all)"},
+		"MIG":                     {a100, `{gpus: [{mig: {1g.10gb: 1}}]}`, "MIG(all)"},
+		"a profile that it lacks": {a100, `{gpus: [{mig: {1g.5gb: 1}}]}`, "PolicyDoesNotFit"},
+		"too low a power limit":   {a100, `{gpus: [{powerLimitWatts: 50}]}`, "PolicyDoesNotFit"},
+		"DRA without CDI":         {`{status: {` + t4 + `}}`, `{allocation: DRA}`, "DRAUnavailable"},
+		"an impossible reset":     {`{status: {repairObstacles: {reset: none}, ` + faulty + `}}`, `{health: {repair: Reset}}`, "RepairBlocked"},
 		"MIG on a T4":             {`{status: {` + t4 + `}}`, `{gpus: [{mig: {1g.10gb: 1}}]}`, "PolicyDoesNotFit"},
 		"the host's own version":  {`{status: {driver: {version: "580.1", source: Host}, ` + t4 + `}}`, `{driver: {version: "580.1"}}`, ""},
 		"another than the host's": {`{status: {driver: {version: "580.10", source: Host}, ` + t4 + `}}`, `{driver: {version: "580.1"}}`, "DriverPolicyIgnored"},
 	} {
 		gpuNode, node, policies := &v1alpha1.GPUNode{}, &corev1.Node{}, make([]v1alpha1.GPUPolicy, 1)
 		for text, into := range map[*string]any{&test.gpuNode: gpuNode, &test.spec: &policies[0].Spec} {
-			if err := yaml.UnmarshalStrict([]byte(*text), into); err != nil {
+			if err := yaml.UnmarshalStrict([]byte(strings.ReplaceAll(*text, "\t", "")), into); err != nil {
 				t.Fatal(err)
 			}
 		}

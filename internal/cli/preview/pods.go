@@ -2,12 +2,11 @@ package preview
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/base/text"
@@ -96,7 +95,7 @@ func findCards(ctx context.Context, cluster *connect.Cluster, drains []drain, gp
 }
 
 func (d drain) victims(withGPU, others []corev1.Pod, cardsOf map[string][]int32, budgets []policyv1.PodDisruptionBudget) []Pod {
-	victims := []Pod{}
+	victims, evicted := []Pod{}, map[int]*corev1.Pod{}
 	for i, pod := range slices.Concat(withGPU, others) {
 		name := gpupods.Name(&pod)
 		cards, known := cardsOf[name]
@@ -110,23 +109,12 @@ func (d drain) victims(withGPU, others []corev1.Pod, cardsOf map[string][]int32,
 			victim.After = text.Duration(after)
 		}
 		if fate == operation.Evicted {
-			victim.Budget = blockingBudget(&pod, budgets)
+			evicted[len(victims)] = &pod
 		}
 		victims = append(victims, victim)
 	}
-	return victims
-}
-
-// blockingBudget leaves out a pod that is pending, as the API server does.
-func blockingBudget(pod *corev1.Pod, budgets []policyv1.PodDisruptionBudget) string {
-	for i := range budgets {
-		budget := &budgets[i]
-		if budget.Namespace != pod.Namespace || budget.Status.DisruptionsAllowed > 0 || pod.Status.Phase == corev1.PodPending {
-			continue
-		}
-		if selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector); err == nil && selector.Matches(labels.Set(pod.Labels)) {
-			return budget.Name
-		}
+	for at, pod := range evicted {
+		victims[at].Budget = operation.BlockingBudget(pod, slices.Collect(maps.Values(evicted)), budgets)
 	}
-	return ""
+	return victims
 }

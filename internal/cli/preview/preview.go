@@ -119,11 +119,7 @@ func Of(ctx context.Context, cluster *connect.Cluster, apply []v1alpha1.GPUPolic
 
 // effectOn leaves the operations' pods to be found, from the drains that it returns.
 func effectOn(node *corev1.Node, gpuNode *v1alpha1.GPUNode, resolved *policy.Resolved, now time.Time) (effect Node, drains []drain) {
-	f := &forecast{effect: Node{Name: node.Name}, node: node, gpuNode: gpuNode, report: &gpuNode.Status.Report, resolved: resolved}
-	f.repair()
-	f.driver()
-	f.cards()
-	f.runtime()
+	f := newForecast(node, gpuNode, resolved)
 	effect = f.effect
 	preconditions := budget.Preconditions{GPUNode: gpuNode, Resolved: resolved, ClusterLimit: math.MaxInt, Now: now}
 	for i, op := range f.operations {

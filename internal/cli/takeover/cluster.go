@@ -127,8 +127,8 @@ func (n *Node) Theirs() bool { return n.Operated() || n.hasDRADriver() }
 func (n *Node) Moved() bool { return !n.record.Settled() }
 
 func (n *Node) ready() findings.Outcome {
-	if ready := meta.FindStatusCondition(n.gpuNode.Status.Conditions, v1alpha1.ConditionReady); ready != nil && ready.ObservedGeneration == n.gpuNode.Generation {
-		return findings.FromCondition(ready)
+	if ready, generation := findings.OfCondition(&n.gpuNode.Status.ExplainedConditions, v1alpha1.ConditionReady); generation == n.gpuNode.Generation {
+		return ready
 	}
 	return waiting("Waiting for gpuwright's controller")
 }

@@ -144,7 +144,7 @@ func TestDependentsOfTheToolkit(t *testing.T) {
 func TestARetirementThatCostsACardIsNotDone(t *testing.T) {
 	n := operatedNode()
 	n.record, n.operands = &handover.Record{Goal: handover.Retired, Stage: handover.Retired}, handover.Operands{}
-	findings.SetConditions(&n.gpuNode.Status.Conditions, findings.Explain(findings.New(v1alpha1.ReasonGPUsReady, "1 GPU ready")), 0)
+	findings.SetConditions(&n.gpuNode.Status.ExplainedConditions, findings.Explain(findings.New(v1alpha1.ReasonGPUsReady, "1 GPU ready")), 0)
 	for phase, want := range map[v1alpha1.MaintenancePhase]findings.State{v1alpha1.MaintenanceDone: findings.Ready, v1alpha1.MaintenanceFailed: findings.Failed} {
 		if n.gpuNode.Status.Handover = (&v1alpha1.Maintenance{Phase: phase}); n.progress().State != want {
 			t.Errorf("%s gives %+v", phase, n.progress())

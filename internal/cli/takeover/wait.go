@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/base/text"
 	"github.com/gpuwright/gpuwright/internal/cluster/handover"
@@ -110,8 +108,8 @@ func (n *Node) progressBack(ready findings.Outcome) findings.Outcome {
 }
 
 func (n *Node) maintenanceDue() findings.Outcome {
-	if due := meta.FindStatusCondition(n.gpuNode.Status.Conditions, v1alpha1.ConditionMaintenanceDue); due != nil {
-		return findings.FromCondition(due).As(findings.Waiting)
+	if due, _ := findings.OfCondition(&n.gpuNode.Status.ExplainedConditions, v1alpha1.ConditionMaintenanceDue); due.Reason != "" {
+		return due.As(findings.Waiting)
 	}
 	return waiting("Waiting for the node's next step")
 }

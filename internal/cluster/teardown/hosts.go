@@ -99,7 +99,7 @@ func (t *Teardown) ask(ctx context.Context, running map[string]bool, latest map[
 // markNotReady does the controller's last duty, so that an uninstall that is interrupted leaves no node Ready that offers nothing.
 func (t *Teardown) markNotReady(ctx context.Context, gpuNode *v1alpha1.GPUNode) error {
 	before := gpuNode.DeepCopy()
-	findings.SetConditions(&gpuNode.Status.Conditions, findings.Explain(findings.New(v1alpha1.ReasonUninstalling, "An uninstall has stopped the controller, and withdraws the GPUs")), gpuNode.Generation+1)
+	findings.SetConditions(&gpuNode.Status.ExplainedConditions, findings.Explain(findings.New(v1alpha1.ReasonUninstalling, "An uninstall has stopped the controller, and withdraws the GPUs")), gpuNode.Generation+1)
 	if gpuNode.Status.Summary != nil {
 		gpuNode.Status.Summary.GPUs = fmt.Sprint("0/", len(gpuNode.Status.GPUs))
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -26,6 +27,8 @@ type podsOnNode struct {
 	pods []corev1.Pod
 	// allowed is how many more evictions the disruption budget of the guarded pods allows.
 	allowed int
+	// listed is what that budget says, if it is listed, which it may have been before it shrank.
+	listed  int32
 	evicted []string
 }
 
@@ -37,6 +40,7 @@ func podsNamed(names string) (pods []corev1.Pod) {
 		if strings.Contains(name, "job") {
 			pod.Spec.RestartPolicy = corev1.RestartPolicyNever
 		}
+		pod.Labels = map[string]string{"guarded": fmt.Sprint(strings.Contains(name, "guarded"))}
 		if !strings.Contains(name, "bare") {
 			pod.OwnerReferences = []metav1.OwnerReference{{Controller: new(true)}}
 		}
@@ -51,6 +55,13 @@ func podsNamed(names string) (pods []corev1.Pod) {
 func (p *podsOnNode) List(_ context.Context, list client.ObjectList, _ ...client.ListOption) error {
 	if pods, isPods := list.(*corev1.PodList); isPods {
 		pods.Items = slices.Clone(p.pods)
+	}
+	if budgets, isBudgets := list.(*policyv1.PodDisruptionBudgetList); isBudgets {
+		budgets.Items = []policyv1.PodDisruptionBudget{{
+			ObjectMeta: metav1.ObjectMeta{Name: "budget", Namespace: "team"},
+			Spec:       policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"guarded": "true"}}},
+			Status:     policyv1.PodDisruptionBudgetStatus{DisruptionsAllowed: max(p.listed, int32(p.allowed))},
+		}}
 	}
 	return nil
 }
@@ -91,6 +102,7 @@ func TestWhomADrainEvictsAndWhenItEnds(t *testing.T) {
 	for name, test := range map[string]struct {
 		pods    string
 		allowed int
+		listed  int32
 		reboot  bool
 		rules   rules
 		// want has the pods and the drain's end, each with its minute. A drain that lasts three hours has no end.
@@ -104,7 +116,10 @@ func TestWhomADrainEvictsAndWhenItEnds(t *testing.T) {
 		"a blocked drain evicts nothing":        {pods: "job web guarded", want: "overdue@5"},
 		"and may be given longer":               {pods: "guarded", rules: rules{DrainTimeout: duration(time.Hour)}, want: "overdue@60"},
 		"jobs go after a budget is used up":     {pods: "job guarded1 guarded2", allowed: 1, rules: rules{EvictAfter: duration(0)}, want: "guarded1@0 overdue@5"},
-		"a job that is lost in vain is told of": {pods: "guarded-job1 guarded-job2", allowed: 1, want: "guarded-job1@1 overdue-after-a-job@6"},
+		"jobs that share a budget go together":  {pods: "guarded-job1 guarded-job2", allowed: 2, want: "guarded-job1@1 guarded-job2@1 drained@1"},
+		"or not at all":                         {pods: "guarded-job1 guarded-job2", allowed: 1, want: "overdue@5"},
+		"also when a service has used it up":    {pods: "guarded-job1 guarded-job2 guarded", allowed: 2, rules: rules{EvictAfter: duration(0)}, want: "guarded@0 overdue@5"},
+		"a job that is lost in vain is told of": {pods: "guarded-job1 guarded-job2", allowed: 1, listed: 2, want: "guarded-job1@1 overdue-after-a-job@6"},
 		"a bare pod is evicted":                 {pods: "bare", want: "bare@0 drained@0"},
 		"or spared, and the others with it":     {pods: "bare web", rules: rules{SpareBarePods: true}, want: "overdue@5"},
 		"a grace period is sat out":             {pods: "slow", rules: rules{DrainTimeout: duration(time.Minute)}, want: "slow@0"},
@@ -115,7 +130,7 @@ func TestWhomADrainEvictsAndWhenItEnds(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				cluster := &podsOnNode{pods: podsNamed(test.pods), allowed: test.allowed}
+				cluster := &podsOnNode{pods: podsNamed(test.pods), allowed: test.allowed, listed: test.listed}
 				drainer, gpuNode := &Drainer{Client: cluster, Live: cluster}, &v1alpha1.GPUNode{}
 				gpuNode.Spec.Maintenance, gpuNode.Status.Agent = &v1alpha1.MaintenanceGrant{ID: "id"}, &v1alpha1.Agent{}
 				op := operation.Operation{Kind: operation.Driver, Maintenance: &v1alpha1.Maintenance{ID: "id", Phase: v1alpha1.MaintenanceDraining, Round: 1}}

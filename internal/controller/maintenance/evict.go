@@ -34,9 +34,6 @@ type victim struct {
 	obstacle string
 }
 
-// losesWork is true of a pod that is not simply started again elsewhere.
-func (v *victim) losesWork() bool { return operation.EndsByItself(v.Pod) || operation.IsBare(v.Pod) }
-
 // affected returns the pods that have to go.
 func (d *Drainer) affected(ctx context.Context, node string, op operation.Operation, rules *v1alpha1.MaintenancePolicy) (victims []*victim, err error) {
 	// Such a pod is the successor of one that has gone, and to evict it too would never end. Both times are by the node's clock.
@@ -74,14 +71,16 @@ func (d *Drainer) evict(ctx context.Context, victims []*victim, current *drain) 
 	due := slices.DeleteFunc(slices.Clone(victims), func(v *victim) bool {
 		return v.DeletionTimestamp != nil || v.afterGPUPods || v.fate == operation.Awaited || waited < v.after
 	})
-	slices.SortStableFunc(due, func(a, b *victim) int { return cmp.Compare(falseFirst(a.losesWork()), falseFirst(b.losesWork())) })
+	if cheap := slices.DeleteFunc(slices.Clone(due), func(v *victim) bool { return operation.LosesWork(v.Pod) }); len(cheap) > 0 {
+		due = cheap // which may use up a budget, so the others wait for the next look
+	}
 	if result.blocked = len(due) > 0 && d.findObstacles(ctx, victims); !result.blocked {
 		for _, v := range due {
 			if err := Evict(ctx, d.Client, v.Pod); err != nil {
 				v.obstacle, result.blocked = refusalOf(err), true
 				break
 			}
-			current.unblocked, current.evictedJob = time.Now(), current.evictedJob || v.losesWork()
+			current.unblocked, current.evictedJob = time.Now(), current.evictedJob || operation.LosesWork(v.Pod)
 			v.DeletionTimestamp = new(metav1.Now())
 		}
 	}
@@ -131,6 +130,32 @@ func (d *Drainer) findObstacles(ctx context.Context, victims []*victim) (found b
 			}
 		}
 		found = found || v.obstacle != ""
+	}
+	return found || d.findSharedBudget(ctx, victims)
+}
+
+// findSharedBudget is for a budget that allows each of several evictions, and not all of them.
+func (d *Drainer) findSharedBudget(ctx context.Context, victims []*victim) (found bool) {
+	costly := slices.DeleteFunc(slices.Clone(victims), func(v *victim) bool {
+		return v.DeletionTimestamp != nil || v.fate != operation.Evicted || !operation.LosesWork(v.Pod)
+	})
+	byNamespace := map[string][]*corev1.Pod{}
+	for _, v := range costly {
+		byNamespace[v.Namespace] = append(byNamespace[v.Namespace], v.Pod)
+	}
+	for namespace, pods := range byNamespace {
+		if len(pods) == 1 {
+			continue
+		}
+		var budgets policyv1.PodDisruptionBudgetList
+		err := d.Live.List(ctx, &budgets, client.InNamespace(namespace))
+		for _, v := range costly {
+			if name := operation.BlockingBudget(v.Pod, pods, budgets.Items); name != "" {
+				v.obstacle, found = "the disruption budget "+name+" allows only some of the node's jobs to go", true
+			} else if err != nil && v.Namespace == namespace {
+				v.obstacle, found = err.Error(), true
+			}
+		}
 	}
 	return found
 }

@@ -33,7 +33,7 @@ func (r *Reconciler) exclude(ctx context.Context, node *corev1.Node, gpuNode *v1
 	wanted.Status.Halts, wanted.Status.Deferrals = nil, nil
 	wanted.Status.ObservedGeneration, wanted.Status.Summary = gpuNode.Generation, summarize(&gpuNode.Status.Report, finding)
 	meta.RemoveStatusCondition(&wanted.Status.Conditions, v1alpha1.ConditionMaintenanceDue)
-	if findings.SetConditions(&wanted.Status.Conditions, findings.Explain(finding), gpuNode.Generation); equality.Semantic.DeepEqual(wanted.Status, gpuNode.Status) {
+	if findings.SetConditions(&wanted.Status.ExplainedConditions, findings.Explain(finding), gpuNode.Generation); equality.Semantic.DeepEqual(wanted.Status, gpuNode.Status) {
 		return nil
 	}
 	return r.Writer.PatchStatus(ctx, wanted, apiclient.LockedMergeFrom(gpuNode))

@@ -38,10 +38,8 @@ func (r *Reconciler) writeVerdict(ctx context.Context, node *corev1.Node, gpuNod
 	wanted := withReady(gpuNode, found.ready, outcome)
 	wanted.Status.PauseGranted, wanted.Status.Halts, wanted.Status.Deferrals = found.pauseGranted, found.halts, found.deferrals
 	broken := runtimeclass.Assess(class, gpuNode.Status.Runtime)
-	findings.SetWhile(broken != nil, &wanted.Status.Conditions, v1alpha1.ConditionRuntimeClassBroken,
-		findings.Explain(cmp.Or(broken, &v1alpha1.Finding{}), on), gpuNode.Generation)
-	due := findings.Explain(cmp.Or(found.due, &v1alpha1.Finding{}), on)
-	findings.SetWhile(found.due != nil, &wanted.Status.Conditions, v1alpha1.ConditionMaintenanceDue, due, gpuNode.Generation)
+	findings.SetFinding(&wanted.Status.ExplainedConditions, v1alpha1.ConditionRuntimeClassBroken, broken, on, gpuNode.Generation)
+	due := findings.SetFinding(&wanted.Status.ExplainedConditions, v1alpha1.ConditionMaintenanceDue, found.due, on, gpuNode.Generation)
 	if outcome.State == findings.Ready {
 		wanted.Status.ReadyBootID = node.Status.NodeInfo.BootID
 	}
@@ -71,7 +69,7 @@ func withReady(gpuNode *v1alpha1.GPUNode, finding *v1alpha1.Finding, outcome fin
 	wanted := new(*gpuNode)
 	wanted.Status.Verdict = *gpuNode.Status.Verdict.DeepCopy()
 	wanted.Status.ObservedGeneration = gpuNode.Generation
-	findings.SetConditions(&wanted.Status.Conditions, outcome, gpuNode.Generation)
+	findings.SetConditions(&wanted.Status.ExplainedConditions, outcome, gpuNode.Generation)
 	if len(gpuNode.Status.GPUs) > 0 || gpuNode.Status.Summary != nil {
 		wanted.Status.Summary = summarize(&gpuNode.Status.Report, finding)
 	}

@@ -74,7 +74,7 @@ func trimPod(pod *corev1.Pod) {
 func trimGPUNode(gpuNode *v1alpha1.GPUNode) {
 	gpuNode.ManagedFields, gpuNode.OwnerReferences = nil, nil
 	status := &gpuNode.Status
-	status.Kubelet, status.Injection = nil, nil
+	status.Kubelet, status.Injection, status.Capabilities = nil, nil, nil
 	// It only matters whether there are any.
 	status.HostChanges = slices.Clone(status.HostChanges[:min(len(status.HostChanges), 1)])
 }

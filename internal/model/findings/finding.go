@@ -12,11 +12,8 @@ import (
 	"github.com/gpuwright/gpuwright/internal/model/distro"
 )
 
-const (
-	// maxEvidence is the API's limit on Finding.Evidence.
-	maxEvidence = 1024
-	fixMark     = " Fix: "
-)
+// maxEvidence is the API's limit on Finding.Evidence.
+const maxEvidence = 1024
 
 // State is what a finding means for whoever waits on it.
 type State string
@@ -79,7 +76,7 @@ func outcome(reason v1alpha1.Reason, evidence, fix string) Outcome {
 		Docs: "docs/troubleshooting.md#" + strings.ToLower(string(reason)),
 	}
 	if o.Message = o.Evidence; fix != "" {
-		o.Message += fixMark + fix + "."
+		o.Message += " Fix: " + fix + "."
 	}
 	return o
 }

@@ -38,11 +38,14 @@ func TestEveryReasonHasAnEntryAndAFixIfItNeedsOne(t *testing.T) {
 func TestAnOutcomeSurvivesACondition(t *testing.T) {
 	for _, outcome := range []Outcome{
 		Explain(New(v1alpha1.ReasonWaitingForAgent, "Waiting")),
+		Explain(New(v1alpha1.ReasonGPUsReady, "A node that needs no fix says Fix: run this.")),
 		Explain(New(v1alpha1.ReasonPrivilegedDisallowed, "A node says Fix: run this."), "kubeadm", "charmed"),
 	} {
-		var conditions []metav1.Condition
-		if SetConditions(&conditions, outcome, 1); FromCondition(&conditions[0]) != outcome {
-			t.Errorf("%+v comes back as %+v", outcome, FromCondition(&conditions[0]))
+		var status v1alpha1.ExplainedConditions
+		SetConditions(&status, Explain(New(v1alpha1.ReasonDriverNotLoaded, "An earlier cause")), 1)
+		SetConditions(&status, outcome, 2)
+		if got, generation := OfCondition(&status, v1alpha1.ConditionReady); got != outcome || generation != 2 {
+			t.Errorf("%+v comes back as %+v", outcome, got)
 		}
 	}
 }
@@ -66,7 +69,7 @@ func TestOnlyARefusalThatStillHoldsIsReported(t *testing.T) {
 }
 
 func TestWaitingNeverLooksBroken(t *testing.T) {
-	var conditions []metav1.Condition
+	var status v1alpha1.ExplainedConditions
 	for _, step := range []struct {
 		reason v1alpha1.Reason
 		want   string
@@ -77,9 +80,9 @@ func TestWaitingNeverLooksBroken(t *testing.T) {
 		{v1alpha1.ReasonGPUsHidden, "Ready=False"},
 		{v1alpha1.ReasonGPUsReady, "Ready=True"},
 	} {
-		SetConditions(&conditions, Explain(New(step.reason, "evidence")), 1)
+		SetConditions(&status, Explain(New(step.reason, "evidence")), 1)
 		var got []string
-		for _, condition := range conditions {
+		for _, condition := range status.Conditions {
 			got = append(got, condition.Type+"="+string(condition.Status))
 		}
 		if strings.Join(got, " ") != step.want {

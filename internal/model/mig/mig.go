@@ -12,32 +12,12 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 )
 
-// Profile is a kind of GPU instance.
-type Profile struct {
-	Name string `json:"name"`
-	// Kind is NVML's constant for it, and ID the card's own number.
-	Kind int `json:"kind"`
-	ID   int `json:"id"`
-	// Slices are compute slices, and Most is how many of it the card allows.
-	Slices     int              `json:"slices"`
-	Most       int              `json:"most"`
-	MemoryMiB  int64            `json:"memoryMiB"`
-	Engines    v1alpha1.Engines `json:"engines,omitzero"`
-	Placements []Placement      `json:"placements"`
-}
-
-// Placement is a run of memory slices.
-type Placement struct {
-	Start int `json:"start"`
-	Size  int `json:"size"`
-}
-
-func (p Placement) bits() uint64 { return (1<<p.Size - 1) << p.Start }
+func bitsOf(p v1alpha1.MIGPlacement) uint64 { return (1<<p.Size - 1) << p.Start }
 
 // Instance is a GPU instance to make, with one compute instance that fills it.
 type Instance struct {
 	Kind int `json:"kind"`
-	Placement
+	v1alpha1.MIGPlacement
 }
 
 // Layout is a card's mode, and how many devices it has of each profile.
@@ -72,9 +52,9 @@ func (l Layout) String() string {
 }
 
 // Profiles are one card's. A card without MIG has none.
-type Profiles []Profile
+type Profiles []v1alpha1.MIGProfile
 
-func (ps Profiles) find(name string) (*Profile, error) {
+func (ps Profiles) find(name string) (*v1alpha1.MIGProfile, error) {
 	var names []string
 	for i := range ps {
 		if v1alpha1.ProfileInName(ps[i].Name) == v1alpha1.ProfileInName(name) {
@@ -124,9 +104,9 @@ func (ps Profiles) Wanted(rule *v1alpha1.GPURule) (*Layout, error) {
 func (ps Profiles) balanced() map[string]int32 {
 	counts := map[string]int32{}
 	for size, count := range map[int]int32{1: 2, 2: 1, 3: 1} {
-		plain := slices.DeleteFunc(slices.Clone(ps), func(p Profile) bool { return p.Slices != size || !strings.HasSuffix(p.Name, "gb") })
+		plain := slices.DeleteFunc(slices.Clone(ps), func(p v1alpha1.MIGProfile) bool { return p.Slices != size || !strings.HasSuffix(p.Name, "gb") })
 		if len(plain) > 0 {
-			counts[slices.MinFunc(plain, func(a, b Profile) int { return cmp.Compare(a.MemoryMiB, b.MemoryMiB) }).Name] = count
+			counts[slices.MinFunc(plain, func(a, b v1alpha1.MIGProfile) int { return cmp.Compare(a.MemoryMiB, b.MemoryMiB) }).Name] = count
 		}
 	}
 	return counts

@@ -5,23 +5,25 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
 )
 
 // pools are what the instances divide among them, besides memory. The largest profile has all of each.
 var pools = []struct {
 	name string
-	of   func(*Profile) int
+	of   func(*v1alpha1.MIGProfile) int
 }{
-	{"compute slices", func(p *Profile) int { return p.Slices }},
-	{"decoders", func(p *Profile) int { return int(p.Engines.Decoder) }},
-	{"encoders", func(p *Profile) int { return int(p.Engines.Encoder) }},
-	{"JPEG engines", func(p *Profile) int { return int(p.Engines.JPEG) }},
-	{"optical flow engines", func(p *Profile) int { return int(p.Engines.OFA) }},
+	{"compute slices", func(p *v1alpha1.MIGProfile) int { return p.Slices }},
+	{"decoders", func(p *v1alpha1.MIGProfile) int { return int(p.Engines.Decoder) }},
+	{"encoders", func(p *v1alpha1.MIGProfile) int { return int(p.Engines.Encoder) }},
+	{"JPEG engines", func(p *v1alpha1.MIGProfile) int { return int(p.Engines.JPEG) }},
+	{"optical flow engines", func(p *v1alpha1.MIGProfile) int { return int(p.Engines.OFA) }},
 }
 
 // Place finds a place for each device of a layout, or says why there is none.
 func (ps Profiles) Place(layout Layout) ([]Instance, error) {
-	var wanted []*Profile
+	var wanted []*v1alpha1.MIGProfile
 	for _, name := range slices.Sorted(maps.Keys(layout.Counts)) {
 		profile, err := ps.find(name)
 		if err != nil {
@@ -30,7 +32,7 @@ func (ps Profiles) Place(layout Layout) ([]Instance, error) {
 		if count := layout.Counts[name]; count > profile.Most || count < 0 {
 			return nil, fmt.Errorf("it allows %d of %s, not %d", profile.Most, profile.Name, count)
 		}
-		wanted = append(wanted, slices.Repeat([]*Profile{profile}, layout.Counts[name])...)
+		wanted = append(wanted, slices.Repeat([]*v1alpha1.MIGProfile{profile}, layout.Counts[name])...)
 	}
 	for _, pool := range pools {
 		needed, present := 0, 0
@@ -44,7 +46,7 @@ func (ps Profiles) Place(layout Layout) ([]Instance, error) {
 			return nil, fmt.Errorf("%s need %d %s, and it has %d", layout, needed, pool.name, present)
 		}
 	}
-	slices.SortStableFunc(wanted, func(a, b *Profile) int { return cmp.Compare(b.MemoryMiB, a.MemoryMiB) })
+	slices.SortStableFunc(wanted, func(a, b *v1alpha1.MIGProfile) int { return cmp.Compare(b.MemoryMiB, a.MemoryMiB) })
 	placed, found := place(wanted, nil, 0)
 	if !found {
 		return nil, fmt.Errorf("%s do not fit side by side in its memory", layout)
@@ -53,15 +55,15 @@ func (ps Profiles) Place(layout Layout) ([]Instance, error) {
 }
 
 // place tries every way. The driver's own first fit fails on layouts that the card can hold.
-func place(wanted []*Profile, placed []Instance, taken uint64) ([]Instance, bool) {
+func place(wanted []*v1alpha1.MIGProfile, placed []Instance, taken uint64) ([]Instance, bool) {
 	if len(wanted) == 0 {
 		return placed, true
 	}
 	for _, placement := range wanted[0].Placements {
-		if taken&placement.bits() != 0 {
+		if taken&bitsOf(placement) != 0 {
 			continue
 		}
-		if all, found := place(wanted[1:], append(placed, Instance{wanted[0].Kind, placement}), taken|placement.bits()); found {
+		if all, found := place(wanted[1:], append(placed, Instance{wanted[0].Kind, placement}), taken|bitsOf(placement)); found {
 			return all, true
 		}
 	}

@@ -1,10 +1,13 @@
 package operation
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 )
@@ -53,4 +56,29 @@ func BoundToNode(pod *corev1.Pod) bool {
 	_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	owner := metav1.GetControllerOf(pod)
 	return static || owner != nil && owner.Kind == "DaemonSet"
+}
+
+// LosesWork is true of a pod that is not simply started again elsewhere.
+func LosesWork(pod *corev1.Pod) bool { return EndsByItself(pod) || IsBare(pod) }
+
+// BlockingBudget names a disruption budget that keeps a pod from being evicted now, or nothing. The pods that lose work go together
+// or not at all, so a budget blocks one of those unless it allows them all: to evict some would cost their work, and not drain the node.
+func BlockingBudget(pod *corev1.Pod, victims []*corev1.Pod, budgets []policyv1.PodDisruptionBudget) string {
+	together := []*corev1.Pod{pod}
+	if LosesWork(pod) {
+		together = slices.DeleteFunc(slices.Clone(victims), func(other *corev1.Pod) bool { return !LosesWork(other) })
+	}
+	for i := range budgets {
+		budget := &budgets[i]
+		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+		// The API server evicts a pending pod whatever its budget says.
+		counts := func(pod *corev1.Pod) bool {
+			return err == nil && pod.Namespace == budget.Namespace && pod.Status.Phase != corev1.PodPending && selector.Matches(labels.Set(pod.Labels))
+		}
+		needed := len(slices.DeleteFunc(slices.Clone(together), func(other *corev1.Pod) bool { return !counts(other) }))
+		if counts(pod) && needed > int(budget.Status.DisruptionsAllowed) {
+			return budget.Name
+		}
+	}
+	return ""
 }

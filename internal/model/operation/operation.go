@@ -1,8 +1,9 @@
 // Package operation is the one list of a node's disruptive operations. Budgets, halts, drains and messages
-// are written against that list, and kinds.go holds all that sets one kind apart.
+// are written against that list, and each kind's file holds all that sets it apart.
 package operation
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -20,6 +21,10 @@ const (
 	AllPods
 )
 
+// Kinds are in the order in which a node makes them. A faulty card could fail a change of driver, so a repair is first,
+// and both come before MIG, whose layouts they destroy.
+var Kinds = []*Kind{Repair, Driver, Handover, MIG, Runtime}
+
 // Kind is one kind of operation.
 type Kind struct {
 	// Name is the kind in metrics and previews.
@@ -31,6 +36,8 @@ type Kind struct {
 	// Problem is why a node will not get what its spec asks of this kind unless somebody acts, or nil.
 	Problem func(*v1alpha1.GPUNode) *v1alpha1.Finding
 
+	// request returns what a node should ask for, given its latest operation of the kind: nil for nothing, or Undecided.
+	request func(node *Node, latest *v1alpha1.Maintenance) *Request
 	// allowed reports whether the spec asks for a request. A node cannot have pods evicted, or a rollout halted, with one of its own making.
 	allowed func(*v1alpha1.GPUNodeSpec, *v1alpha1.Maintenance) bool
 	// reach may be narrowed by what the node says, and never widened beyond what allowed has checked.
@@ -92,3 +99,13 @@ func Granted(gpuNode *v1alpha1.GPUNode) Operation {
 	}
 	return Operation{}
 }
+
+func gpuPodsUnlessSpared(m *v1alpha1.Maintenance) Reach {
+	if m.SparesPods {
+		return NoPods
+	}
+	return GPUPods
+}
+
+// Evidence returns what a maintenance's problem says, which may be nothing.
+func Evidence(m *v1alpha1.Maintenance) string { return cmp.Or(m.Problem, &v1alpha1.Finding{}).Evidence }

@@ -1,8 +1,6 @@
 package policy
 
 import (
-	"k8s.io/apimachinery/pkg/api/meta"
-
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/model/driverimage"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
@@ -16,9 +14,8 @@ func (s Set) driverProgress(policy *v1alpha1.GPUPolicy, nodes []Node) *v1alpha1.
 		if s.source(driverSection, node.labels) != policy {
 			continue
 		}
-		due := meta.FindStatusCondition(node.gpuNode.Status.Conditions, v1alpha1.ConditionMaintenanceDue)
-		if due != nil && due.Reason == string(v1alpha1.ReasonDriverUnavailable) {
-			return findings.New(v1alpha1.ReasonDriverUnavailable, "On %s: %s", node.name, findings.FromCondition(due).Evidence)
+		if due, _ := findings.OfCondition(&node.gpuNode.Status.ExplainedConditions, v1alpha1.ConditionMaintenanceDue); due.Reason == v1alpha1.ReasonDriverUnavailable {
+			return findings.New(due.Reason, "On %s: %s", node.name, due.Evidence)
 		}
 		if ignored := driverimage.Ignored(policy.Spec.Driver, &node.gpuNode.Status.Report); ignored != nil {
 			return findings.New(ignored.Reason, "On %s: %s", node.name, ignored.Evidence)

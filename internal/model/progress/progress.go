@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/base/text"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
@@ -28,8 +26,8 @@ type Rollout struct {
 func Rollouts(gpuNodes []*v1alpha1.GPUNode) []Rollout {
 	byChange := map[string][]*v1alpha1.GPUNode{}
 	for _, gpuNode := range gpuNodes {
-		due := meta.FindStatusCondition(gpuNode.Status.Conditions, v1alpha1.ConditionMaintenanceDue)
-		if change := gpuNode.Spec.Driver.Change; change != "" && (due == nil || due.Reason != string(v1alpha1.ReasonDriverChangeSkipped)) {
+		due, _ := findings.OfCondition(&gpuNode.Status.ExplainedConditions, v1alpha1.ConditionMaintenanceDue)
+		if change := gpuNode.Spec.Driver.Change; change != "" && due.Reason != v1alpha1.ReasonDriverChangeSkipped {
 			byChange[change] = append(byChange[change], gpuNode)
 		}
 	}
@@ -42,12 +40,6 @@ func Rollouts(gpuNodes []*v1alpha1.GPUNode) []Rollout {
 	}
 	slices.SortFunc(rollouts, func(a, b Rollout) int { return cmp.Compare(a.ID, b.ID) })
 	return rollouts
-}
-
-// Pending reports whether a node has a driver of ours that is not the one in its spec.
-func Pending(gpuNode *v1alpha1.GPUNode) bool {
-	have, target := gpuNode.Status.ManagedDriver, gpuNode.Spec.Driver.Target
-	return have != nil && have.ID != "" && target != nil && target.ID() != have.ID
 }
 
 // HaltOf returns a node's failure at the change that its spec asks for, or nil.
@@ -70,7 +62,7 @@ func follow(id string, gpuNodes []*v1alpha1.GPUNode) Rollout {
 	var halted, stuck *v1alpha1.Finding
 	for _, gpuNode := range gpuNodes {
 		holdsGrant := gpuNode.Spec.Maintenance.Allows(id)
-		if !Pending(gpuNode) && !holdsGrant {
+		if !operation.DriverDiffers(gpuNode.Status.ManagedDriver, &gpuNode.Spec.Driver) && !holdsGrant {
 			rollout.Done++
 			continue
 		}
@@ -83,9 +75,8 @@ func follow(id string, gpuNodes []*v1alpha1.GPUNode) Rollout {
 		if halt := HaltOf(gpuNode); halt != nil && halted == nil {
 			halted = Halted(halt)
 		}
-		due := meta.FindStatusCondition(gpuNode.Status.Conditions, v1alpha1.ConditionMaintenanceDue)
-		if due != nil && due.ObservedGeneration == gpuNode.Generation && stuck == nil {
-			if outcome := findings.FromCondition(due); outcome.Reason == v1alpha1.ReasonRolloutHalted {
+		if outcome, generation := findings.OfCondition(&gpuNode.Status.ExplainedConditions, v1alpha1.ConditionMaintenanceDue); generation == gpuNode.Generation && stuck == nil {
+			if outcome.Reason == v1alpha1.ReasonRolloutHalted {
 				halted = cmp.Or(halted, findings.New(outcome.Reason, "%s", outcome.Evidence))
 			} else if outcome.State == findings.Failed {
 				stuck = findings.New(outcome.Reason, "%s cannot make it: %s", gpuNode.Name, outcome.Evidence)

@@ -30,7 +30,7 @@ func inventory(bus []host.PCIDevice, remembered []v1alpha1.GPU, rebooted bool) [
 		case at >= 0 && cards[at].PCIDeviceID == gpu.PCIDeviceID:
 			cards[at].GPUIdentity = gpu.GPUIdentity
 		case at < 0 && !moved:
-			gpu.CUDACheck, gpu.Fault, gpu.PowerLimitWatts = "", nil, 0
+			gpu.CUDACheck = ""
 			gpu.Problem = findings.New(v1alpha1.ReasonGPULost, "The card is no longer on the PCI bus")
 			cards = append(cards, Card{GPU: gpu})
 		}

@@ -4,27 +4,21 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/base/text"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/plan"
 )
 
 // maxHandlers is the API's limit.
 const maxHandlers = 64
 
-// Report words the survey for the API, with each GPU's state under these rules.
-func (s *Survey) Report(rules []v1alpha1.GPURule, injection *v1alpha1.Injection) v1alpha1.Report {
-	report := v1alpha1.Report{Platform: &s.Platform, Kubelet: &s.Kubelet.Kubelet, Injection: injection, Blocker: s.Blocker}
-	for i := range s.Cards {
-		card := &s.Cards[i]
-		gpu := card.GPU
-		switch {
-		case card.HiddenBy(rules):
-			gpu.State, gpu.Problem = v1alpha1.GPUHidden, nil
-		case s.Blocker != nil || card.Problem != nil || card.Probed == nil:
-			gpu.State = v1alpha1.GPUUnhealthy
-		default:
-			gpu.State = v1alpha1.GPUHealthy
-		}
-		report.GPUs = append(report.GPUs, gpu)
-	}
+// DefaultReport is what an agent with no policy would report.
+func (s *Survey) DefaultReport(injection *v1alpha1.Injection) v1alpha1.Report {
+	return s.Report(plan.Make(plan.Input{Facts: s.Facts(injection)}))
+}
+
+// Report words the survey, and the plan that was made from it, for the API.
+func (s *Survey) Report(planned *plan.Plan) v1alpha1.Report {
+	report := v1alpha1.Report{Platform: &s.Platform, Kubelet: &s.Kubelet.Kubelet, Injection: planned.Input.Facts.Injection}
+	planned.Describe(&report)
 	if s.LoadedDriver != "" {
 		report.Driver = &v1alpha1.Driver{Version: text.Line(s.LoadedDriver, maxFact)}
 		if s.Driver != nil {

@@ -3,6 +3,7 @@
 package inventory
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -34,7 +35,16 @@ type Card struct {
 	PCI *host.PCIDevice
 	// Probed is nil when the driver could not be asked.
 	Probed *probe.GPU
+	// Resetting and Splitting keep the probe away from a card while an operation has it.
+	Resetting, Splitting bool
+	SplitFailure         *v1alpha1.Finding
+
+	// earlier is the card's latest answer to an earlier survey.
+	earlier *probe.GPU
 }
+
+// MayBeProbed is false for a card that cannot answer, or must be left closed.
+func (c *Card) MayBeProbed() bool { return c.Problem == nil && !c.Resetting && !c.Splitting }
 
 // Survey is one look at a host.
 type Survey struct {
@@ -102,6 +112,11 @@ func Start(root host.Root, known Known) *Survey {
 		}
 	}
 	s.Cards = inventory(bus, known.GPUs, known.Rebooted)
+	for _, old := range cmp.Or(known.Earlier, &Survey{}).Cards {
+		if at := slices.IndexFunc(s.Cards, func(card Card) bool { return card.PCIAddress == old.PCIAddress && card.UUID == old.UUID }); at >= 0 {
+			s.Cards[at].earlier = cmp.Or(old.Probed, old.earlier)
+		}
+	}
 	return s
 }
 
@@ -116,7 +131,7 @@ func (s *Survey) AskDriver(ctx context.Context, prober Prober) {
 	group.Go(func() { s.Driver, driverErr = prober.Driver(ctx) })
 	cardErrs := make([]error, len(s.Cards))
 	for i := range s.Cards {
-		if card := &s.Cards[i]; s.LoadedDriver != "" && card.Problem == nil && card.Probed == nil {
+		if card := &s.Cards[i]; s.LoadedDriver != "" && card.MayBeProbed() && card.Probed == nil {
 			group.Go(func() { card.Probed, cardErrs[i] = prober.GPU(ctx, card.PCIAddress) })
 		}
 	}
@@ -139,6 +154,16 @@ func (s *Survey) AwaitsCard() bool {
 	})
 }
 
+// WorkingGPUs counts the cards that the driver drives.
+func (s *Survey) WorkingGPUs() (working int) {
+	for i := range s.Cards {
+		if s.Cards[i].Probed != nil && s.Cards[i].Problem == nil {
+			working++
+		}
+	}
+	return working
+}
+
 // GPUs are the cards as the survey found them, before any rule.
 func (s *Survey) GPUs() (gpus []v1alpha1.GPU) {
 	for i := range s.Cards {
@@ -155,10 +180,7 @@ func (c *Card) learn(err error) {
 		return
 	}
 	c.GPUIdentity = c.Probed.GPUIdentity
-	c.Product = text.Line(c.Product, maxFact)
-	if c.Probed.MIGEnabled {
-		c.Problem = findings.New(v1alpha1.ReasonMIGEnabled, "MIG mode is on, so the card cannot be used whole")
-	}
+	c.Product, c.MIGMode = text.Line(c.Product, maxFact), c.Probed.MIGEnabled
 	if c.Probed.Prohibited {
 		c.Problem = findings.New(v1alpha1.ReasonCUDACheckFailed, "The card's compute mode is Prohibited, so CUDA would give DEVICE_UNAVAILABLE")
 	}

@@ -85,22 +85,12 @@ type GPU struct {
 	// Edits is what a container needs for this card, beyond Driver.Edits.
 	Edits cdi.ContainerEdits `json:"edits"`
 	// MIGEdits is the same for each MIG device, by UUID.
-	MIGEdits    map[string]cdi.ContainerEdits `json:"migEdits,omitempty"`
-	MIGProfiles mig.Profiles                  `json:"migProfiles,omitempty"`
-	// MIGError is why the profiles or devices are not known.
-	MIGError string `json:"migError,omitempty"`
-	// PowerRange is zero for a card whose limit cannot be set.
-	PowerRange PowerRange `json:"powerRange,omitzero"`
+	MIGEdits map[string]cdi.ContainerEdits `json:"migEdits,omitempty"`
+	v1alpha1.Capabilities
 	// These are spelled as in NVIDIA's DRA driver.
 	Brand          string `json:"brand,omitempty"`
 	Architecture   string `json:"architecture,omitempty"`
 	AddressingMode string `json:"addressingMode,omitempty"`
-}
-
-// PowerRange is in milliwatts.
-type PowerRange struct {
-	Least uint32 `json:"least"`
-	Most  uint32 `json:"most"`
 }
 
 // Split is a MIG mode, and all the instances that a card is to have.

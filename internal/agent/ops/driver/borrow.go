@@ -6,8 +6,8 @@ import (
 	"path"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/agent/engine"
 	"github.com/gpuwright/gpuwright/internal/model/driverimage"
-	"github.com/gpuwright/gpuwright/internal/node/inventory"
 	"github.com/gpuwright/gpuwright/internal/node/manageddriver"
 )
 
@@ -66,28 +66,18 @@ func (t *step) reclaim(ctx context.Context) error {
 	return t.unload(ctx)
 }
 
-// Users names what on the host would keep a driver of ours, or of NVIDIA's pod, from being unloaded. The host's own stays anyway.
-func (m *Manager) Users() *v1alpha1.Finding {
-	if !m.Loaded() && !manageddriver.ContainerIsUp(m.root) {
-		return nil
-	}
-	return m.users()
-}
-
 // Release unloads our driver, to make way for NVIDIA's pod. While that takes, the survey is blocked. The cache stays.
-func (m *Manager) Release(ctx context.Context, s *inventory.Survey) (Result, error) {
+func (m *Manager) Release(ctx context.Context, pass *engine.Pass) error {
 	ctx, cancel := context.WithTimeout(ctx, moduleTimeout)
 	defer cancel()
-	t := &step{Manager: m, survey: s, spec: &v1alpha1.GPUNodeSpec{}, now: m.Now()}
+	t := &step{Manager: m, survey: pass.Survey, spec: &v1alpha1.GPUNodeSpec{}, now: m.Now()}
 	if m.state.Load.Stage != manageddriver.StageStopping {
 		if err := t.enter(manageddriver.StageStopping); err != nil {
-			return Result{}, err
+			return err
 		}
 	}
 	t.Again = false
 	err := t.stop(ctx, nil)
-	return t.Result, err
+	pass.Again, pass.Soon = t.Again, t.Soon
+	return err
 }
-
-// WorkingGPUs counts the cards that a survey has found the driver to drive.
-func WorkingGPUs(s *inventory.Survey) int { return (&step{survey: s}).workingGPUs() }

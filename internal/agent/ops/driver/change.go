@@ -1,9 +1,11 @@
 package driver
 
 import (
+	"context"
+
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/agent/maintenance"
-	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/agent/engine"
+	"github.com/gpuwright/gpuwright/internal/model/operation"
 	"github.com/gpuwright/gpuwright/internal/node/manageddriver"
 )
 
@@ -25,55 +27,36 @@ func (t *step) wanted() *v1alpha1.DriverBuild {
 	return &v1alpha1.DriverBuild{DriverChoice: *current}
 }
 
-func (t *step) changeDue() bool {
-	target, current := t.spec.Driver.Target, t.state.Current
-	return target != nil && current != nil && target.ID() != current.ID()
+func (t *step) changeDue() bool { return operation.DriverDiffers(t.current(), &t.spec.Driver) }
+
+// endChange ends the work once the node has the driver that its spec asks for.
+func (t *step) endChange() error {
+	if !t.changeDue() && t.maintenance.Working(t.spec.Driver.Change) {
+		return t.maintenance.End(nil)
+	}
+	return nil
 }
 
-func (t *step) advanceMaintenance() error {
-	spec := &t.spec.Driver
-	if !t.changeDue() {
-		if t.maintenance.Working(spec.Change) {
-			return t.maintenance.End(nil)
-		}
-		return t.maintenance.Advance(nil, nil, t.now)
+// Prepare has the image pulled before any job is disturbed.
+func (m *Manager) Prepare(_ context.Context, pass *engine.Pass, request *operation.Request) {
+	t, target := &step{Manager: m, survey: pass.Survey, spec: pass.Spec}, pass.Spec.Driver.Target
+	if request.Preparing || t.cached(&target.DriverChoice) {
+		return
 	}
-	request := &maintenance.Request{
-		ID: spec.Change, Purpose: "the change to driver " + spec.Target.Version,
-		Prepared: t.cached(&spec.Target.DriverChoice), Busy: t.users, WorkingGPUs: t.workingGPUs(),
+	request.Problem = t.refusal(target)
+	runnable := request.Problem == nil && t.runnable(target)
+	request.Preparing = !runnable || !manageddriver.GateOf(m.root, target.Pod).Waiting()
+	if latest := m.maintenance.Report(); runnable && (!latest.In(v1alpha1.MaintenanceFailed) || latest.ID != request.ID) {
+		m.last.pods = appendOnce(m.last.pods, target.Pod)
 	}
-	if spec.Target.Version == t.state.Current.Version {
-		request.Purpose = "the reload of driver " + spec.Target.Version + " with other settings"
-	}
-	// The image is pulled before any job is disturbed.
-	needsPod := !request.Prepared
-	if needsPod {
-		request.Obstacle = t.refusal(spec.Target)
-		request.Prepared = request.Obstacle == nil && t.runnable(spec.Target) && manageddriver.GateOf(t.root, spec.Target.Pod).Waiting()
-	}
-	if obstacle := t.noCardToProve(); obstacle != nil && !t.maintenance.Working(spec.Change) {
-		request.Prepared, request.Obstacle = false, obstacle
-	}
-	err := t.maintenance.Advance(request, t.spec.Maintenance, t.now)
-	report := t.maintenance.Report()
-	if needsPod && request.Obstacle == nil && t.runnable(spec.Target) && !report.In(v1alpha1.MaintenanceFailed) {
-		t.pods = appendOnce(t.pods, spec.Target.Pod)
-	}
-	if report.In(v1alpha1.MaintenanceDraining) && report.Problem != nil {
-		t.Soon = busyPoll // no event tells of a process that lets go
-	}
-	return err
 }
 
-// noCardToProve says why no driver would find a card, so that such a node cannot halt a rollout by failing.
-func (t *step) noCardToProve() (why *v1alpha1.Finding) {
-	for i := range t.survey.Cards {
-		why = findings.OfGPU(&t.survey.Cards[i].GPU)
-		if why == nil || why.Reason != v1alpha1.ReasonHeldByOtherDriver && why.Reason != v1alpha1.ReasonGPULost {
-			return nil
-		}
+// Users names what would keep a driver of ours, or of NVIDIA's pod, from being unloaded. The host's own stays anyway.
+func (m *Manager) Users(_ *engine.Pass, _ *operation.Request, counts engine.Counts) *v1alpha1.Finding {
+	if !m.Loaded() && !manageddriver.ContainerIsUp(m.root) {
+		return nil
 	}
-	return why
+	return m.usersAmong(counts.Process)
 }
 
 // changing reports whether the load is the target of a maintenance at work.

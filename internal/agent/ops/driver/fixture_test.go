@@ -6,9 +6,10 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/agent/maintenance"
+	"github.com/gpuwright/gpuwright/internal/agent/engine"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
 	"github.com/gpuwright/gpuwright/internal/model/operation"
+	"github.com/gpuwright/gpuwright/internal/model/plan"
 	"github.com/gpuwright/gpuwright/internal/node/host"
 	"github.com/gpuwright/gpuwright/internal/node/inventory"
 	"github.com/gpuwright/gpuwright/internal/node/probe"
@@ -17,6 +18,7 @@ import (
 // fixture is a manager on a host with one card, and the part of the agent that asks the driver.
 type fixture struct {
 	*Manager
+	engine    *engine.Engine
 	t         *testing.T
 	spec      v1alpha1.GPUNodeSpec
 	now       time.Time
@@ -38,9 +40,11 @@ func (f *fixture) must(err error) {
 
 func (f *fixture) restart() {
 	journal, journalErr := host.OpenJournal(f.root)
-	tracker, trackerErr := maintenance.Open(f.root, operation.Driver)
-	manager, err := Open(f.root, journal, tracker)
-	f.must(errors.Join(journalErr, trackerErr, err))
+	var errs []error
+	f.engine, errs = engine.Open(f.root)
+	manager, err := Open(f.root, journal, f.engine.Tracker(operation.Driver))
+	f.must(errors.Join(append(errs, journalErr, err)...))
+	f.engine.Register(operation.Driver, manager)
 	f.Manager, manager.Now = manager, func() time.Time { return f.now }
 }
 
@@ -62,14 +66,20 @@ func (f *fixture) survey() *inventory.Survey {
 func (f *fixture) pass() *v1alpha1.Report {
 	f.t.Helper()
 	for range 16 {
+		f.must(f.engine.Expire(f.now))
 		s := f.survey()
-		result := f.Step(f.t.Context(), s, &f.spec)
-		if result.Again {
+		pass := &engine.Pass{Survey: s, Spec: &f.spec, Now: f.now, Again: f.Step(f.t.Context(), s, &f.spec).Again}
+		if pass.Facts = s.Facts(&v1alpha1.Injection{}); !pass.Again {
+			f.engine.Observe(f.t.Context(), pass)
+			pass.Plan = plan.Make(plan.Input{Spec: f.spec, Facts: pass.Facts, Operations: f.engine.Operations()})
+			f.must(f.engine.Step(f.t.Context(), pass))
+		}
+		if pass.Again {
 			f.restart()
 			continue
 		}
 		report := &v1alpha1.Report{Blocker: s.Blocker, Driver: &v1alpha1.Driver{}, Maintenance: f.maintenance.Report()}
-		f.Describe(report, result)
+		f.Describe(report)
 		return report
 	}
 	f.t.Fatalf("the steps never end: %+v", f.state.Load)

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/agent/maintenance"
+	"github.com/gpuwright/gpuwright/internal/agent/engine"
 	"github.com/gpuwright/gpuwright/internal/model/driverimage"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
 	"github.com/gpuwright/gpuwright/internal/node/drivercache"
@@ -18,16 +18,20 @@ import (
 // moduleTimeout allows for nvidia.ko, which takes seconds for each card.
 const moduleTimeout = 3 * time.Minute
 
-// Manager belongs to the agent's loop. A pass calls PointAtDriver, asks the driver, and then calls Step.
+// Manager keeps a driver loaded, and is the steps of operation.Driver. Nothing else can be known of a node without a driver,
+// so a pass calls PointAtDriver, asks the driver and calls Step before it plans. Step also makes a change that is at work, and rolls it back.
 type Manager struct {
+	engine.NoSteps
 	root        host.Root
 	journal     *host.Journal
-	maintenance *maintenance.Tracker
+	maintenance *engine.Tracker
 	cache       drivercache.Cache
 	// Now is the clock.
 	Now func() time.Time
 
 	state state
+	// last is what this pass has found, if it has taken a step.
+	last Result
 	// copiesMayDiffer is true until this agent has written the state and its spare.
 	copiesMayDiffer bool
 	// hostDriverSeen is when the host's own driver was last found loaded.
@@ -40,7 +44,7 @@ type Manager struct {
 }
 
 // Open reads what an earlier agent left. With host.ErrDamagedState it also returns a manager that works.
-func Open(root host.Root, journal *host.Journal, tracker *maintenance.Tracker) (*Manager, error) {
+func Open(root host.Root, journal *host.Journal, tracker *engine.Tracker) (*Manager, error) {
 	m := &Manager{root: root, journal: journal, maintenance: tracker, cache: drivercache.Cache{Host: root}, Now: time.Now}
 	m.state.BootID = root.BootID()
 	saved, err := readState(root)
@@ -94,18 +98,19 @@ func (m *Manager) Step(ctx context.Context, s *inventory.Survey, spec *v1alpha1.
 			s.Blocker, t.warning = t.warning, nil
 		}
 	}
+	m.last = t.Result
 	return t.Result
 }
 
 func (t *step) step(ctx context.Context) error {
 	if t.state.Load == nil && t.borrow(ctx) {
-		return t.maintenance.Advance(nil, nil, t.now)
+		return nil
 	}
 	if t.managed = t.state.Load != nil || t.lacksHostDriver(); !t.managed {
 		t.useHostDriver(ctx)
-		return t.maintenance.Advance(nil, nil, t.now)
+		return nil
 	}
-	if err := t.advanceMaintenance(); err != nil {
+	if err := t.endChange(); err != nil {
 		return err
 	}
 	t.applyCachePolicy()
@@ -139,9 +144,10 @@ func (t *step) block(reason v1alpha1.Reason, format string, args ...any) {
 	t.survey.Blocker = findings.New(reason, format, args...)
 }
 
-// Describe adds what the manager knows to a report. The result is empty if no step was taken.
-func (m *Manager) Describe(report *v1alpha1.Report, result Result) {
-	load := m.state.Load
+// Describe adds what the manager knows to a report.
+func (m *Manager) Describe(report *v1alpha1.Report) {
+	load, result := m.state.Load, m.last
+	m.last = Result{}
 	if report.Driver != nil {
 		if report.Driver.Source = load.Source(); load == nil && manageddriver.ContainerIsUp(m.root) {
 			report.Driver.Source = v1alpha1.DriverFromNVIDIA
@@ -158,15 +164,27 @@ func (m *Manager) Describe(report *v1alpha1.Report, result Result) {
 	if load == nil && !result.managed {
 		return
 	}
-	managed := &v1alpha1.ManagedDriver{Pods: result.pods}
-	if current := m.state.Current; current != nil {
-		managed.ID, managed.Version = current.ID(), current.Version
-	}
+	managed := m.current()
+	managed.Pods = result.pods
 	if load != nil && load.Pod != "" {
 		managed.Pods = appendOnce(managed.Pods, load.Pod)
 	}
 	report.ManagedDriver = managed
 	if problem := m.cacheProblem(); problem != nil {
 		report.Warnings = append(report.Warnings, *problem)
+	}
+}
+
+func (m *Manager) current() *v1alpha1.ManagedDriver {
+	if current := m.state.Current; current != nil {
+		return &v1alpha1.ManagedDriver{ID: current.ID(), Version: current.Version}
+	}
+	return &v1alpha1.ManagedDriver{}
+}
+
+// Observe says which driver of ours the node has.
+func (m *Manager) Observe(_ context.Context, pass *engine.Pass) {
+	if m.last.managed {
+		pass.Facts.Driver.Managed = m.current()
 	}
 }

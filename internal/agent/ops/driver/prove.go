@@ -20,7 +20,7 @@ func (t *step) judge(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return nil // the probes were cut short
 	}
-	working, needed := t.workingGPUs(), 1
+	working, needed := t.survey.WorkingGPUs(), 1
 	if t.changing() {
 		needed = max(needed, t.maintenance.WorkingGPUs())
 	}
@@ -55,20 +55,11 @@ func (t *step) prove(ctx context.Context) error {
 		_ = t.cache.MarkUsed(load.Entry) // it would only be pruned sooner
 	}
 	t.pods = nil
-	return t.advanceMaintenance()
+	return t.endChange()
 }
 
 func (t *step) doesNotWork(cause *v1alpha1.Finding) *v1alpha1.Finding {
 	return findings.New(v1alpha1.ReasonDriverBuildFailed, "Driver %s loads and does not work: %s", t.state.Load.Choice.Version, cause.Evidence)
-}
-
-func (t *step) workingGPUs() (working int) {
-	for i := range t.survey.Cards {
-		if card := &t.survey.Cards[i]; card.Probed != nil && (card.Problem == nil || card.Problem.Reason == v1alpha1.ReasonMIGEnabled) {
-			working++
-		}
-	}
-	return working
 }
 
 func (t *step) cardProblem() *v1alpha1.Finding {

@@ -104,10 +104,12 @@ func (m *Manager) referenced() bool {
 }
 
 // users names the processes and modules that hold the driver, apart from its own and our probe, which stops before an unload. It is nil if there are none.
-func (m *Manager) users() *v1alpha1.Finding {
+func (m *Manager) users() *v1alpha1.Finding { return m.usersAmong(func(int) bool { return true }) }
+
+func (m *Manager) usersAmong(counts func(pid int) bool) *v1alpha1.Finding {
 	var names []string
 	for _, process := range m.root.Holders("/dev/nvidia") {
-		if process.Name != path.Base(imagepaths.Probe) && !m.root.IsRootOf(driverimage.Root, process.PID) {
+		if process.Name != path.Base(imagepaths.Probe) && !m.root.IsRootOf(driverimage.Root, process.PID) && counts(process.PID) {
 			names = append(names, process.String())
 		}
 	}

@@ -4,16 +4,16 @@ package repair
 import (
 	"context"
 	"errors"
-	"fmt"
 	"path"
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/agent/engine"
 	"github.com/gpuwright/gpuwright/internal/agent/health"
-	"github.com/gpuwright/gpuwright/internal/agent/maintenance"
 	"github.com/gpuwright/gpuwright/internal/agent/usage"
 	"github.com/gpuwright/gpuwright/internal/base/text"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/operation"
 	"github.com/gpuwright/gpuwright/internal/node/host"
 	"github.com/gpuwright/gpuwright/internal/node/inventory"
 )
@@ -30,11 +30,12 @@ type Resetter interface {
 	Reset(ctx context.Context, pciAddress, smi string) error
 }
 
-// Manager belongs to the agent's loop. A pass calls ExcludeBusyGPUs, asks the driver, and then calls Step.
+// Manager is the steps of operation.Repair.
 type Manager struct {
+	engine.NoSteps
 	Root        host.Root
 	FaultStore  *health.FaultStore
-	Maintenance *maintenance.Tracker
+	Maintenance *engine.Tracker
 	Resetter    Resetter
 	// Watched reports whether the agent's own watch has a card open.
 	Watched func(pciAddress string) bool
@@ -66,8 +67,8 @@ func (m *Manager) working() *v1alpha1.Maintenance {
 	return nil
 }
 
-// ExcludeBusyGPUs keeps a survey from opening the card that is being reset.
-func (m *Manager) ExcludeBusyGPUs(s *inventory.Survey) {
+// MarkBusy keeps a survey from opening the card that is being reset.
+func (m *Manager) MarkBusy(s *inventory.Survey) {
 	repair := m.working()
 	if repair == nil || repair.Recovery != v1alpha1.RecoveryReset {
 		return
@@ -82,9 +83,7 @@ func (m *Manager) ExcludeBusyGPUs(s *inventory.Survey) {
 			default:
 			}
 		}
-		if m.attempt == nil || !m.attempt.over {
-			card.Problem = findings.New(v1alpha1.ReasonGPUResetting, "The card is being reset")
-		}
+		card.Resetting = m.attempt == nil || !m.attempt.over
 	}
 }
 
@@ -98,36 +97,51 @@ func concerned(s *inventory.Survey, repair *v1alpha1.Maintenance) (cards []*inve
 	return cards
 }
 
-// Step takes the next step, given the cards as the fault store has marked them. It reports whether they should be looked at again.
-func (m *Manager) Step(ctx context.Context, s *inventory.Survey, gpus []v1alpha1.GPU, grant *v1alpha1.MaintenanceGrant) (again bool, err error) {
-	repair := m.working()
-	if repair == nil {
-		m.attempt = nil
-		err := m.Maintenance.Advance(m.request(ctx, s, gpus), grant, m.Now())
-		return m.working() != nil, err
+// Observe finds out which repairs the node cannot make.
+func (m *Manager) Observe(_ context.Context, pass *engine.Pass) {
+	obstacles := &pass.Facts.RepairObstacles
+	if findSMI(pass.Survey) == "" {
+		obstacles.Reset = "The node has no working driver with nvidia-smi, which a reset needs"
 	}
-	if err := m.Maintenance.Advance(&maintenance.Request{ID: repair.ID}, grant, m.Now()); err != nil {
-		return false, err
+	if m.Root.RebootCommand() == nil {
+		obstacles.Reboot = "The host has neither systemctl nor reboot, so gpuwright cannot reboot it"
 	}
-	if try := m.attempt; try != nil && repair.Recovery == v1alpha1.RecoveryReboot && len(try.done) > 0 {
+	if pass.Survey.InContainer {
+		obstacles.Reset = "The node is a container, and its GPUs and kernel are the outer host's"
+		obstacles.Reboot = obstacles.Reset
+	}
+}
+
+// Verify ends a repair once the cards have shown whether it has helped.
+func (m *Manager) Verify(pass *engine.Pass) error {
+	s, repair, try := pass.Survey, m.Maintenance.Report(), m.attempt
+	if !pass.Facts.Examined {
+		return nil
+	}
+	if !repair.In(v1alpha1.MaintenanceWorking) {
+		if m.attempt = nil; repair.In(v1alpha1.MaintenanceFailed) && repair.Problem.Reason == v1alpha1.ReasonMaintenanceFailed { // it has expired
+			pass.Again = true
+			return m.end(s, repair, errors.New(repair.Problem.Evidence))
+		}
+		return nil
+	}
+	if try != nil && repair.Recovery == v1alpha1.RecoveryReboot && len(try.done) > 0 {
 		try.err = <-try.done
 	}
-	switch try := m.attempt; {
-	case m.working() == nil: // it has taken too long
-		return true, m.end(s, repair, errors.New(m.Maintenance.Report().Problem.Evidence))
+	switch {
 	case try != nil && try.err != nil && m.postpone(s, repair, inventory.Explain(try.err, v1alpha1.ReasonRepairFailed)):
-		return true, m.Maintenance.End(nil)
+		return m.Maintenance.End(nil)
 	case try != nil && try.err != nil:
-		return true, m.end(s, repair, try.err)
-	case try != nil && try.over, repair.Recovery == v1alpha1.RecoveryReboot && m.Maintenance.Rebooted():
-		if unsettled(s) {
-			return false, nil
-		}
-		return true, m.end(s, repair, nil)
-	case try == nil:
-		return m.begin(ctx, s, repair)
+		return m.end(s, repair, try.err)
+	case m.made(repair) && !pass.Facts.Unsettled():
+		return m.end(s, repair, nil)
 	}
-	return false, nil
+	return nil
+}
+
+// made reports whether the reset or the reboot is over.
+func (m *Manager) made(repair *v1alpha1.Maintenance) bool {
+	return m.attempt != nil && m.attempt.over || repair.Recovery == v1alpha1.RecoveryReboot && m.Maintenance.Rebooted()
 }
 
 // postpone takes back a reset that a program has stood in the way of. On a card that hangs, such a program may never go, so there the try counts.
@@ -142,75 +156,41 @@ func (m *Manager) postpone(s *inventory.Survey, repair *v1alpha1.Maintenance, fa
 	return true
 }
 
-// unsettled is true while the survey has yet to show how the cards are.
-func unsettled(s *inventory.Survey) bool {
-	return s.Blocker != nil && findings.StateOf(s.Blocker.Reason) == findings.Waiting || s.AwaitsCard()
+// Prepare finds the pods that a reset evicts, and waits for the agent's own watch to let go of the card.
+func (m *Manager) Prepare(ctx context.Context, pass *engine.Pass, request *operation.Request) {
+	if request.Recovery != v1alpha1.RecoveryReset {
+		return
+	}
+	holders, err := pass.Survey.Holders(ctx)
+	request.Pods = usage.PodNames(holders[concerned(pass.Survey, &request.Maintenance)[0].UUID])
+	if m.Now().Before(m.retryAt) && request.Problem == nil {
+		request.Problem = m.refusal
+	}
+	request.Preparing = request.Problem != nil || err != nil || m.Watched(request.GPU)
 }
 
-// request puts a reboot first, as that is a try for every card.
-func (m *Manager) request(ctx context.Context, s *inventory.Survey, gpus []v1alpha1.GPU) *maintenance.Request {
-	var gpu *v1alpha1.GPU
-	var remedy v1alpha1.Recovery
-	for i := range gpus {
-		if next := m.FaultStore.Remedy(&gpus[i], canReset(s)); next != "" && (gpu == nil || next == v1alpha1.RecoveryReboot && remedy != next) {
-			gpu, remedy = &gpus[i], next
-		}
-	}
-	if gpu == nil || unsettled(s) {
+// Users names the processes that would have a reset refused.
+func (m *Manager) Users(pass *engine.Pass, request *operation.Request, counts engine.Counts) *v1alpha1.Finding {
+	if request.Recovery != v1alpha1.RecoveryReset {
 		return nil
 	}
-	request := &maintenance.Request{
-		ID: v1alpha1.Fingerprint(gpu.UUID, gpu.PCIAddress, gpu.Fault.Since, gpu.Fault.Repairs, remedy, m.Root.BootID()), Recovery: remedy, GPU: gpu.PCIAddress,
-		Purpose: fmt.Sprint("the reboot for GPU ", gpu.Index), Prepared: true, Busy: func() *v1alpha1.Finding { return nil },
+	if names := counts.OnCard(m.Root, concerned(pass.Survey, &request.Maintenance)[0]); len(names) > 0 {
+		return findings.New(v1alpha1.ReasonRepairBlocked, "The GPU is held by %s", text.Some(names))
 	}
-	if remedy == v1alpha1.RecoveryReset {
-		holders, err := s.Holders(ctx)
-		request.Purpose, request.Pods = fmt.Sprint("the reset of GPU ", gpu.Index), usage.PodNames(holders[gpu.UUID])
-		request.Prepared, request.Busy = err == nil && !m.Watched(gpu.PCIAddress), func() *v1alpha1.Finding { return m.users(&s.Cards[gpu.Index]) }
-	}
-	if m.Now().Before(m.retryAt) && remedy == v1alpha1.RecoveryReset {
-		request.Prepared, request.Obstacle = false, m.refusal
-	}
-	if why := m.whyImpossible(s, remedy); why != "" {
-		request.Prepared, request.Obstacle = false, findings.New(v1alpha1.ReasonRepairBlocked, "%s", why)
-	}
-	return request
+	return nil
 }
 
-// whyImpossible keeps pods from being evicted for a repair that this node cannot make.
-func (m *Manager) whyImpossible(s *inventory.Survey, remedy v1alpha1.Recovery) string {
-	switch {
-	case s.InContainer:
-		return "The node is a container, and its GPUs and kernel are the outer host's"
-	case remedy == v1alpha1.RecoveryReboot && m.Root.RebootCommand() == nil:
-		return "The host has neither systemctl nor reboot, so gpuwright cannot reboot it"
-	case remedy == v1alpha1.RecoveryReset && !canReset(s):
-		return "The node has no working driver with nvidia-smi, which a reset needs"
-	}
-	return ""
-}
-
-func canReset(s *inventory.Survey) bool { return findSMI(s) != "" }
-
-// users names the processes that would have a reset refused.
-func (m *Manager) users(card *inventory.Card) *v1alpha1.Finding {
-	if card.Probed == nil || len(card.Probed.Processes) == 0 {
+// Apply begins a repair only once the try is on the disk, so that no reboot can repeat without end.
+func (m *Manager) Apply(ctx context.Context, pass *engine.Pass) error {
+	s, repair := pass.Survey, m.working()
+	if repair == nil || !pass.Facts.Examined || m.attempt != nil || m.made(repair) {
 		return nil
 	}
-	var names []string
-	for _, process := range card.Probed.Processes {
-		names = append(names, m.Root.Process(process.PID).String())
-	}
-	return findings.New(v1alpha1.ReasonRepairBlocked, "The GPU is held by %s", text.Some(names))
-}
-
-// begin acts only once the try is on the disk, so that no reboot can repeat without end.
-func (m *Manager) begin(ctx context.Context, s *inventory.Survey, repair *v1alpha1.Maintenance) (again bool, err error) {
 	for _, card := range concerned(s, repair) {
 		m.FaultStore.BeginRepair(&card.GPU, repair)
 	}
 	if err := m.FaultStore.Save(); err != nil {
-		return false, err
+		return err
 	}
 	try := &attempt{done: make(chan error, 1)}
 	if m.attempt = try; repair.Recovery == v1alpha1.RecoveryReboot {
@@ -221,19 +201,19 @@ func (m *Manager) begin(ctx context.Context, s *inventory.Survey, repair *v1alph
 			try.done <- m.Root.Reboot(ctx)
 			m.Finished()
 		}()
-		return false, nil
+		return nil
 	}
 	smi := findSMI(s)
 	if smi == "" || len(concerned(s, repair)) == 0 {
-		try.over, try.err = true, errors.New("the node has no working driver with nvidia-smi")
-		return true, nil
+		try.over, try.err, pass.Again = true, errors.New("the node has no working driver with nvidia-smi"), true
+		return nil
 	}
 	// A reset can take a minute, for which the other cards must not wait.
 	go func() {
 		try.done <- m.Resetter.Reset(ctx, repair.GPU, smi)
 		m.Finished()
 	}()
-	return false, nil
+	return nil
 }
 
 func findSMI(s *inventory.Survey) string {

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/model/device"
 	"github.com/gpuwright/gpuwright/internal/node/cri"
 	"github.com/gpuwright/gpuwright/internal/node/host"
 	"github.com/gpuwright/gpuwright/internal/node/inject"
@@ -124,17 +125,17 @@ func (m *Manager) restrictHandler(policy *v1alpha1.RuntimePolicy) error {
 }
 
 // describeGPUs tells the handler of the cards that are in service. One that is withheld would keep its maintenance waiting.
-func (m *Manager) describeGPUs(description *inject.Description, gpus []v1alpha1.GPU) error {
+func (m *Manager) describeGPUs(description *inject.Description, gpus []device.Device) error {
 	names := map[string][]string{"none": nil}
 	for i := range gpus {
 		gpu := &gpus[i]
-		if description == nil || gpu.State != v1alpha1.GPUHealthy || gpu.UUID == "" {
+		if description == nil || gpu.Hold != "" && gpu.Hold != v1alpha1.HoldOtherOwner || gpu.UUID == "" {
 			continue
 		}
 		devices := []string{gpu.UUID}
-		for at, device := range gpu.MIGDevices {
-			devices = append(devices, device.UUID)
-			names[device.UUID], names[fmt.Sprintf("%d:%d", gpu.Index, at)] = []string{device.UUID}, []string{device.UUID}
+		for at, part := range gpu.MIGDevices {
+			devices = append(devices, part.UUID)
+			names[part.UUID], names[fmt.Sprintf("%d:%d", gpu.Index, at)] = []string{part.UUID}, []string{part.UUID}
 		}
 		names[gpu.UUID], names[fmt.Sprint(gpu.Index)], names["all"] = devices, devices, append(names["all"], devices...)
 	}

@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/agent/maintenance"
+	"github.com/gpuwright/gpuwright/internal/agent/engine"
+	"github.com/gpuwright/gpuwright/internal/model/device"
+	"github.com/gpuwright/gpuwright/internal/model/facts"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
 	"github.com/gpuwright/gpuwright/internal/node/host"
 	"github.com/gpuwright/gpuwright/internal/node/inject"
@@ -32,7 +34,7 @@ const (
 // Config is what a Manager works with.
 type Config struct {
 	Root    host.Root
-	Tracker *maintenance.Tracker
+	Tracker *engine.Tracker
 	// HandlerSource and GuardSource are the programs in our own image.
 	HandlerSource, GuardSource string
 	Now                        func() time.Time
@@ -54,10 +56,13 @@ type state struct {
 	MadeAt time.Time `json:"madeAt,omitzero"`
 }
 
-// Manager belongs to the agent's loop.
+// Manager is the steps of operation.Runtime.
 type Manager struct {
+	engine.NoSteps
 	Config
 	state state
+	// change is what this pass has found, or nil if it has not compared the runtime with the spec.
+	change *change
 
 	settings *v1alpha1.RuntimeSettings
 	warning  *v1alpha1.Finding
@@ -85,17 +90,8 @@ func (m *Manager) save() error { return m.Root.SaveState(stateFile, stateFormat,
 
 func (m *Manager) hasTraces() bool { return m.state.Dir != "" || len(m.state.Files) > 0 }
 
-// Step takes the next step. It returns true if the runtime may have changed since the survey.
-func (m *Manager) Step(ctx context.Context, s *inventory.Survey, spec *v1alpha1.GPUNodeSpec) (again bool) {
-	again, err := m.step(ctx, s, spec)
-	if ctx.Err() == nil {
-		m.note(err)
-	}
-	return again
-}
-
 // Serve tells a handler whom to give which GPUs. It is for every pass, also one that can take no step.
-func (m *Manager) Serve(policy *v1alpha1.RuntimePolicy, description *inject.Description, gpus []v1alpha1.GPU) {
+func (m *Manager) Serve(ctx context.Context, policy *v1alpha1.RuntimePolicy, description *inject.Description, devices []device.Device) {
 	if m.state.Dir == "" {
 		return
 	}
@@ -106,67 +102,73 @@ func (m *Manager) Serve(policy *v1alpha1.RuntimePolicy, description *inject.Desc
 	if policy.Handler == "" || outdated != nil {
 		description = nil
 	}
-	m.note(errors.Join(outdated, m.restrictHandler(policy), m.describeGPUs(description, gpus)))
+	m.note(ctx, errors.Join(outdated, m.restrictHandler(policy), m.describeGPUs(description, devices)))
 }
 
-func (m *Manager) note(err error) {
-	if err != nil {
+func (m *Manager) note(ctx context.Context, err error) {
+	if err != nil && ctx.Err() == nil {
 		m.settings = cmp.Or(m.settings, &v1alpha1.RuntimeSettings{})
 		m.settings.Applied, m.settings.Problem = false, findings.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot go on with the runtime's settings: %v", err)
 	}
 }
 
-func (m *Manager) step(ctx context.Context, s *inventory.Survey, spec *v1alpha1.GPUNodeSpec) (again bool, err error) {
-	policy, id := &spec.Runtime.RuntimePolicy, spec.Runtime.ChangeID()
-	if id != m.askedFor && m.settings != nil { // this pass may not get to look at the runtime
+// Observe compares the runtime with the spec, once the guard has finished any change that is under way.
+func (m *Manager) Observe(ctx context.Context, pass *engine.Pass) {
+	s, spec := pass.Survey, &pass.Spec.Runtime
+	if m.change = nil; pass.Spec.Provisional {
+		return
+	}
+	if spec.ChangeID() != m.askedFor && m.settings != nil { // this pass may not get to look at the runtime
 		m.settings.Applied, m.settings.Problem = false, nil
 	}
-	m.askedFor = id
-	if !policy.Asks() && !m.hasTraces() {
-		if m.settings, m.warning = nil, nil; spec.Runtime.Change != "" {
+	if m.askedFor = spec.ChangeID(); !spec.Asks() && !m.hasTraces() {
+		if m.settings, m.warning, pass.Facts.Runtime.Compared = nil, nil, true; spec.Change != "" {
 			m.settings = &v1alpha1.RuntimeSettings{Applied: true}
 		}
-		return false, m.Tracker.Advance(nil, nil, m.Now())
+		return
 	}
 	if ended, busy, err := m.awaitGuard(ctx); busy || ended != nil || err != nil {
-		return ended != nil && err == nil, err
+		pass.Again = ended != nil && err == nil
+		m.note(ctx, err)
+		return
 	}
 	if s.Runtime == nil || s.RuntimeError != nil {
-		return false, nil
+		return
 	}
-
-	c := m.examine(ctx, s, policy)
-	m.settings, m.warning = &v1alpha1.RuntimeSettings{Diff: c.diff, Problem: c.problem}, c.warning
-	if c.transaction == nil {
-		if m.settings.Applied = c.problem == nil; m.Tracker.Working(id) {
-			err = m.Tracker.End(c.problem)
-		}
-		if m.settings.Applied {
-			err = errors.Join(err, m.settle(c, s))
-		}
-		if spec.Runtime.Change == "" && !m.hasTraces() {
-			m.settings = nil
-		}
-		if m.Tracker.Report().In(v1alpha1.MaintenanceFailed) && m.Tracker.Report().ID == id {
-			return false, err
-		}
-		return false, errors.Join(err, m.Tracker.Advance(nil, nil, m.Now()))
-	}
-	if c.subject == m.state.Made && m.Now().Sub(m.state.MadeAt) < repeatPause && c.problem == nil {
-		m.settings.Problem = findings.New(v1alpha1.ReasonRuntimeChangeRefused,
+	c := m.examine(ctx, s, &spec.RuntimePolicy)
+	if c.transaction != nil && c.subject == m.state.Made && m.Now().Sub(m.state.MadeAt) < repeatPause && c.problem == nil {
+		c.problem = findings.New(v1alpha1.ReasonRuntimeChangeRefused,
 			"Something has rewritten %s just after gpuwright edited it, which gpuwright does again only after %.0f minutes", c.transaction.Edits[0].Path, repeatPause.Minutes())
 	}
-	request := &maintenance.Request{
-		ID: id, Purpose: c.purpose, SparesPods: !c.endsCDI, Prepared: m.settings.Problem == nil,
-		Busy: func() *v1alpha1.Finding { return nil },
+	m.change, m.warning = c, c.warning
+	m.settings = &v1alpha1.RuntimeSettings{Diff: c.diff, Problem: c.problem, Applied: c.transaction == nil && c.problem == nil}
+	if pass.Facts.Runtime = (facts.Runtime{Compared: true, Edited: m.hasTraces()}); c.transaction != nil {
+		pass.Facts.Runtime.Change = &facts.RuntimeChange{Purpose: c.purpose, EndsCDI: c.endsCDI, Refused: c.problem != nil}
 	}
-	if err := m.Tracker.Advance(request, spec.Maintenance, m.Now()); err != nil || !m.Tracker.Working(id) {
-		return false, err
+}
+
+// Verify ends work that has nothing left to do, or has failed its checks. The guard's verdict ends any other.
+func (m *Manager) Verify(pass *engine.Pass) error {
+	if c := m.change; pass.Facts.Examined && c != nil && m.Tracker.Working(pass.Spec.Runtime.ChangeID()) && (c.transaction == nil || c.problem != nil) {
+		return m.Tracker.End(c.problem)
 	}
-	if !request.Prepared {
-		return false, m.Tracker.End(m.settings.Problem)
+	return nil
+}
+
+// Apply hands a change to the guard, or clears away what a runtime that is as wanted no longer needs.
+func (m *Manager) Apply(ctx context.Context, pass *engine.Pass) error {
+	switch c := m.change; {
+	case c == nil || !pass.Facts.Examined:
+	case m.settings.Applied:
+		err := m.settle(c, pass.Survey)
+		if pass.Spec.Runtime.Change == "" && !m.hasTraces() {
+			m.settings = nil
+		}
+		m.note(ctx, err)
+	case m.Tracker.Working(pass.Spec.Runtime.ChangeID()):
+		m.note(ctx, m.begin(ctx, c))
 	}
-	return false, m.begin(ctx, c)
+	return nil
 }
 
 func (m *Manager) begin(ctx context.Context, c *change) error {

@@ -7,19 +7,19 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/agent/maintenance"
+	"github.com/gpuwright/gpuwright/internal/agent/engine"
 	"github.com/gpuwright/gpuwright/internal/node/host/hosttest"
 	"github.com/gpuwright/gpuwright/internal/node/inventory"
 )
 
 func TestANewRequestIsNotAppliedWhileTheRuntimeIsAway(t *testing.T) {
-	m, err := Open(Config{Root: hosttest.New(t).Root, Tracker: &maintenance.Tracker{}, Now: time.Now})
+	m, err := Open(Config{Root: hosttest.New(t).Root, Tracker: &engine.Tracker{}, Now: time.Now})
 	if err != nil {
 		t.Fatal(err)
 	}
 	applied := func(runtime v1alpha1.NodeRuntime) bool {
 		var report v1alpha1.Report
-		m.Step(t.Context(), &inventory.Survey{}, &v1alpha1.GPUNodeSpec{Runtime: runtime})
+		m.Observe(t.Context(), &engine.Pass{Survey: &inventory.Survey{}, Spec: &v1alpha1.GPUNodeSpec{Runtime: runtime}})
 		m.Describe(&report)
 		return report.RuntimeSettings != nil && report.RuntimeSettings.Applied
 	}
@@ -43,11 +43,11 @@ func TestAnotherReleasesHandlerIsReplacedThoughNoStepCanBeTaken(t *testing.T) {
 	}
 	m.state.Dir = "/opt/handler"
 	policy := &v1alpha1.RuntimePolicy{Handler: "nvidia"}
-	if m.Serve(policy, nil, nil); h.Exists(m.hook()) {
+	if m.Serve(t.Context(), policy, nil, nil); h.Exists(m.hook()) {
 		t.Error("a handler is installed with no step")
 	}
 	h.Write(m.hook(), "old")
-	m.Serve(policy, nil, nil)
+	m.Serve(t.Context(), policy, nil, nil)
 	if content, err := h.ReadFile(m.hook()); err != nil || string(content) != "new" {
 		t.Errorf("the program is %q (%v)", content, err)
 	}

@@ -7,7 +7,7 @@ import (
 	api "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/agent/holding"
+	"github.com/gpuwright/gpuwright/internal/model/facts"
 	"github.com/gpuwright/gpuwright/internal/model/topology"
 )
 
@@ -42,7 +42,7 @@ type Offer struct {
 	Held []string
 	// Occupied are devices that are out of service, and that are listed as healthy because a pod has them. The scheduler
 	// takes that pod's request off the Node's allocatable, which would otherwise cost the node a second, healthy device.
-	Occupied holding.Holdings
+	Occupied facts.Holdings
 	// NoPreStart is for a node on DRA. Its kubelet would want that call for a pod whose request it has mapped
 	// onto a claim, find no device, and fail the container. Such a node uses CDI, whose answers stay good.
 	NoPreStart bool

@@ -14,7 +14,7 @@ import (
 	api "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/agent/holding"
+	"github.com/gpuwright/gpuwright/internal/model/facts"
 	"github.com/gpuwright/gpuwright/internal/node/inject"
 )
 
@@ -80,12 +80,13 @@ func (p *Plugin) ListAndWatch(_ *api.Empty, stream grpc.ServerStreamingServer[ap
 
 // GetPreferredAllocation implements the API.
 func (p *Plugin) GetPreferredAllocation(ctx context.Context, request *api.PreferredAllocationRequest) (*api.PreferredAllocationResponse, error) {
-	current, _ := p.snapshot()
 	response := &api.PreferredAllocationResponse{}
 	for _, container := range request.GetContainerRequests() {
+		free := p.reallyFree(ctx, container) // which may wait for a new offer
+		current, _ := p.snapshot()
 		// The pod on an occupied device may just have ended.
-		free := slices.DeleteFunc(p.reallyFree(ctx, container), func(id string) bool {
-			return slices.ContainsFunc(current.Occupied, func(held holding.Holding) bool { return held.ID == id })
+		free = slices.DeleteFunc(free, func(id string) bool {
+			return slices.ContainsFunc(current.Occupied, func(held facts.Holding) bool { return held.ID == id })
 		})
 		picked := prefer(current.Devices, free, container.GetMustIncludeDeviceIDs(), int(container.GetAllocationSize()))
 		response.ContainerResponses = append(response.ContainerResponses, &api.ContainerPreferredAllocationResponse{DeviceIDs: picked})

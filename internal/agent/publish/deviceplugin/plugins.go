@@ -8,7 +8,7 @@ import (
 	api "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/agent/holding"
+	"github.com/gpuwright/gpuwright/internal/model/facts"
 	"github.com/gpuwright/gpuwright/internal/node/host"
 	"github.com/gpuwright/gpuwright/internal/node/inject"
 	"github.com/gpuwright/gpuwright/internal/node/kubelet"
@@ -59,7 +59,7 @@ func (s *Plugins) Set(offer Offer) {
 	}
 	for _, p := range s.plugins {
 		own := slices.DeleteFunc(slices.Clone(offer.Devices), func(device Device) bool { return device.Resource != p.resource })
-		occupied := slices.DeleteFunc(slices.Clone(offer.Occupied), func(held holding.Holding) bool { return held.Resource != p.resource })
+		occupied := slices.DeleteFunc(slices.Clone(offer.Occupied), func(held facts.Holding) bool { return held.Resource != p.resource })
 		p.Set(Offer{Stance: offer.Stance, Dir: offer.Dir, Devices: own, Occupied: occupied, NoPreStart: offer.NoPreStart})
 	}
 }
@@ -107,7 +107,7 @@ func (s *Plugins) Disconnect() {
 }
 
 // Stale picks the holdings whose containers are refused for an answer that is out of date.
-func (s *Plugins) Stale(held holding.Holdings) (stale holding.Holdings) {
+func (s *Plugins) Stale(held facts.Holdings) (stale facts.Holdings) {
 	for _, p := range s.all() {
 		p.mu.Lock()
 		for _, one := range held {

@@ -13,7 +13,7 @@ import (
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/agent/holding"
+	"github.com/gpuwright/gpuwright/internal/model/facts"
 	"github.com/gpuwright/gpuwright/internal/node/host"
 	"github.com/gpuwright/gpuwright/internal/node/inject"
 )
@@ -61,12 +61,12 @@ func (d *Driver) edit(change func(map[types.UID]claim)) error {
 }
 
 // Holdings are those of the prepared claims.
-func (d *Driver) Holdings() (held holding.Holdings) {
+func (d *Driver) Holdings() (held facts.Holdings) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, prepared := range d.claims.Prepared {
 		for _, uuid := range prepared.UUIDs {
-			held = append(held, holding.Holding{Resource: v1alpha1.DRADriver, ID: uuid, Pod: prepared.Pod})
+			held = append(held, facts.Holding{Resource: v1alpha1.DRADriver, ID: uuid, Pod: prepared.Pod})
 		}
 	}
 	return held

@@ -1,6 +1,4 @@
-// Package holding keeps a GPU from two owners while the way in which it is offered changes.
-// The kubelet counts each resource by itself, and knows nothing of one card behind two names.
-package holding
+package facts
 
 import (
 	"regexp"
@@ -10,7 +8,8 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 )
 
-// Holding is a pod's, or a claim's, hold on a card or a MIG device.
+// Holding is a card or a MIG device that a pod or a claim has. The kubelet counts each resource by itself,
+// and knows nothing of one card behind two names, so holdings are what keeps a GPU from two owners.
 type Holding struct {
 	// Resource is DRADriver for a claim. ID is a UUID, with its slice's number if it has one.
 	Resource, ID string
@@ -20,8 +19,8 @@ type Holding struct {
 	Anywhere bool
 }
 
-// Unknown stands for the holders of a node whose kubelet cannot be asked.
-var Unknown = Holding{Anywhere: true}
+// UnknownHolding stands for the holders of a node whose kubelet cannot be asked.
+var UnknownHolding = Holding{Anywhere: true}
 
 // Holdings are a node's.
 type Holdings []Holding
@@ -77,8 +76,8 @@ func (h Holdings) Resources() (resources []string) {
 	return slices.Compact(resources)
 }
 
-// countedBy reports whether whoever gives out these units knows of the holding. The number of slices may have changed.
-func (h Holding) countedBy(units []v1alpha1.Unit) bool {
+// CountedBy reports whether whoever gives out these units knows of the holding. The number of slices may have changed.
+func (h Holding) CountedBy(units []v1alpha1.Unit) bool {
 	uuid, sliced := v1alpha1.ParseDeviceID(h.ID)
 	return slices.ContainsFunc(units, func(unit v1alpha1.Unit) bool {
 		return unit.UUID == uuid && unit.Resource == h.Resource && sliced == (unit.Slicing != nil)

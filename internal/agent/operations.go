@@ -1,0 +1,40 @@
+package agent
+
+import (
+	"time"
+
+	"github.com/gpuwright/gpuwright/internal/agent/engine"
+	"github.com/gpuwright/gpuwright/internal/agent/ops/driver"
+	"github.com/gpuwright/gpuwright/internal/agent/ops/handover"
+	"github.com/gpuwright/gpuwright/internal/agent/ops/repair"
+	"github.com/gpuwright/gpuwright/internal/agent/ops/runtimechange"
+	"github.com/gpuwright/gpuwright/internal/agent/ops/settings"
+	"github.com/gpuwright/gpuwright/internal/model/operation"
+)
+
+// openOperations registers the steps of each kind of operation, and returns the error of each file that they read.
+func (a *Agent) openOperations() []error {
+	e, errs := engine.Open(a.Root)
+	var driverErr, runtimeErr error
+	a.engine = e
+
+	a.driver, driverErr = driver.Open(a.Root, a.journal, e.Tracker(operation.Driver))
+	e.Register(operation.Driver, a.driver)
+
+	e.Register(operation.Repair, &repair.Manager{
+		Root: a.Root, Maintenance: e.Tracker(operation.Repair), FaultStore: a.health, Resetter: a.Prober,
+		Watched: a.monitor.Holds, AwaitReport: a.link.AwaitRepair, Finished: a.requestPass, Now: time.Now,
+	})
+
+	a.handover = &handover.Manager{Maintenance: e.Tracker(operation.Handover), Driver: a.driver, StopWatch: a.monitor.Stop}
+	e.Register(operation.Handover, a.handover)
+
+	a.settings = &settings.Manager{Root: a.Root, Maintenance: e.Tracker(operation.MIG), Changer: a.Prober, Watch: a.monitor, Finished: a.requestPass, Now: time.Now}
+	e.Register(operation.MIG, a.settings)
+
+	a.runtime, runtimeErr = runtimechange.Open(runtimechange.Config{
+		Root: a.Root, Tracker: e.Tracker(operation.Runtime), HandlerSource: a.HookSource, GuardSource: a.GuardSource, Now: time.Now,
+	})
+	e.Register(operation.Runtime, a.runtime)
+	return append(errs, driverErr, runtimeErr, a.settings.Load())
+}

@@ -1,0 +1,79 @@
+// Package settings gives each card the MIG layout and the power limit that the plan has for it, and keeps the plan's records.
+package settings
+
+import (
+	"context"
+	"time"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/agent/engine"
+	"github.com/gpuwright/gpuwright/internal/model/plan"
+	"github.com/gpuwright/gpuwright/internal/node/host"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
+)
+
+const (
+	stateFile   = "settings.json"
+	stateFormat = 1
+)
+
+// Changer changes one card.
+type Changer interface {
+	Split(ctx context.Context, pciAddress string, split probe.Split) error
+	LimitPower(ctx context.Context, pciAddress string, milliwatts uint32) error
+}
+
+// Watch is the agent's own hold on the cards.
+type Watch interface {
+	Holds(pciAddress string) bool
+	AwaitExits()
+}
+
+// Manager is the steps of operation.MIG.
+type Manager struct {
+	engine.NoSteps
+	Root        host.Root
+	Maintenance *engine.Tracker
+	Changer     Changer
+	Watch       Watch
+	// Finished is called when a MIG change has ended.
+	Finished func()
+	Now      func() time.Time
+
+	// Records are the latest plan's.
+	Records plan.Records
+	// attempts is by UUID.
+	attempts map[string]*attempts
+	// powerFailure is this pass's.
+	powerFailure *v1alpha1.Finding
+}
+
+// Load reads what an earlier agent left. After host.ErrDamagedState the manager works all the same.
+func (m *Manager) Load() error {
+	var saved plan.Records
+	m.attempts = map[string]*attempts{}
+	if err := m.Root.LoadState(stateFile, stateFormat, &saved); err != nil {
+		return err
+	}
+	m.Records = saved
+	return nil
+}
+
+// Save writes the records to the node's disk, if they have changed.
+func (m *Manager) Save() error { return m.Root.SaveState(stateFile, stateFormat, m.Records) }
+
+// Apply sets the power limits, and begins the MIG changes that can be begun.
+func (m *Manager) Apply(ctx context.Context, pass *engine.Pass) error {
+	if !pass.Plan.Node().MaySetUpDevices() {
+		return nil
+	}
+	m.powerFailure = m.limitPower(ctx, pass)
+	return m.split(ctx, pass.Plan.Devices)
+}
+
+// Describe warns of a power limit that could not be set.
+func (m *Manager) Describe(report *v1alpha1.Report) {
+	if m.powerFailure != nil {
+		report.Warnings, m.powerFailure = append(report.Warnings, *m.powerFailure), nil
+	}
+}

@@ -1,0 +1,42 @@
+package agent
+
+import (
+	"context"
+	"slices"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/agent/publish/deviceplugin"
+	"github.com/gpuwright/gpuwright/internal/node/inventory"
+)
+
+// resumeOffer gives the kubelet, before any probe has run, the GPUs that the agent before us has proved in this boot.
+// The kubelet fails every GPU pod that comes while it has no plugin, whereas an allocation can wait for the first pass.
+func (a *Agent) resumeOffer(s *inventory.Survey) {
+	saved := a.resumable
+	if saved == nil || saved.BootID != a.Root.BootID() || saved.Driver != s.LoadedDriver ||
+		saved.Spec.Provisional || saved.Spec.Allocation == v1alpha1.AllocationDRA || mayTakeDevices(&saved.Spec, &a.state.Spec) {
+		return
+	}
+	sameCards := slices.EqualFunc(saved.GPUs, s.Cards, func(gpu v1alpha1.GPU, card inventory.Card) bool { return gpu.UUID == card.UUID })
+	if accepted := a.settings.Records.Accepted; !sameCards || accepted == nil || accepted.DRA {
+		return
+	}
+	report, faults := &v1alpha1.Report{GPUs: slices.Clone(saved.GPUs)}, a.health.Faults()
+	for i := range report.GPUs {
+		if _, faulty := faults[report.GPUs[i].Key()]; report.GPUs[i].State == v1alpha1.GPUHealthy && (faulty || s.Cards[i].Problem != nil) {
+			report.GPUs[i].State = v1alpha1.GPUUnhealthy
+		}
+	}
+	if report.Count(v1alpha1.GPUHealthy) > 0 {
+		a.plugins.Set(deviceplugin.Offer{Stance: deviceplugin.Offering, Dir: s.Kubelet.DevicePluginDir, Devices: devices(s, report)})
+	}
+}
+
+// awaitOutcome returns the latest pass's outcome, and waits if there has been none. It is nil if ctx ends first.
+func (a *Agent) awaitOutcome(ctx context.Context) *outcome {
+	select {
+	case <-a.published:
+	case <-ctx.Done():
+	}
+	return a.latest.Load()
+}

@@ -1,0 +1,159 @@
+// Package plan decides, with no I/O, what a node does about its spec: which policy it follows, what becomes of each GPU,
+// and which operations it requests. The agent, `gpuwright preview` and `gpuwright inspect` all ask it.
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/base/text"
+	"github.com/gpuwright/gpuwright/internal/model/device"
+	"github.com/gpuwright/gpuwright/internal/model/facts"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
+	"github.com/gpuwright/gpuwright/internal/model/modes/migmode"
+	"github.com/gpuwright/gpuwright/internal/model/modes/powerlimit"
+	"github.com/gpuwright/gpuwright/internal/model/operation"
+)
+
+// modes are asked in this order.
+var modes = []device.Mode{migmode.Mode{}, powerlimit.Mode{}}
+
+// Input is all that a plan depends on.
+type Input struct {
+	Spec    v1alpha1.GPUNodeSpec
+	Facts   facts.Node
+	Records Records
+	// Operations has the node's latest of each kind.
+	Operations map[*operation.Kind]*v1alpha1.Maintenance
+}
+
+// Records is what a node remembers from one plan to the next.
+type Records struct {
+	// Accepted is the last policy that fitted.
+	Accepted *Policy `json:"accepted,omitempty"`
+	// Devices is by UUID.
+	Devices map[string]device.Record `json:"cards,omitempty"`
+}
+
+// Plan is what follows from an input.
+type Plan struct {
+	Input Input
+	// Policy is the one in force. Refusal says why that is not the spec's.
+	Policy  Policy
+	Refusal *v1alpha1.Finding
+	Blocker *v1alpha1.Finding
+	Devices []device.Device
+	// Records take the place of the input's, and have to be saved before a card is changed.
+	Records Records
+	// Requests has one for each kind of operation that the node should ask for, or go on with.
+	Requests map[*operation.Kind]*operation.Request
+}
+
+// Make plans. It changes nothing that the input refers to.
+func Make(in Input) *Plan {
+	p := &Plan{Input: in, Records: Records{Devices: map[string]device.Record{}}, Requests: map[*operation.Kind]*operation.Request{}}
+	maps.Copy(p.Records.Devices, in.Records.Devices)
+	p.selectPolicy()
+	p.Blocker = cmp.Or(in.Facts.Blocker, p.Policy.whyNotDRA(&in))
+	for _, found := range in.Facts.Devices {
+		p.Devices = append(p.Devices, p.planDevice(found))
+	}
+	node := p.Node()
+	for _, kind := range operation.Kinds {
+		if request := kind.Request(node, in.Operations[kind]); request != nil {
+			p.Requests[kind] = request
+		}
+	}
+	return p
+}
+
+// Node returns what the requests follow from.
+func (p *Plan) Node() *operation.Node {
+	return &operation.Node{Spec: &p.Input.Spec, Facts: &p.Input.Facts, Devices: p.Devices, Blocked: p.Blocker != nil}
+}
+
+func (p *Plan) planDevice(found facts.Device) device.Device {
+	d := device.New(found)
+	record, seen := p.Input.Records.Devices[d.UUID]
+	d.Rule, d.Record, d.FirstSeen = d.RuleOf(p.Policy.Rules), record, !seen
+	d.Holdings, d.Fault, d.PowerLimitWatts = p.Input.Facts.Holdings.Of(&d.GPU), nil, 0
+	withheld := false
+	for _, op := range p.Input.Operations {
+		if withheld = withheld || op.Withholds(); op != nil && slices.Contains(op.Indices, d.Index) {
+			d.Phase = op.Phase
+		}
+	}
+	p.holdForHealth(&d, found.Problem)
+	if !d.Rule.Hidden && d.Hardware != nil {
+		for _, mode := range modes {
+			mode.Plan(&d)
+		}
+	}
+	// An old answer may be from before a reset or a change, so nothing is recorded from it.
+	if !d.Rule.Hidden && d.Answered && p.Input.Facts.Driver.Works {
+		if !d.Unready {
+			d.Record.Offer = d.Rule.Offer()
+		}
+		record, p.Records.Devices[d.UUID] = d.Record, d.Record
+	}
+	d.Record, d.Offer, d.MIGManaged = record, record.Offer, record.Layout != nil || record.Changing
+	if withheld {
+		d.AddHold(v1alpha1.HoldMaintenance, nil)
+	}
+	p.holdForOtherOwner(&d)
+	return d
+}
+
+// holdForHealth adds the holds that do not depend on how the card is set up.
+func (p *Plan) holdForHealth(d *device.Device, problem *v1alpha1.Finding) {
+	if d.Rule.Hidden {
+		d.AddHold(v1alpha1.HoldHidden, nil)
+		return
+	}
+	if order := p.Input.Spec.OrderFor(d.Key()); order.Withdrawn {
+		d.AddHold(v1alpha1.HoldWithdrawn, findings.New(v1alpha1.ReasonGPUWithdrawn, "%s", strings.TrimSuffix("An admin has withdrawn it: "+order.Note, ": ")))
+	}
+	if d.Resetting {
+		d.AddHold(v1alpha1.HoldResetting, findings.New(v1alpha1.ReasonGPUResetting, "The card is being reset"))
+	}
+	if fault, faulty := p.Input.Facts.Faults[d.Key()]; faulty {
+		d.Fault = &fault.Fault
+		d.AddHold(v1alpha1.HoldFault, &fault.Finding)
+	}
+	if problem != nil {
+		d.AddHold(v1alpha1.HoldCheckFailed, problem)
+	}
+	if p.Blocker != nil || d.Hardware == nil || !d.Answered && !d.Splitting {
+		d.AddHold(v1alpha1.HoldNodeBlocked, nil)
+	}
+}
+
+// holdForOtherOwner holds a card that somebody has under a name that does not count against its present offer.
+func (p *Plan) holdForOtherOwner(d *device.Device) {
+	units := d.Units(p.Policy.DRA)
+	uncounted := slices.DeleteFunc(slices.Clone(d.Holdings), func(one facts.Holding) bool { return one.CountedBy(units) })
+	if len(uncounted) == 0 {
+		return
+	}
+	first, pods := uncounted[0], text.Some(uncounted.Names())
+	why := findings.New(v1alpha1.ReasonWaitingForPods, "It is held as it was offered before, through %s, and is offered anew once these have gone: %s", first.Resource, pods)
+	if first == facts.UnknownHolding {
+		why = findings.New(v1alpha1.ReasonWaitingForPods, "A pod may have it: the kubelet does not answer, and its checkpoint cannot be read")
+	} else if first.Anywhere {
+		why = findings.New(v1alpha1.ReasonWaitingForPods, "It may be the device %s of %s, and is offered once these have gone: %s", first.ID, first.Resource, pods)
+	}
+	d.AddHold(v1alpha1.HoldOtherOwner, why)
+}
+
+// Offered lists the units that pods may be given.
+func (p *Plan) Offered() (units []v1alpha1.Unit) {
+	for i := range p.Devices {
+		if p.Devices[i].State == v1alpha1.GPUHealthy {
+			units = append(units, p.Devices[i].Units(p.Policy.DRA)...)
+		}
+	}
+	return units
+}
