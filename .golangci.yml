@@ -71,6 +71,10 @@ linters:
           files: ["**/internal/agent/ops/**"]
           deny:
             - {pkg: github.com/gpuwright/gpuwright/internal/agent/ops, desc: "one kind of operation knows no other"}
+        modes:
+          files: ["**/internal/model/modes/**"]
+          deny:
+            - {pkg: github.com/gpuwright/gpuwright/internal/model/modes, desc: "one mode knows no other"}
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

@@ -62,10 +62,15 @@ demo-down: bin/lab ## Stop the demo's cluster
 	$(AS_ROOT) bin/lab down
 
 test: E2E_FLAGS := -test.short
-test: test-quick test-kernel test-gpu-simulated test-e2e ## Run the tests of CI, which leave out the longest end-to-end ones
+test: test-quick test-controller test-kernel test-gpu-simulated test-e2e ## Run the tests of CI, which leave out the longest end-to-end ones
 
 test-quick: compiler-$(NATIVE) ## Run the unit tests, which need neither root nor the lab
 	go test ./...
+
+.PHONY: test-controller
+test-controller: ## Run the controller against the lab's API server, with nodes that are only objects
+	go test -c -tags e2e -o bin/controller.test ./lab/controllertest
+	cd lab/controllertest && $(AS_ROOT) ../../bin/controller.test -test.v -test.parallel=16 -test.run='$(RUN)'
 
 test-kernel: bin/lab ## Load and unload stand-in modules on a real kernel, under qemu
 	go test -c -tags kernel -o bin/kernel.test ./internal/agent/ops/driver

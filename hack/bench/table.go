@@ -37,6 +37,7 @@ var rows = []row{
 	{"Agent's start to 8 GPUs offered, s", "AgentStart median-s", "", 1},
 	{"  with a slow driver, s", "SlowGPUs 8-GPUs-s", "", noTarget},
 	{"  times that of one GPU", "SlowGPUs 8-GPUs-s", "SlowGPUs 1-GPU-s", 2},
+	{"A restarted agent's start to its registration, s", "AgentRestart median-s", "", noTarget},
 	{"Power cut to a GPU pod, s", "PowerCut gpuwright-s", "", noTarget},
 	{"  times that of a do-nothing plugin", "PowerCut gpuwright-s", "PowerCut baseline-s", 1.15},
 	{"A GPU pod's start with CDI, s", "PodStart/CDI gpuwright-s", "", noTarget},

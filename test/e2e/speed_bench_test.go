@@ -83,6 +83,19 @@ func BenchmarkAgentStart(b *testing.B) {
 	b.ReportMetric(median(times), "median-s")
 }
 
+// BenchmarkAgentRestart does so for an agent that has been killed, and has checked its GPUs in this boot.
+func BenchmarkAgentRestart(b *testing.B) {
+	requireEight(b)
+	var times []float64
+	for b.Loop() {
+		restartAgent(b, "eight") // a new pod has no back-off to sit out
+		kill(b, &ownPods(b, v1alpha1.ComponentAgent, "eight")[0], "true")
+		times = append(times, betweenLogLines(b, "eight", "starting", `"registered with the kubelet"`).Seconds())
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(median(times), "median-s")
+}
+
 // BenchmarkSlowGPUs does so with a driver that takes its time. Cards that were checked in turn would take 8 times as long as one.
 func BenchmarkSlowGPUs(b *testing.B) {
 	const eachCall = "20ms"

@@ -745,6 +745,114 @@ spec:
                 required:
                 - reason
                 type: object
+              capabilities:
+                description: Capabilities has an entry for each group of like GPUs
+                  that have answered the driver.
+                items:
+                  description: Capabilities is what the driver says that some of a
+                    node's GPUs can be set to. With it, `gpuwright preview` plans
+                    as the agent does.
+                  properties:
+                    indices:
+                      description: Indices are the GPUs that have these capabilities.
+                      items:
+                        format: int32
+                        type: integer
+                      maxItems: 64
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    migError:
+                      description: MIGError is why the profiles or the MIG devices
+                        are not known.
+                      maxLength: 1024
+                      type: string
+                    migProfiles:
+                      items:
+                        description: MIGProfile is a kind of GPU instance.
+                        properties:
+                          engines:
+                            description: Engines counts the fixed-function units of
+                              a MIG device.
+                            properties:
+                              copy:
+                                format: int32
+                                type: integer
+                              decoder:
+                                format: int32
+                                type: integer
+                              encoder:
+                                format: int32
+                                type: integer
+                              jpeg:
+                                format: int32
+                                type: integer
+                              ofa:
+                                format: int32
+                                type: integer
+                            type: object
+                          id:
+                            description: ID is the GPU's own number for the profile.
+                            type: integer
+                          kind:
+                            description: Kind is NVML's constant for the profile.
+                            type: integer
+                          memoryMiB:
+                            format: int64
+                            type: integer
+                          most:
+                            description: Most is how many instances of the profile
+                              the GPU allows.
+                            type: integer
+                          name:
+                            maxLength: 32
+                            type: string
+                          placements:
+                            items:
+                              description: MIGPlacement is a run of memory slices.
+                              properties:
+                                size:
+                                  type: integer
+                                start:
+                                  type: integer
+                              required:
+                              - size
+                              - start
+                              type: object
+                            maxItems: 16
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          slices:
+                            description: Slices counts compute slices.
+                            type: integer
+                        required:
+                        - id
+                        - kind
+                        - memoryMiB
+                        - most
+                        - name
+                        - slices
+                        type: object
+                      maxItems: 32
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    powerRange:
+                      description: PowerRange is absent for a GPU whose limit cannot
+                        be set.
+                      properties:
+                        least:
+                          format: int32
+                          type: integer
+                        most:
+                          format: int32
+                          type: integer
+                      required:
+                      - least
+                      - most
+                      type: object
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-type: atomic
               conditions:
                 items:
                   description: Condition contains details for one aspect of the current
@@ -871,6 +979,26 @@ spec:
                 required:
                 - version
                 type: object
+              explanations:
+                description: Explanations has an entry for each condition whose message
+                  names a fix. Any other message is only evidence.
+                items:
+                  description: Explanation is the two parts of a condition's message.
+                  properties:
+                    condition:
+                      description: Condition is the condition's type.
+                      type: string
+                    evidence:
+                      type: string
+                    fix:
+                      type: string
+                  required:
+                  - condition
+                  - evidence
+                  - fix
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               gpus:
                 description: GPUs is in PCI address order, and includes hidden and
                   lost cards.
@@ -904,6 +1032,10 @@ spec:
                             for this GPU in the last 24 hours if those are more.
                           format: int32
                           type: integer
+                        resetTried:
+                          description: ResetTried is true once a reset has been tried
+                            for this fault.
+                          type: boolean
                         since:
                           format: date-time
                           type: string
@@ -915,6 +1047,11 @@ spec:
                       - recovery
                       - since
                       type: object
+                    hold:
+                      description: Hold is the strongest reason why the GPU is not
+                        offered, from which its state follows.
+                      maxLength: 32
+                      type: string
                     index:
                       description: Index is the card's place in PCI address order.
                       format: int32
@@ -992,6 +1129,13 @@ spec:
                       maxItems: 8
                       type: array
                       x-kubernetes-list-type: atomic
+                    migManaged:
+                      description: MIGManaged is true if gpuwright has set the MIG
+                        layout, and so turns MIG off once no rule asks for it.
+                      type: boolean
+                    migMode:
+                      description: MIGMode is true while MIG is on.
+                      type: boolean
                     numaNode:
                       format: int32
                       type: integer
@@ -1676,6 +1820,17 @@ spec:
                 - id
                 - phase
                 - purpose
+                type: object
+              repairObstacles:
+                description: RepairObstacles says why a node cannot make a kind of
+                  repair.
+                properties:
+                  reboot:
+                    maxLength: 256
+                    type: string
+                  reset:
+                    maxLength: 256
+                    type: string
                 type: object
               runtime:
                 description: Runtime describes the container runtime, in its own words.

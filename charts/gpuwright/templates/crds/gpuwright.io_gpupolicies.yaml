@@ -830,6 +830,26 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              explanations:
+                description: Explanations has an entry for each condition whose message
+                  names a fix. Any other message is only evidence.
+                items:
+                  description: Explanation is the two parts of a condition's message.
+                  properties:
+                    condition:
+                      description: Condition is the condition's type.
+                      type: string
+                    evidence:
+                      type: string
+                    fix:
+                      type: string
+                  required:
+                  - condition
+                  - evidence
+                  - fix
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               halt:
                 description: Halt is set while the rollout of the policy's driver
                   is halted.
