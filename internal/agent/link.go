@@ -29,8 +29,9 @@ const patchTimeout = 15 * time.Second
 type Link struct {
 	client rest.Interface
 	// config is for DRA, which has its own client.
-	config *rest.Config
-	name   string
+	config  *rest.Config
+	name    string
+	outages apiclient.Outages
 
 	node      atomic.Pointer[v1alpha1.GPUNode]
 	pending   atomic.Pointer[addressedReport]
@@ -48,11 +49,11 @@ type addressedReport struct {
 
 // NewLink returns a link to the GPUNode of this name.
 func NewLink(config *rest.Config, name string) (*Link, error) {
-	restClient, err := apiclient.New(config)
-	if err != nil {
-		return nil, err
-	}
-	return &Link{client: restClient, config: config, name: name, dirty: make(chan struct{}, 1)}, nil
+	l := &Link{config: rest.CopyConfig(config), name: name, dirty: make(chan struct{}, 1)}
+	l.config.Wrap(l.outages.Wrap)
+	var err error
+	l.client, err = apiclient.New(l.config)
+	return l, err
 }
 
 // Node returns the GPUNode as last seen, or nil.

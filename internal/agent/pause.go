@@ -11,12 +11,15 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/cluster/apiclient"
 )
 
 const (
 	// pauseTimeout outlasts a restart of the controller or the API server. After it the agent goes on, so that a withdrawal works without one.
 	pauseTimeout = 45 * time.Second
-	pausePoll    = 25 * time.Millisecond
+	// pauseAttempts is for a change that is not urgent. It is made in the end, since the controller may be unable to taint the node.
+	pauseAttempts = 6
+	pausePoll     = 25 * time.Millisecond
 )
 
 // mayTakeDevices reports whether a new spec can leave the kubelet with fewer devices of some resource.
@@ -24,9 +27,12 @@ const (
 func mayTakeDevices(old, next *v1alpha1.GPUNodeSpec) bool {
 	same := equality.Semantic.DeepEqual
 	newGrant := next.Maintenance != nil && !old.Maintenance.Allows(next.Maintenance.ID)
-	newWithdrawal := slices.ContainsFunc(next.Orders, func(order v1alpha1.GPUOrder) bool { return order.Withdrawn && !old.OrderFor(order.UUID).Withdrawn })
-	return newGrant || newWithdrawal || !same(old.GPUs, next.GPUs) || old.Allocation != next.Allocation ||
+	return newGrant || withdraws(old, next) || !same(old.GPUs, next.GPUs) || old.Allocation != next.Allocation ||
 		!same(old.Host, next.Host) || old.Handover.Step != next.Handover.Step
+}
+
+func withdraws(old, next *v1alpha1.GPUNodeSpec) bool {
+	return slices.ContainsFunc(next.Orders, func(order v1alpha1.GPUOrder) bool { return order.Withdrawn && !old.OrderFor(order.UUID).Withdrawn })
 }
 
 // kubeletHasDevices reports whether the kubelet could admit a pod with a device of ours.
@@ -40,8 +46,25 @@ func (a *Agent) offering(ctx context.Context) bool {
 	return a.kubeletHasDevices() || a.dra.Published() > 0 && a.latest.Load().Survey.Kubelet.Runs(ctx)
 }
 
-func (a *Agent) pauseIfOffering(ctx context.Context) {
-	a.pause(ctx, func() bool { return a.offering(ctx) })
+func (a *Agent) pauseIfOffering(ctx context.Context) bool {
+	return a.pause(ctx, func() bool { return a.offering(ctx) })
+}
+
+// pauseForSpec gets the pause in which the agent leaves a spec. Only a withdrawal is urgent. Any other change is put off
+// while the scheduler might not see a taint, and waits for a controller that is away.
+func (a *Agent) pauseForSpec(ctx context.Context, old v1alpha1.GPUNodeSpec) {
+	urgent := func() bool {
+		node := a.link.Node()
+		return a.exiting.Load() || node == nil || withdraws(&old, &node.Spec)
+	}
+	for range pauseAttempts {
+		_ = wait.PollUntilContextTimeout(ctx, pausePoll, apiclient.CatchUp, true, func(context.Context) (bool, error) {
+			return urgent() || a.link.outages.CatchingUp() < pauseTimeout/4, nil
+		})
+		if a.pauseIfOffering(ctx) || urgent() || ctx.Err() != nil {
+			return
+		}
+	}
 }
 
 // specAwaitsPause reports whether the loop has to keep its old spec for now. The loop goes on meanwhile, as an allocation may need a pass.
@@ -53,10 +76,10 @@ func (a *Agent) specAwaitsPause(ctx context.Context, node *v1alpha1.GPUNode) boo
 		if !mayTakeDevices(&a.state.Spec, new(a.state.specFrom(node))) || !a.offering(ctx) {
 			return false
 		}
-		paused := make(chan struct{})
+		paused, old := make(chan struct{}), a.state.Spec
 		a.specPause = paused
 		go func() {
-			a.pauseIfOffering(ctx)
+			a.pauseForSpec(ctx, old)
 			close(paused)
 			a.requestPass()
 		}()
@@ -78,18 +101,19 @@ func (a *Agent) renewPause(ctx context.Context) {
 	a.passHadPause = false
 }
 
-// pause returns once the node gets no new pods, or that is no longer needed. The pause ends after the next pass.
-func (a *Agent) pause(ctx context.Context, needed func() bool) {
+// pause returns true once the node gets no new pods, or that is no longer needed, and false if that takes too long. The pause ends after the next pass.
+func (a *Agent) pause(ctx context.Context, needed func() bool) bool {
 	a.pausing.Lock()
 	defer a.pausing.Unlock()
+	request, asked := v1alpha1.PauseRequest{ID: rand.Text()}, time.Time{}
 	// The pause of an agent that waits to replace us lasts until we have gone.
 	if status := a.link.status(); status.Paused() && a.ofSuccessor(status.PauseRequest) {
-		return
+		request, asked = *status.PauseRequest, time.Now()
 	}
-	request, asked := v1alpha1.PauseRequest{ID: rand.Text()}, time.Time{}
 	err := wait.PollUntilContextTimeout(ctx, pausePoll, pauseTimeout, true, func(ctx context.Context) (bool, error) {
 		status := a.link.status()
-		if !needed() || !asked.IsZero() && status.Paused() && status.PauseRequest.ID == request.ID {
+		granted := !asked.IsZero() && status.Paused() && status.PauseRequest.ID == request.ID
+		if !needed() || granted && a.link.outages.CatchingUp() == 0 {
 			return true, nil
 		}
 		if (status.PauseRequest == nil || status.PauseRequest.ID != request.ID) && time.Since(asked) > firstRetry {
@@ -101,8 +125,9 @@ func (a *Agent) pause(ctx context.Context, needed func() bool) {
 		return false, nil
 	})
 	if err != nil && ctx.Err() == nil {
-		slog.Warn("going on although the controller has not paused the node's scheduling", "after", pauseTimeout)
+		slog.Warn("the node's scheduling is not known to be paused", "after", pauseTimeout)
 	}
+	return err == nil
 }
 
 func (a *Agent) ofSuccessor(request *v1alpha1.PauseRequest) bool {

@@ -26,6 +26,7 @@ import (
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/cluster/apiclient"
 	"github.com/gpuwright/gpuwright/internal/controller/agentpods"
 	"github.com/gpuwright/gpuwright/internal/controller/deviceclass"
 	"github.com/gpuwright/gpuwright/internal/controller/driverpods"
@@ -69,6 +70,7 @@ func Run(ctx context.Context, restConfig *rest.Config, config Config) error {
 		return err
 	}
 	restConfig.QPS = -1 // the API server's priority and fairness paces us
+	restConfig.Wrap(new(apiclient.Outages).Wrap)
 	pod, err := os.Hostname()
 	if err != nil {
 		return err

@@ -50,7 +50,7 @@ func startNode(t *testing.T, name string, kind *operation.Kind) *node {
 		n.facts.Devices = append(n.facts.Devices, facts.Device{
 			GPU:      v1alpha1.GPU{Index: int32(index), PCIAddress: name + suffix, PCIDeviceID: "20b5", GPUIdentity: v1alpha1.GPUIdentity{UUID: "GPU-" + name + suffix, MIGCapable: true}},
 			Answered: true,
-			Hardware: &facts.Hardware{Capabilities: v1alpha1.Capabilities{MIGProfiles: []v1alpha1.MIGProfile{{Name: "7g.80gb", Most: 1, Placements: []v1alpha1.MIGPlacement{{Size: 8}}}}}},
+			Hardware: &facts.Hardware{Capabilities: v1alpha1.Capabilities{MIGProfiles: []v1alpha1.MIGProfile{{Name: profile(t), Most: 1, Placements: []v1alpha1.MIGPlacement{{Size: 8}}}}}},
 		})
 	}
 	if kind == operation.Repair {
@@ -151,7 +151,7 @@ func (n *node) Verify(pass *engine.Pass) error {
 	target, first := pass.Spec.Driver.Target, &n.facts.Devices[0]
 	n.facts.Driver.Managed, n.facts.Faults, n.facts.Runtime.Edited = &v1alpha1.ManagedDriver{ID: target.ID(), Version: target.Version}, nil, true
 	if pass.Plan.Devices[0].NeedsSplit {
-		first.MIGDevices = []v1alpha1.MIGDevice{{UUID: "MIG-" + n.name, Profile: "7g.80gb"}}
+		first.MIGDevices = []v1alpha1.MIGDevice{{UUID: "MIG-" + n.name, Profile: first.Hardware.MIGProfiles[0].Name}}
 		first.Hardware.Layout = mig.LayoutOf(true, first.MIGDevices)
 	}
 	return tracker.End(nil)

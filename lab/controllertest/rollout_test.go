@@ -5,6 +5,7 @@ package controllertest
 import (
 	"context"
 	"fmt"
+	"hash/crc32"
 	"slices"
 	"strings"
 	"testing"
@@ -32,7 +33,7 @@ const (
 // changes has, for each kind of operation that a policy can bring about, the part of a spec that does.
 var changes = map[*operation.Kind]string{
 	operation.Driver:  `"driver": {"version": "595.91.07"}`,
-	operation.MIG:     `"gpus": [{"match": {"indices": [0]}, "mig": {"7g.80gb": 1}}]`,
+	operation.MIG:     `"gpus": [{"match": {"indices": [0]}, "mig": {"PROFILE": 1}}]`,
 	operation.Runtime: `"runtime": {"handler": "nvidia"}`,
 	operation.Repair:  `"health": {"repair": "Reboot"}`,
 }
@@ -47,6 +48,11 @@ func must(t *testing.T, err error) {
 // pool names a test's policy, and starts the names of its nodes.
 func pool(t *testing.T) string { return "p" + v1alpha1.Fingerprint(t.Name()) }
 
+// profile is a test's own, since nodes that make the same MIG change halt each other, whatever their policies.
+func profile(t *testing.T) string {
+	return fmt.Sprintf("7g.%dgb", crc32.ChecksumIEEE([]byte(t.Name()))%10000)
+}
+
 // forEachKind gives a test nodes of its own, which have all requested an operation of one kind under a policy that is paused.
 func forEachKind(t *testing.T, count int, test func(t *testing.T, nodes []*node), except ...*operation.Kind) {
 	t.Parallel()
@@ -59,7 +65,7 @@ func forEachKind(t *testing.T, count int, test func(t *testing.T, nodes []*node)
 			policy := &v1alpha1.GPUPolicy{ObjectMeta: metav1.ObjectMeta{Name: pool(t)}}
 			must(t, yaml.Unmarshal(fmt.Appendf(nil, `{"nodeSelector": {"matchLabels": {%q: %q}}, "driver": {"version": %q}, "maintenance": {"paused": true}}`, poolLabel, pool(t), oldDriver), &policy.Spec))
 			must(t, cluster.Create(t.Context(), policy))
-			patchPolicy(t, `{"spec": {`+change+`}}`)
+			patchPolicy(t, `{"spec": {`+strings.Replace(change, "PROFILE", profile(t), 1)+`}}`)
 			var nodes []*node
 			for i := range count {
 				nodes = append(nodes, startNode(t, fmt.Sprint(pool(t), "-", i), kind))
@@ -84,11 +90,14 @@ func setMaintenance(t *testing.T, fields string) {
 
 func (n *node) await(t *testing.T, what string, holds func(*v1alpha1.GPUNode) bool) {
 	t.Helper()
-	var gpuNode *v1alpha1.GPUNode
+	gpuNode := &v1alpha1.GPUNode{}
 	if err := wait.PollUntilContextTimeout(t.Context(), poll, patience, true, func(ctx context.Context) (bool, error) {
-		gpuNode = &v1alpha1.GPUNode{}
-		err := cluster.Get(ctx, client.ObjectKey{Name: n.name}, gpuNode)
-		return err == nil && holds(gpuNode), client.IgnoreNotFound(err)
+		latest := &v1alpha1.GPUNode{}
+		if err := cluster.Get(ctx, client.ObjectKey{Name: n.name}, latest); err != nil {
+			return false, client.IgnoreNotFound(err)
+		}
+		gpuNode = latest
+		return holds(gpuNode), nil
 	}); err != nil {
 		t.Fatalf("%s is not %s (%v): it has %+v and %+v", n.name, what, err, n.kind.Of(gpuNode).Maintenance, gpuNode.Status.Conditions)
 	}

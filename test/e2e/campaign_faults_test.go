@@ -46,6 +46,10 @@ var faultKinds = map[string]func(s *saboteur, node string) bool{
 	"kubelet": (*saboteur).killKubelet,
 	"runtime": (*saboteur).killRuntime,
 	"API server": func(s *saboteur, victim string) bool {
+		// The minute after a restart lifts the limits on what faults cost, so most of a campaign has to lie outside those.
+		if s.counts["API server"] > s.counts["power"]/3 {
+			return false
+		}
 		return s.disrupt(victim, controllerDown, func() bool { return s.lab("apiserver", "--allow-privileged=true") })
 	},
 	"power":      (*saboteur).cutPower,

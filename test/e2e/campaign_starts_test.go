@@ -35,6 +35,8 @@ const (
 	// By then the kubelet, which reports every 10 s, has told the scheduler what it has.
 	secondsToAdmit = 15
 	secondsToTell  = 15
+	// secondsToCatchUp is how long the scheduler's and the kubelets' informers may back off after a restart of the API server.
+	secondsToCatchUp = 60
 	// defaultStartLimit lets the kubelet try a claim twice more, which it does every 60 to 90 s.
 	defaultStartLimit = 3 * time.Minute
 )
@@ -71,13 +73,24 @@ func (h *history) disrupt(node string, cause cause, strike func() bool) bool {
 	return struck
 }
 
-func (d *disruption) canHaveHit(job *jobHistory) bool {
+// heardBy returns when the scheduler is sure to know that a fault is over. It needs the lock.
+func (h *history) heardBy(d *disruption) float64 {
+	end := d.to
+	for _, restart := range h.disruptions {
+		if restart.node == controlPlane && restart.from <= d.to+secondsToTell {
+			end = max(end, restart.to+secondsToCatchUp)
+		}
+	}
+	return end + secondsToTell
+}
+
+func (h *history) canHaveHit(d *disruption, job *jobHistory) bool {
 	endedBefore, before := job.ended > 0 && job.ended < d.from, float64(secondsToAdmit)
 	// A kubelet that starts admits its pods again, and rejects each that does not run yet, however long that has been starting.
 	if d.cause == powerCut || d.cause == kubeletKilled {
 		before = defaultStartLimit.Seconds()
 	}
-	return (d.node == job.node || d.cause == controllerDown) && !endedBefore && d.from-before <= job.bound && job.bound <= d.to+secondsToTell
+	return (d.node == job.node || d.cause == controllerDown) && !endedBefore && d.from-before <= job.bound && job.bound <= h.heardBy(d)
 }
 
 // overdue needs the lock.
@@ -111,7 +124,7 @@ func (h *history) excuseFor(job *jobHistory, cost map[*disruption]int) (found *d
 	overLimit := false
 	for _, d := range h.disruptions {
 		switch most, limited := mostLostTo[d.cause]; {
-		case !d.canHaveHit(job):
+		case !h.canHaveHit(d, job):
 		case d.cause == controllerDown:
 			unguarded = d
 		case !limited:
@@ -144,7 +157,7 @@ func (c *campaign) awaitStarts() {
 }
 
 func TestCampaignExcusesFewPodsThatNeverStart(t *testing.T) {
-	const at = 1000
+	const at, apiServer = 1000, cause("API server")
 	rejected := func(count int, bound, ended float64) []jobHistory {
 		return slices.Repeat([]jobHistory{{node: "a", bound: bound, ended: ended}}, count)
 	}
@@ -153,27 +166,34 @@ func TestCampaignExcusesFewPodsThatNeverStart(t *testing.T) {
 		jobs     []jobHistory
 		breaches int
 	}{
-		"with no fault":               {nil, rejected(1, at, at+1), 1},
-		"never bound":                 {nil, []jobHistory{{node: "a", dismissed: at}}, 0},
-		"deleted as it was starting":  {nil, []jobHistory{{node: "a", bound: at, dismissed: at + 2}}, 0},
-		"waiting past the limit":      {nil, []jobHistory{{node: "a", bound: at, dismissed: at + 200}}, 1},
-		"bound just before a cut":     {[]cause{powerCut}, rejected(9, at-2, at+9), 0},
-		"bound long before a cut":     {[]cause{powerCut}, rejected(1, at-200, at+9), 1},
-		"still starting at a cut":     {[]cause{powerCut}, rejected(1, at-20, at+9), 0},
-		"bound long before a fault":   {[]cause{gpuFault}, rejected(1, at-20, at+9), 1},
-		"rejected before a cut":       {[]cause{powerCut}, rejected(1, at-2, at-1), 1},
-		"bound long after a cut":      {[]cause{powerCut}, rejected(1, at+20, at+21), 1},
-		"on another node":             {[]cause{powerCut}, []jobHistory{{node: "b", bound: at, ended: at + 1}}, 1},
-		"three for a GPU fault":       {[]cause{gpuFault}, rejected(3, at, at+1), 1},
-		"five for two GPU faults":     {[]cause{gpuFault, gpuFault}, rejected(5, at, at+1), 1},
-		"seven for a killed agent":    {[]cause{agentKilled}, rejected(7, at, at+1), 1},
-		"the controller alone":        {[]cause{controllerDown}, rejected(1, at, at+1), 1},
-		"a fault with no controller":  {[]cause{gpuFault, controllerDown}, rejected(5, at, at+1), 0},
-		"a GPU fault and the kubelet": {[]cause{gpuFault, kubeletKilled}, rejected(5, at, at+1), 0},
+		"with no fault":                 {nil, rejected(1, at, at+1), 1},
+		"never bound":                   {nil, []jobHistory{{node: "a", dismissed: at}}, 0},
+		"deleted as it was starting":    {nil, []jobHistory{{node: "a", bound: at, dismissed: at + 2}}, 0},
+		"waiting past the limit":        {nil, []jobHistory{{node: "a", bound: at, dismissed: at + 200}}, 1},
+		"bound just before a cut":       {[]cause{powerCut}, rejected(9, at-2, at+9), 0},
+		"bound long before a cut":       {[]cause{powerCut}, rejected(1, at-200, at+9), 1},
+		"still starting at a cut":       {[]cause{powerCut}, rejected(1, at-20, at+9), 0},
+		"bound long before a fault":     {[]cause{gpuFault}, rejected(1, at-20, at+9), 1},
+		"rejected before a cut":         {[]cause{powerCut}, rejected(1, at-2, at-1), 1},
+		"bound long after a cut":        {[]cause{powerCut}, rejected(1, at+20, at+21), 1},
+		"on another node":               {[]cause{powerCut}, []jobHistory{{node: "b", bound: at, ended: at + 1}}, 1},
+		"three for a GPU fault":         {[]cause{gpuFault}, rejected(3, at, at+1), 1},
+		"five for two GPU faults":       {[]cause{gpuFault, gpuFault}, rejected(5, at, at+1), 1},
+		"seven for a killed agent":      {[]cause{agentKilled}, rejected(7, at, at+1), 1},
+		"the controller alone":          {[]cause{controllerDown}, rejected(1, at, at+1), 1},
+		"the API server alone":          {[]cause{apiServer}, rejected(1, at+40, at+41), 1},
+		"a fault that is heard of late": {[]cause{gpuFault, apiServer}, rejected(5, at+40, at+41), 0},
+		"but not that late":             {[]cause{gpuFault, apiServer}, rejected(1, at+90, at+91), 1},
+		"a fault with no controller":    {[]cause{gpuFault, controllerDown}, rejected(5, at, at+1), 0},
+		"a GPU fault and the kubelet":   {[]cause{gpuFault, kubeletKilled}, rejected(5, at, at+1), 0},
 	} {
 		h := newHistory()
 		for _, cause := range c.causes {
-			h.disruptions = append(h.disruptions, &disruption{"a", cause, at, at + 1})
+			d := &disruption{"a", cause, at, at + 1}
+			if cause == apiServer {
+				d.node, d.cause = controlPlane, controllerDown
+			}
+			h.disruptions = append(h.disruptions, d)
 		}
 		for i := range c.jobs {
 			h.jobs[fmt.Sprint(i)] = &c.jobs[i]

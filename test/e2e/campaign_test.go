@@ -333,6 +333,9 @@ func (c *campaign) judge() {
 		c.t.Error(breach)
 		c.logKubeletOn(breach)
 	}
+	if c.t.Failed() {
+		c.t.Log(try(c.t, "", "kubectl", "get", "events", "--field-selector=involvedObject.kind=Node", "--sort-by=.eventTime", "-o", "custom-columns=:.eventTime,:.involvedObject.name,:.message").stdout)
+	}
 }
 
 // logKubeletOn shows what the kubelet has said of the jobs that a breach names, since the lab is about to go.

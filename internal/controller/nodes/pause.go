@@ -23,7 +23,9 @@ const (
 	schedulerLag = time.Second
 	// admissionPatience bounds the wait for a pod that its kubelet does not take up, such as one whose claim is refused.
 	admissionPatience = 12 * time.Second
-	admissionPoll     = time.Second / 4
+	// kubeletRetry covers a kubelet that tries a claim again, after 60 to 90 s, or that watches its pods again after an outage.
+	kubeletRetry  = 2 * time.Minute
+	admissionPoll = time.Second / 4
 	// longestPause frees a node whose agent has not come back.
 	longestPause = time.Minute
 )
@@ -84,7 +86,11 @@ func (r *Reconciler) pauseScheduling(ctx context.Context, node *corev1.Node, gpu
 		return pauseState{active: true, again: wait}, nil
 	}
 	pods, err := gpupods.GPUPods(ctx, r.Drainer.Live, node.Name)
-	if err != nil || slices.ContainsFunc(pods, awaitsDevices) && now.Sub(current.began) < admissionPatience {
+	// A new agent will serve the pod as well as the old one, whereas a change may take its device away.
+	awaited := func(pod corev1.Pod) bool {
+		return awaitsDevices(pod) && (now.Sub(current.began) < admissionPatience || !request.Replacement && now.Sub(boundAt(&pod)) < kubeletRetry)
+	}
+	if err != nil || slices.ContainsFunc(pods, awaited) {
 		return pauseState{active: true, again: admissionPoll}, err
 	}
 	// This comes last, because the kubelet also checks a pod against allocatable when it admits it.
@@ -95,6 +101,15 @@ func (r *Reconciler) pauseScheduling(ctx context.Context, node *corev1.Node, gpu
 	}
 	state.granted = request.ID
 	return state, nil
+}
+
+func boundAt(pod *corev1.Pod) (at time.Time) {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodScheduled {
+			at = condition.LastTransitionTime.Time
+		}
+	}
+	return at
 }
 
 // awaitsDevices reports whether a pod is bound and has yet to be given its devices. A claim's are prepared just before the sandbox is made.

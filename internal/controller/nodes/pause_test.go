@@ -79,6 +79,18 @@ func TestAPauseIsGrantedOnceTheBoundPodsAreAdmitted(t *testing.T) {
 	l.wantAfter(0, "tainted=false allocatable=1 granted=false GPUsReady")
 }
 
+func TestAChangeWaitsForTheKubeletsNextTryAtAPodThatWasJustBound(t *testing.T) {
+	l := newTimeline(t, requestPause)
+	bound := &corev1.Pod{Spec: corev1.PodSpec{NodeName: "n", Containers: []corev1.Container{{
+		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{v1alpha1.ResourceGPU: resource.MustParse("1")}},
+	}}}}
+	bound.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, LastTransitionTime: metav1.NewTime(l.now.Add(2*admissionPatience - kubeletRetry))}}
+	l.r.Drainer.Live = onlyPod{l.r.Client, bound}
+	l.wantAfter(0, "tainted=true allocatable=1 granted=false SchedulingPaused")
+	l.wantAfter(admissionPatience+schedulerLag, "tainted=true allocatable=1 granted=false SchedulingPaused")
+	l.wantAfter(admissionPatience, "tainted=true allocatable=0 granted=false SchedulingPaused")
+}
+
 func TestAPauseEndsIfItsAgentDoesNotComeBack(t *testing.T) {
 	l := newTimeline(t, requestPause)
 	l.r.Drainer.Live = onlyPod{l.r.Client, &corev1.Pod{}}
