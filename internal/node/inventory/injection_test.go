@@ -26,7 +26,7 @@ func TestPlainMountsAreTheAnswerToEveryDoubt(t *testing.T) {
 }
 
 func TestADefaultNVIDIARuntimeIsAWarning(t *testing.T) {
-	report := (&Survey{Kubelet: &kubelet.Kubelet{}, Runtime: &cri.Runtime{NVIDIAHandler: "nvidia"}}).Report(nil, nil)
+	report := (&Survey{Kubelet: &kubelet.Kubelet{}, Runtime: &cri.Runtime{NVIDIAHandler: "nvidia"}}).DefaultReport(nil)
 	if len(report.Warnings) != 1 || report.Warnings[0].Reason != v1alpha1.ReasonIsolationNotEnforced || report.Blocker != nil {
 		t.Errorf("the report is %+v", report)
 	}
