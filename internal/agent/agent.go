@@ -118,6 +118,9 @@ type Agent struct {
 	// pausing is held while a pause is asked for, since a node has one request.
 	pausing sync.Mutex
 
+	// kubelet is the latest survey's.
+	kubelet atomic.Pointer[kubelet.Kubelet]
+
 	latest atomic.Pointer[outcome]
 	// published is closed once there is an outcome, and the gate is open for it.
 	published chan struct{}

@@ -17,6 +17,7 @@ func (a *Agent) observe(ctx context.Context, result, earlier *outcome) {
 	rebooted := a.state.BootID != "" && a.state.BootID != bootID
 	s := inventory.Start(a.Root, inventory.Known{GPUs: a.state.GPUs, Rebooted: rebooted, Overrides: a.state.Spec.Host, Earlier: earlier.Survey})
 	result.Survey = s
+	a.kubelet.Store(s.Kubelet)
 	rules := a.draft(s).Policy.Rules
 	a.health.Follow(a.specWith(rules), bootID)
 

@@ -49,8 +49,11 @@ func (a *Agent) reportHoldings(result *outcome) {
 
 // listed is empty where the kubelet cannot say.
 func (a *Agent) listed(ctx context.Context) (assignments []kubelet.Assignment) {
-	if latest := a.awaitOutcome(ctx); latest != nil {
-		assignments, _ = latest.Survey.Kubelet.Listed(ctx)
+	// Only the first pass knows how the GPUs are connected, so a choice among them waits for that if it can.
+	brief, cancel := context.WithTimeout(ctx, resumePatience/2)
+	defer cancel()
+	if a.awaitOutcome(brief); a.kubelet.Load() != nil {
+		assignments, _ = a.kubelet.Load().Listed(ctx)
 	}
 	return assignments
 }

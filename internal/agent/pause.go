@@ -46,8 +46,8 @@ func (a *Agent) offering(ctx context.Context) bool {
 	return a.kubeletHasDevices() || a.dra.Published() > 0 && a.latest.Load().Survey.Kubelet.Runs(ctx)
 }
 
-func (a *Agent) pauseIfOffering(ctx context.Context) bool {
-	return a.pause(ctx, func() bool { return a.offering(ctx) })
+func (a *Agent) pauseIfOffering(ctx context.Context) {
+	a.pause(ctx, func() bool { return a.offering(ctx) })
 }
 
 // pauseForSpec gets the pause in which the agent leaves a spec. Only a withdrawal is urgent. Any other change is put off
@@ -61,7 +61,8 @@ func (a *Agent) pauseForSpec(ctx context.Context, old v1alpha1.GPUNodeSpec) {
 		_ = wait.PollUntilContextTimeout(ctx, pausePoll, apiclient.CatchUp, true, func(context.Context) (bool, error) {
 			return urgent() || a.link.outages.CatchingUp() < pauseTimeout/4, nil
 		})
-		if a.pauseIfOffering(ctx) || urgent() || ctx.Err() != nil {
+		// An exit has a pause of its own, and little time for it.
+		if a.pause(ctx, func() bool { return !a.exiting.Load() && a.offering(ctx) }) || urgent() || ctx.Err() != nil {
 			return
 		}
 	}
@@ -86,6 +87,9 @@ func (a *Agent) specAwaitsPause(ctx context.Context, node *v1alpha1.GPUNode) boo
 	}
 	select {
 	case <-a.specPause:
+		if a.exiting.Load() {
+			return true
+		}
 		a.specPause, a.passHadPause = nil, a.link.status().Paused()
 		return false
 	default:

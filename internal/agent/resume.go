@@ -3,11 +3,15 @@ package agent
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/agent/publish/deviceplugin"
 	"github.com/gpuwright/gpuwright/internal/node/inventory"
 )
+
+// resumePatience is how long a resumed offer stands without a first pass. An allocation cannot wait much longer.
+const resumePatience = 2 * time.Second
 
 // resumeOffer gives the kubelet, before any probe has run, the GPUs that the agent before us has proved in this boot.
 // The kubelet fails every GPU pod that comes while it has no plugin, whereas an allocation can wait for the first pass.
@@ -27,9 +31,22 @@ func (a *Agent) resumeOffer(s *inventory.Survey) {
 			report.GPUs[i].State = v1alpha1.GPUUnhealthy
 		}
 	}
-	if report.Count(v1alpha1.GPUHealthy) > 0 {
-		a.plugins.Set(deviceplugin.Offer{Stance: deviceplugin.Offering, Dir: s.Kubelet.DevicePluginDir, Devices: devices(s, report)})
+	if report.Count(v1alpha1.GPUHealthy) == 0 {
+		return
 	}
+	offer := deviceplugin.Offer{Stance: deviceplugin.Offering, Dir: s.Kubelet.DevicePluginDir, Devices: devices(s, report)}
+	a.plugins.Set(offer)
+	time.AfterFunc(resumePatience, func() {
+		a.showing.Lock()
+		defer a.showing.Unlock()
+		if a.latest.Load() == nil { // so that the queue waits, and does not run into a slow driver
+			offer.Devices = slices.Clone(offer.Devices)
+			for i := range offer.Devices {
+				offer.Devices[i].Healthy = false
+			}
+			a.plugins.Set(offer)
+		}
+	})
 }
 
 // awaitOutcome returns the latest pass's outcome, and waits if there has been none. It is nil if ctx ends first.

@@ -134,6 +134,11 @@ func (t *Tracker) Working(id string) bool {
 	return t.record.ID == id && t.record.In(v1alpha1.MaintenanceWorking)
 }
 
+// Expired reports whether the work has failed by running out of time or of boots, and its kind has yet to say more.
+func (t *Tracker) Expired() bool {
+	return t.record.In(v1alpha1.MaintenanceFailed) && t.record.Problem != nil && t.record.Problem.Reason == v1alpha1.ReasonMaintenanceFailed
+}
+
 // Rebooted reports whether the node has started again since the work began.
 func (t *Tracker) Rebooted() bool { return t.record.Boots > 1 }
 

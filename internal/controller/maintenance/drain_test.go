@@ -40,6 +40,9 @@ func podsNamed(names string) (pods []corev1.Pod) {
 		if strings.Contains(name, "job") {
 			pod.Spec.RestartPolicy = corev1.RestartPolicyNever
 		}
+		if !strings.Contains(name, "unready") {
+			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+		}
 		pod.Labels = map[string]string{"guarded": fmt.Sprint(strings.Contains(name, "guarded"))}
 		if !strings.Contains(name, "bare") {
 			pod.OwnerReferences = []metav1.OwnerReference{{Controller: new(true)}}
@@ -75,7 +78,7 @@ type evictions struct {
 
 func (e evictions) Create(_ context.Context, pod, _ client.Object, options ...client.SubResourceCreateOption) error {
 	name, p := pod.GetName(), e.of
-	guarded := strings.Contains(name, "guarded")
+	guarded := strings.Contains(name, "guarded") && !strings.Contains(name, "unready")
 	if guarded && p.allowed == 0 {
 		return errors.New("a disruption budget")
 	}
@@ -117,6 +120,7 @@ func TestWhomADrainEvictsAndWhenItEnds(t *testing.T) {
 		"and may be given longer":               {pods: "guarded", rules: rules{DrainTimeout: duration(time.Hour)}, want: "overdue@60"},
 		"jobs go after a budget is used up":     {pods: "job guarded1 guarded2", allowed: 1, rules: rules{EvictAfter: duration(0)}, want: "guarded1@0 overdue@5"},
 		"jobs that share a budget go together":  {pods: "guarded-job1 guarded-job2", allowed: 2, want: "guarded-job1@1 guarded-job2@1 drained@1"},
+		"unless they are not ready":             {pods: "unready-guarded-job1 unready-guarded-job2", want: "unready-guarded-job1@1 unready-guarded-job2@1 drained@1"},
 		"or not at all":                         {pods: "guarded-job1 guarded-job2", allowed: 1, want: "overdue@5"},
 		"also when a service has used it up":    {pods: "guarded-job1 guarded-job2 guarded", allowed: 2, rules: rules{EvictAfter: duration(0)}, want: "guarded@0 overdue@5"},
 		"a job that is lost in vain is told of": {pods: "guarded-job1 guarded-job2", allowed: 1, listed: 2, want: "guarded-job1@1 overdue-after-a-job@6"},

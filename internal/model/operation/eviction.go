@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/model/findings"
 )
 
 // JobGrace is how long a drain waits by default for a pod that ends by itself, since an eviction counts against its Job's backoffLimit.
@@ -71,9 +72,9 @@ func BlockingBudget(pod *corev1.Pod, victims []*corev1.Pod, budgets []policyv1.P
 	for i := range budgets {
 		budget := &budgets[i]
 		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
-		// The API server evicts a pending pod whatever its budget says.
+		// The eviction of a pod that is not ready takes nothing from its budget.
 		counts := func(pod *corev1.Pod) bool {
-			return err == nil && pod.Namespace == budget.Namespace && pod.Status.Phase != corev1.PodPending && selector.Matches(labels.Set(pod.Labels))
+			return err == nil && pod.Namespace == budget.Namespace && findings.PodReady(pod) && selector.Matches(labels.Set(pod.Labels))
 		}
 		needed := len(slices.DeleteFunc(slices.Clone(together), func(other *corev1.Pod) bool { return !counts(other) }))
 		if counts(pod) && needed > int(budget.Status.DisruptionsAllowed) {

@@ -83,7 +83,9 @@ func (m *Manager) MarkBusy(s *inventory.Survey) {
 			default:
 			}
 		}
-		card.Resetting = m.attempt == nil || !m.attempt.over
+		if card.Resetting = m.attempt == nil || !m.attempt.over; card.Resetting {
+			card.Problem = nil // it may leave the bus for a moment
+		}
 	}
 }
 
@@ -119,7 +121,7 @@ func (m *Manager) Verify(pass *engine.Pass) error {
 		return nil
 	}
 	if !repair.In(v1alpha1.MaintenanceWorking) {
-		if m.attempt = nil; repair.In(v1alpha1.MaintenanceFailed) && repair.Problem.Reason == v1alpha1.ReasonMaintenanceFailed { // it has expired
+		if m.attempt = nil; m.Maintenance.Expired() {
 			pass.Again = true
 			return m.end(s, repair, errors.New(repair.Problem.Evidence))
 		}

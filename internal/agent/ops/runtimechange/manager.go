@@ -198,7 +198,8 @@ func (m *Manager) awaitGuard(ctx context.Context) (ended *runtimeguard.Transacti
 		}
 		return nil, true, runtimeguard.Resume(ctx, m.Root, m.GuardSource, m.state.Dir, t)
 	}
-	switch working := m.Tracker.Report().In(v1alpha1.MaintenanceWorking); {
+	// The guard works on without the agent, so its verdict also overrules a deadline that has passed meanwhile.
+	switch working := m.Tracker.Report().In(v1alpha1.MaintenanceWorking) || m.Tracker.Expired(); {
 	case t.Phase == runtimeguard.Done:
 		m.state.MadeAt = m.Now()
 		if err = m.save(); working {
