@@ -13,6 +13,9 @@ import (
 const (
 	// steadyAfter is how long a pod has to stay on a device that is out of service before that device counts as allocatable again.
 	steadyAfter = 10 * time.Second
+	// steadyAfterChange is the same for a device that a planned change has taken. The end of its pod costs queued ones
+	// if the controller is away just then, so a drain or a new policy first gets the time in which most pods go.
+	steadyAfterChange = 10 * time.Minute
 	// exitPoll is well below the time that the kubelet takes from a container's exit to the end of its pod.
 	exitPoll = 20 * time.Millisecond
 )
@@ -95,12 +98,23 @@ func (a *Agent) findOccupants(ctx context.Context, candidates facts.Holdings, kn
 
 func (a *Agent) countSteady(occupants []occupant) {
 	var steady facts.Holdings
+	report := a.shown.Load()
 	for _, one := range occupants {
-		if time.Since(one.since) >= steadyAfter {
+		if time.Since(one.since) >= timeToSteady(one.Holding, report) {
 			steady = append(steady, one.Holding)
 		}
 	}
 	if before := a.occupied.Swap(&steady); !slices.Equal(*before, steady) {
 		a.show()
 	}
+}
+
+func timeToSteady(held facts.Holding, report *v1alpha1.Report) time.Duration {
+	for i := range report.GPUs {
+		gpu := &report.GPUs[i]
+		if (gpu.State == v1alpha1.GPUWithheld || gpu.State == v1alpha1.GPUHidden) && len(facts.Holdings{held}.Of(gpu)) > 0 {
+			return steadyAfterChange
+		}
+	}
+	return steadyAfter
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/agent/publish/deviceplugin"
+	"github.com/gpuwright/gpuwright/internal/model/facts"
 	"github.com/gpuwright/gpuwright/internal/node/kubelet"
 )
 
@@ -133,6 +134,33 @@ func TestARestartedAgentOffersWhatWasProvedBeforeItAsksTheDriver(t *testing.T) {
 		cancel()
 		if _, err := f.agent.describe(ended, []string{"GPU-1"}); err == nil || f.agent.gate.Grant(v1alpha1.ResourceGPU, []string{"GPU-1"}) == nil {
 			t.Errorf("after %s, a GPU is given out before the first pass has ended", name)
+		}
+	}
+}
+
+func TestARestartedAgentTakesUpDRAAgainBeforeItLeavesThat(t *testing.T) {
+	for boot, want := range map[string]v1alpha1.Allocation{"first": v1alpha1.AllocationDRA, "second": ""} {
+		f := newFixture(t, 1)
+		f.setSpec(v1alpha1.GPUNodeSpec{Allocation: v1alpha1.AllocationDRA})
+		f.pass()
+		f.Boot(boot)
+		f.restart()
+		f.setSpec(v1alpha1.GPUNodeSpec{})
+		if got := f.agent.pass(t.Context()).Spec.Allocation; got != want {
+			t.Errorf("in the %s boot, the first pass follows %q", boot, got)
+		}
+	}
+}
+
+func TestAPlannedChangeWaitsLongerThanAFaultToCountADeviceThatAPodStillHas(t *testing.T) {
+	for state, want := range map[v1alpha1.GPUState]time.Duration{
+		v1alpha1.GPUUnhealthy: steadyAfter, v1alpha1.GPUWithdrawn: steadyAfter, v1alpha1.GPUWithheld: steadyAfterChange, v1alpha1.GPUHidden: steadyAfterChange,
+	} {
+		report := &v1alpha1.Report{GPUs: []v1alpha1.GPU{
+			{State: v1alpha1.GPUHidden, GPUIdentity: v1alpha1.GPUIdentity{UUID: "GPU-0"}}, {State: state, GPUIdentity: v1alpha1.GPUIdentity{UUID: "GPU-1"}},
+		}}
+		if got := timeToSteady(facts.Holding{ID: "GPU-1::2"}, report); got != want {
+			t.Errorf("a GPU that is %s counts after %s", state, got)
 		}
 	}
 }

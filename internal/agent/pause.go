@@ -15,11 +15,13 @@ import (
 )
 
 const (
-	// pauseTimeout outlasts a restart of the controller or the API server. After it the agent goes on, so that a withdrawal works without one.
+	// pauseTimeout outlasts a restart of the controller or the API server. After it the agent exits or withdraws a GPU all the same.
 	pauseTimeout = 45 * time.Second
 	// pauseAttempts is for a change that is not urgent. It is made in the end, since the controller may be unable to taint the node.
 	pauseAttempts = 6
-	pausePoll     = 25 * time.Millisecond
+	// taintAhead is how long before the scheduler has surely caught up a change asks for its pause, which waits out the rest.
+	taintAhead = 11 * time.Second
+	pausePoll  = 25 * time.Millisecond
 )
 
 // mayTakeDevices reports whether a new spec can leave the kubelet with fewer devices of some resource.
@@ -43,7 +45,9 @@ func (a *Agent) kubeletHasDevices() bool {
 
 // offering is false on a node that shuts down, whose kubelet has gone, so that no pause holds that up.
 func (a *Agent) offering(ctx context.Context) bool {
-	return a.kubeletHasDevices() || a.dra.Published() > 0 && a.latest.Load().Survey.Kubelet.Runs(ctx)
+	// The ResourceSlices may be those of the agent before us.
+	shown := a.shown.Load()
+	return a.kubeletHasDevices() || shown != nil && shown.DRA != nil && shown.Count(v1alpha1.GPUHealthy) > 0 && a.kubelet.Load().Runs(ctx)
 }
 
 func (a *Agent) pauseIfOffering(ctx context.Context) {
@@ -59,7 +63,7 @@ func (a *Agent) pauseForSpec(ctx context.Context, old v1alpha1.GPUNodeSpec) {
 	}
 	for range pauseAttempts {
 		_ = wait.PollUntilContextTimeout(ctx, pausePoll, apiclient.CatchUp, true, func(context.Context) (bool, error) {
-			return urgent() || a.link.outages.CatchingUp() < pauseTimeout/4, nil
+			return urgent() || a.link.outages.CatchingUp() < taintAhead, nil
 		})
 		// An exit has a pause of its own, and little time for it.
 		if a.pause(ctx, func() bool { return !a.exiting.Load() && a.offering(ctx) }) || urgent() || ctx.Err() != nil {
@@ -74,7 +78,15 @@ func (a *Agent) specAwaitsPause(ctx context.Context, node *v1alpha1.GPUNode) boo
 		return false
 	}
 	if a.specPause == nil {
-		if !mayTakeDevices(&a.state.Spec, new(a.state.specFrom(node))) || !a.offering(ctx) {
+		if !mayTakeDevices(&a.state.Spec, new(a.state.specFrom(node))) {
+			return false
+		}
+		// ResourceSlices outlive an agent, and so do the claims on them. A new agent therefore takes up the old spec, and leaves that in a pause.
+		if a.latest.Load() == nil && a.state.Spec.Allocation == v1alpha1.AllocationDRA && a.state.BootID == a.Root.BootID() && a.state.NodeUID == node.UID {
+			a.requestPass()
+			return true
+		}
+		if !a.offering(ctx) {
 			return false
 		}
 		paused, old := make(chan struct{}), a.state.Spec

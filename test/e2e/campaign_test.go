@@ -334,7 +334,7 @@ func (c *campaign) judge() {
 		c.logKubeletOn(breach)
 	}
 	if c.t.Failed() {
-		c.t.Log(try(c.t, "", "kubectl", "get", "events", "--field-selector=involvedObject.kind=Node", "--sort-by=.eventTime", "-o", "custom-columns=:.eventTime,:.involvedObject.name,:.message").stdout)
+		c.t.Log(try(c.t, "", "kubectl", "get", "events", "--field-selector=involvedObject.kind=Node,reportingComponent="+v1alpha1.AppName, "--sort-by=.eventTime", "-o", "custom-columns=:.eventTime,:.involvedObject.name,:.message").stdout)
 	}
 }
 
