@@ -113,8 +113,9 @@ func (d drain) victims(withGPU, others []corev1.Pod, cardsOf map[string][]int32,
 		}
 		victims = append(victims, victim)
 	}
+	together := slices.Collect(maps.Values(evicted))
 	for at, pod := range evicted {
-		victims[at].Budget = operation.BlockingBudget(pod, slices.Collect(maps.Values(evicted)), budgets)
+		victims[at].Budget = operation.BlockingBudget(pod, together, budgets)
 	}
 	return victims
 }

@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
@@ -32,7 +31,7 @@ func (r *Reconciler) exclude(ctx context.Context, node *corev1.Node, gpuNode *v1
 	}
 	wanted.Status.Halts, wanted.Status.Deferrals = nil, nil
 	wanted.Status.ObservedGeneration, wanted.Status.Summary = gpuNode.Generation, summarize(&gpuNode.Status.Report, finding)
-	meta.RemoveStatusCondition(&wanted.Status.Conditions, v1alpha1.ConditionMaintenanceDue)
+	findings.SetFinding(&wanted.Status.ExplainedConditions, v1alpha1.ConditionMaintenanceDue, nil, "", gpuNode.Generation)
 	if findings.SetConditions(&wanted.Status.ExplainedConditions, findings.Explain(finding), gpuNode.Generation); equality.Semantic.DeepEqual(wanted.Status, gpuNode.Status) {
 		return nil
 	}

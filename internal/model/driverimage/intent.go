@@ -76,11 +76,6 @@ func CannotInstall(report *v1alpha1.Report, why error) *v1alpha1.Finding {
 	return findings.New(v1alpha1.ReasonDriverNotInstalled, "%s", evidence)
 }
 
-// Disrupts reports whether a node that has a driver of ours would have to reload it.
-func (i Intent) Disrupts(report *v1alpha1.Report) bool {
-	return i.Image != nil && report.ManagedDriver.ID != "" && report.ManagedDriver.ID != i.Image.Choice.ID()
-}
-
 // NeedsToolkit reports whether a node's kernel packages come from OpenShift's Driver Toolkit.
 func NeedsToolkit(node *corev1.Node, report *v1alpha1.Report) bool {
 	return report.Platform.OSTreeVersion != "" && distro.Named(distro.OfNode(node, report)).DriverToolkit
