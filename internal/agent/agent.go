@@ -162,6 +162,8 @@ func New(config Config, link *Link) (*Agent, error) {
 	var journalErr, stateErr, healthErr, draErr error
 	a.journal, journalErr = host.OpenJournal(a.Root)
 	a.state, stateErr = loadState(a.Root)
+	link.outages.Ended = a.requestPass // which saves the state
+	link.outages.Recall(a.state.APIOutage)
 	a.resumable, a.published = new(a.state), make(chan struct{})
 	a.other.mayBeDropped = a.state.examined() && a.state.OtherPlugin == nil
 	a.health, healthErr = health.Open(a.Root)

@@ -69,6 +69,7 @@ func (a *Agent) adoptPlan(result *outcome) {
 // save writes nothing on a node whose GPUs the agent has never examined.
 func (a *Agent) save(result *outcome) {
 	var err error
+	a.state.APIOutage = a.link.outages.Last()
 	switch {
 	case result.Facts.Examined:
 		a.state.GPUs, a.state.BootID, a.state.Driver = nil, result.Facts.BootID, result.Survey.LoadedDriver

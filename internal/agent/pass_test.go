@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -282,4 +283,14 @@ func TestAnUninstallCanBeRepeatedAndTakenBack(t *testing.T) {
 	}
 	f.setNode("uid")
 	f.want("GPU-1", "cuda GPU-1, open GPU-1")
+}
+
+func TestANewAgentKnowsOfAnOutageThatTheLastOneSaw(t *testing.T) {
+	f := newFixture(t, 1)
+	f.agent.link.outages.Recall(time.Now().Add(-time.Second))
+	f.pass()
+	before := f.agent.link.outages.Last()
+	if f.restart(); before.IsZero() || !f.agent.link.outages.Last().Equal(before) {
+		t.Errorf("the outage of %s is remembered as of %s", before, f.agent.link.outages.Last())
+	}
 }

@@ -1,6 +1,8 @@
 package agent
 
 import (
+	"time"
+
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
@@ -30,6 +32,8 @@ type state struct {
 	Injection inventory.Injection `json:"injection,omitzero"`
 	// OtherPlugin is saved only on a node that the agent has examined. Any other is not written to, and has it in its GPUNode.
 	OtherPlugin *v1alpha1.OtherPlugin `json:"otherPlugin,omitempty"`
+	// APIOutage is when the API server was last found away. The next agent has to wait for the scheduler as long as this one would.
+	APIOutage time.Time `json:"apiOutage,omitzero"`
 }
 
 func loadState(root host.Root) (state, error) {

@@ -11,7 +11,9 @@ import (
 	"strings"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
@@ -40,7 +42,7 @@ type lastingFault struct {
 var faultKinds = map[string]func(s *saboteur, node string) bool{
 	"agent": (*saboteur).killAgent,
 	"controller": func(s *saboteur, node string) bool {
-		return s.disrupt(node, controllerDown, func() bool { return s.killPod(v1alpha1.ComponentController, node) })
+		return s.stopController(node, func() bool { return s.killPod(v1alpha1.ComponentController, node) })
 	},
 	"probe":   func(s *saboteur, node string) bool { return s.on(node, agentAndProbes+`kill -9 ${all#"$agent "}`) },
 	"kubelet": (*saboteur).killKubelet,
@@ -151,6 +153,24 @@ func (s *saboteur) killPod(component, node string) bool {
 	return len(pods) > 0 && len(pods[0].Status.ContainerStatuses) > 0 && s.on(node, killContainer(&pods[0]))
 }
 
+// stopController counts the controller as down until one has the lease again. A new pod has to wait for a killed one's to run out.
+func (s *saboteur) stopController(node string, strike func() bool) bool {
+	end := s.beginDisruption(node, controllerDown)
+	if !strike() {
+		end(false)
+		return false
+	}
+	go func(struck time.Time) {
+		defer end(true)
+		_ = wait.PollUntilContextCancel(s.t.Context(), time.Second/2, true, func(ctx context.Context) (bool, error) {
+			var lease coordinationv1.Lease
+			err := cluster.Get(ctx, client.ObjectKey{Namespace: namespace, Name: v1alpha1.AppName}, &lease)
+			return err == nil && lease.Spec.RenewTime != nil && lease.Spec.RenewTime.After(struck), nil
+		})
+	}(time.Now())
+	return true
+}
+
 func (s *saboteur) killAgent(node string) bool {
 	return s.disrupt(node, agentKilled, func() bool { return s.killPod(v1alpha1.ComponentAgent, node) })
 }
@@ -202,14 +222,14 @@ func (s *saboteur) killRuntime(node string) bool {
 
 func (s *saboteur) cutPower(node string) bool {
 	defer s.beginOutage(node, "")()
-	cause := powerCut
-	if node == "cpu" {
-		cause = controllerDown
-	}
-	return s.disrupt(node, cause, func() bool {
+	cut := func() bool {
 		s.insist("reboot", node, "--hard")
 		return true
-	})
+	}
+	if node == "cpu" {
+		return s.stopController(node, cut)
+	}
+	return s.disrupt(node, powerCut, cut)
 }
 
 // whileStopped keeps the agent from writing in the middle of a script.

@@ -200,6 +200,22 @@ func TestQueueUsesTheGPUBesideAPodOnAWithdrawnOne(t *testing.T) {
 	awaitPod(t, waiting, "running", func() bool { return findings.PodReady(waiting) })
 }
 
+func TestQueueUsesTheGPUBesideAPodThatBlocksADrain(t *testing.T) {
+	requireInstalled(t)
+	const twoGPUs = "{match: {indices: [0, 1]}}, {hidden: true}"
+	setPolicy(t, eight, "gpus: ["+twoGPUs+"]")
+	awaitOffer(t, eight, counts{whole: 2})
+	holder := start(t, workload(eight, "latest", 1, job))
+	protect(t, holder)
+	setPolicy(t, eight, fmt.Sprintf("gpus: [{match: {indices: [%d]}, mig: {3g.40gb: 2}}, %s]", indexOf(t, holder), twoGPUs))
+	awaitDue(t, eight, v1alpha1.ReasonDraining, holder.Name, "disruption budget")
+
+	if second := start(t, workload(eight, "latest", 1, idle)); onlyGPU(t, second) == onlyGPU(t, holder) {
+		t.Error("the second pod got the withheld GPU")
+	}
+	wantUndisturbed(t, holder)
+}
+
 func TestQueueOutlastsAFrozenAgent(t *testing.T) {
 	requireInstalled(t)
 	agent := &ownPods(t, v1alpha1.ComponentAgent, eight)[0]

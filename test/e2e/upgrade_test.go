@@ -126,8 +126,6 @@ func TestReleaseUpgradeKeepsJobsAndAllThatThePreviousReleaseSetUp(t *testing.T) 
 		awaitAgentVersion(t, node, version.Version)
 		waiting.wantNoneLost("the agent's upgrade")
 		wantText(t, try(t, "", previousCLI, "status").stderr, "this is gpuwright "+previousVersion, "cluster has "+version.Version)
-		// The Node now counts the GPU that is being drained for as long as its pod is there, so that the pod strands no other GPU.
-		awaitOffer(t, node, counts{whole: 4, half: 2})
 		awaitGPUNode(t, node, v1alpha1.ReasonGPUsReady, "4/6")
 		if diff := cmp.Diff(fault, awaitGPU(t, node, badGPU, v1alpha1.ReasonGPUError).Fault); diff != "" {
 			t.Errorf("the fault (-before +after):\n%s", diff)

@@ -1,6 +1,7 @@
 package apiclient
 
 import (
+	"cmp"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -18,17 +19,25 @@ const (
 // Outages notices that the API server is away, and has a client's watches resume as soon as it is back.
 // An informer would back off instead, and miss a fault or a grant for up to a minute more.
 type Outages struct {
+	// Ended, if set, is called when a watch that has had to wait finds the API server back.
+	Ended func()
+
 	// last is when a watch last found the API server away.
 	last atomic.Pointer[time.Time]
 }
 
-// CatchingUp returns for how much longer the scheduler and the kubelets may be blind to changes, or zero.
-func (o *Outages) CatchingUp() time.Duration {
-	if last := o.last.Load(); last != nil {
-		return max(CatchUp-time.Since(*last), 0)
+// Last returns when the API server was last found away, or the zero time.
+func (o *Outages) Last() time.Time { return *cmp.Or(o.last.Load(), &time.Time{}) }
+
+// Recall takes over what an earlier process has noticed. A time in the future is from a clock that has been set back since.
+func (o *Outages) Recall(last time.Time) {
+	if last.Before(time.Now()) {
+		o.last.Store(&last)
 	}
-	return 0
 }
+
+// CatchingUp returns for how much longer the scheduler and the kubelets may be blind to changes, or zero.
+func (o *Outages) CatchingUp() time.Duration { return max(CatchUp-time.Since(o.Last()), 0) }
 
 // Wrap is for rest.Config.Wrap.
 func (o *Outages) Wrap(next http.RoundTripper) http.RoundTripper { return patientWatches{o, next} }
@@ -39,9 +48,12 @@ type patientWatches struct {
 }
 
 func (p patientWatches) RoundTrip(request *http.Request) (*http.Response, error) {
-	for {
+	for waited := false; ; waited = true {
 		response, err := p.next.RoundTrip(request)
 		if !utilnet.IsConnectionRefused(err) && !utilnet.IsConnectionReset(err) && !utilnet.IsTimeout(err) || request.URL.Query().Get("watch") != "true" || request.Context().Err() != nil {
+			if waited && err == nil && p.outages.Ended != nil {
+				p.outages.Ended()
+			}
 			return response, err
 		}
 		p.outages.last.Store(new(time.Now()))

@@ -21,14 +21,15 @@ func (s serverFrom) RoundTrip(*http.Request) (*http.Response, error) {
 func TestOnlyAWatchWaitsForTheAPIServer(t *testing.T) {
 	for query, waits := range map[string]bool{"?watch=true": true, "": false} {
 		synctest.Test(t, func(t *testing.T) {
-			var outages Outages
+			ended := false
+			outages := Outages{Ended: func() { ended = true }}
 			back := time.Now().Add(5 * time.Minute)
 			request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "https://api.invalid/nodes"+query, nil)
 			response, err := outages.Wrap(serverFrom(back)).RoundTrip(request)
 			if err == nil {
 				_ = response.Body.Close()
 			}
-			if (err == nil) != waits || time.Since(back) > 2*reconnectEvery || (outages.CatchingUp() > CatchUp-3*reconnectEvery) != waits {
+			if (err == nil) != waits || ended != waits || time.Since(back) > 2*reconnectEvery || (outages.CatchingUp() > CatchUp-3*reconnectEvery) != waits {
 				t.Errorf("%q gives %v at %s, with %s to catch up", query, err, time.Since(back), outages.CatchingUp())
 			}
 			if <-time.After(CatchUp); outages.CatchingUp() != 0 {
