@@ -17,7 +17,8 @@ func (r *Reconciler) editNode(ctx context.Context, node *corev1.Node, edit func(
 	return r.editNodeAndCondition(ctx, node, nil, edit)
 }
 
-// editNodeAndCondition also sets a condition, if that is not nil. A write to the status may change the metadata too, but not the spec.
+// editNodeAndCondition also sets a condition, if that is not nil, and is then the last write to the Node in a reconcile.
+// A write to the status may change the metadata too, but not the spec.
 func (r *Reconciler) editNodeAndCondition(ctx context.Context, node *corev1.Node, condition *corev1.NodeCondition, edit func(*corev1.Node)) error {
 	wanted := node.DeepCopy()
 	if wanted.Labels == nil {
@@ -41,9 +42,5 @@ func (r *Reconciler) editNodeAndCondition(ctx context.Context, node *corev1.Node
 	if nodemarks.SetCondition(wanted, condition); metadataChanged {
 		patch = client.StrategicMergeFrom(node, client.MergeFromWithOptimisticLock{})
 	}
-	if err := r.Writer.PatchStatus(ctx, wanted, patch); err != nil {
-		return err
-	}
-	*node = *wanted
-	return nil
+	return r.Writer.SendStatus(ctx, wanted, patch)
 }

@@ -80,11 +80,16 @@ func (r *Reconciler) patchVerdict(ctx context.Context, node *corev1.Node, gpuNod
 	if equality.Semantic.DeepEqual(wanted.Status.Verdict, gpuNode.Status.Verdict) {
 		return false, nil
 	}
-	if err := r.Writer.PatchStatus(ctx, wanted, apiclient.LockedMergeFrom(gpuNode)); err != nil {
+	if err := r.Writer.SendStatus(ctx, verdictOnly(wanted), apiclient.LockedMergeFrom(verdictOnly(gpuNode))); err != nil {
 		return false, err
 	}
 	r.announce(node, gpuNode, v1alpha1.ConditionReady, ready)
 	return true, nil
+}
+
+// verdictOnly leaves out the report, which is most of what a patch would have to compare.
+func verdictOnly(gpuNode *v1alpha1.GPUNode) *v1alpha1.GPUNode {
+	return &v1alpha1.GPUNode{ObjectMeta: gpuNode.ObjectMeta, Status: v1alpha1.GPUNodeStatus{Verdict: gpuNode.Status.Verdict}}
 }
 
 // announce tells the Node of a condition that has changed, unless that only waits. A drain and its end are told of, since they cost pods.

@@ -2,9 +2,11 @@ package reconciling
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -33,6 +35,18 @@ func (w *Writer) Patch(ctx context.Context, object client.Object, patch client.P
 // PatchStatus is for its status.
 func (w *Writer) PatchStatus(ctx context.Context, object client.Object, patch client.Patch) error {
 	return w.note(object, w.Client.Status().Patch(ctx, object, patch))
+}
+
+// SendStatus is PatchStatus for a caller that is done with the object, which stays as it is. The answer has only metadata, and so costs little to decode.
+func (w *Writer) SendStatus(ctx context.Context, object client.Object, patch client.Patch) error {
+	data, dataErr := patch.Data(object)
+	kind, kindErr := w.Client.GroupVersionKindFor(object)
+	if err := errors.Join(dataErr, kindErr); err != nil {
+		return err
+	}
+	answer := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: object.GetName()}}
+	answer.SetGroupVersionKind(kind)
+	return w.PatchStatus(ctx, answer, client.RawPatch(patch.Type(), data))
 }
 
 func (w *Writer) note(written client.Object, err error) error {
