@@ -62,14 +62,15 @@ demo-down: bin/lab ## Stop the demo's cluster
 	$(AS_ROOT) bin/lab down
 
 test: E2E_FLAGS := -test.short
-test: test-quick test-controller test-kernel test-gpu-simulated test-e2e ## Run the tests of CI, which leave out the longest end-to-end ones
+test: RACE_PACKAGES := ./internal/agent/... ./internal/controller/... ./internal/node/... ./internal/cluster/...
+test: test-quick test-race test-controller test-kernel test-gpu-simulated test-e2e ## Run the tests of CI, which leave out the longest end-to-end ones
 
 test-quick: compiler-$(NATIVE) ## Run the unit tests, which need neither root nor the lab
 	go test ./...
 
 .PHONY: test-controller
-test-controller: ## Run the controller against the lab's API server, with nodes that are only objects
-	go test -c -tags e2e -o bin/controller.test ./lab/controllertest
+test-controller: compiler-$(NATIVE) ## Run the controller against the lab's API server, with nodes that are only objects
+	CGO_ENABLED=1 go test -race -c -tags e2e -o bin/controller.test ./lab/controllertest
 	cd lab/controllertest && $(AS_ROOT) ../../bin/controller.test -test.v -test.parallel=16 -test.run='$(RUN)'
 
 test-kernel: bin/lab ## Load and unload stand-in modules on a real kernel, under qemu
@@ -112,8 +113,8 @@ record-gpu: ## Record the simulation's answers, which test-gpu compares with
 bin/gpuwright-test-gpu: $(OWN_WORK)/image.tar FORCE
 	go build -tags withimage -overlay $(OWN_WORK)/overlay.json -ldflags '$(LINK)' -o $@ ./lab/cmd/gputest
 
-test-race: ## Run the unit tests with the race detector
-	CGO_ENABLED=1 go test -race ./...
+test-race: compiler-$(NATIVE) ## Run the unit tests with the race detector
+	CGO_ENABLED=1 go test -race $(or $(RACE_PACKAGES),./...)
 
 fuzz: ## Fuzz each parser for FUZZTIME
 	@grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' api cmd internal | while IFS=': ' read -r file _ target; do \

@@ -35,7 +35,7 @@ func writeFile(t *testing.T, name, content string) string {
 	return file
 }
 
-func pipeToNode(t *testing.T, node, content, script string) {
+func pipeToNode(t testing.TB, node, content, script string) {
 	t.Helper()
 	if got := try(t, content, "lab", "exec", node, "--", "sh", "-ec", script); got.code != 0 {
 		t.Fatal(got)

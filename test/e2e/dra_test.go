@@ -220,15 +220,6 @@ func TestSharingDRADrainsADeploymentThatNamesAClaim(t *testing.T) {
 	remove(t, pod)
 }
 
-func TestSharingDRAIsRefusedByANodeWithoutCDI(t *testing.T) {
-	requireInstalled(t)
-	setPolicy(t, a100, "allocation: DRA")
-	wantText(t, policyMessage(t, a100, v1alpha1.ReasonDRAUnavailable), "DRA needs CDI")
-	awaitReason(t, a100, v1alpha1.ReasonGPUsReady, "DRA needs CDI")
-	onlyGPU(t, start(t, workload(a100, "latest", 1, idle)))
-	awaitPublished(t, a100)
-}
-
 func TestSharingDRAAgentWritesOnlyItsOwnSlices(t *testing.T) {
 	requireInstalled(t)
 	agent := asAgent(t, "--bound-object-kind=Pod", "--bound-object-name="+ownPods(t, v1alpha1.ComponentAgent, trio)[0].Name)

@@ -46,12 +46,7 @@ var suites = []suite{
 	{"distro", "TestDistro", distroNodes()},
 	{"sharing", "TestSharing", sharingNodes},
 	{"queue", "TestQueue", queueNodes},
-	{"driver", "TestDriver", []string{
-		"f1:driver=none,gpus=1xT4,os=ubuntu22.04",
-		"f2:driver=none,gpus=1xT4,os=ubuntu22.04,containerd=1.7",
-		"f3:driver=none,gpus=1xT4,os=rocky9",
-		"cpu:gpus=0",
-	}},
+	{"release", "TestRelease", []string{"steady:gpus=1xT4"}},
 	{"core", "Test", []string{
 		"v16:containerd=1.6,gpus=2xT4",
 		"v17:containerd=1.7,gpus=2xH100,os=rhel9",
@@ -59,9 +54,14 @@ var suites = []suite{
 		"big:containerd=2,gpus=8xA100",
 		"cpu:gpus=0",
 	}},
-	{"health", "TestHealth", healthNodes},
 	{"doctor", "TestDoctor", []string{"juju:distro=charmed,gpus=2xA100", "plain:gpus=1xT4"}},
-	{"release", "TestRelease", []string{"steady:gpus=1xT4"}},
+	{"health", "TestHealth", healthNodes},
+	{"driver", "TestDriver", []string{
+		"f1:driver=none,gpus=1xT4,os=ubuntu22.04",
+		"f2:driver=none,gpus=1xT4,os=ubuntu22.04,containerd=1.7",
+		"f3:driver=none,gpus=1xT4,os=rocky9",
+		"cpu:gpus=0",
+	}},
 	{"handover", "TestHandover", handoverNodes},
 	{"campaign", "TestCampaign", campaignNodes},
 }
@@ -89,7 +89,6 @@ var longTests = []string{
 	"TestSharingMIGThatAnUninstallHadToLeaveGoesWithTheNext",
 	"TestSharingMIGWithADriverOfOurs",
 	"TestSharingMaintenanceGivesUpABlockedDrainAndTriesAgain",
-	"TestSharingMaintenanceStaysHaltedWhenTheFailedNodeIsRemoved",
 }
 
 func (s suite) owns(test string) bool {

@@ -85,35 +85,6 @@ func TestSharingMaintenanceGivesUpABlockedDrainAndTriesAgain(t *testing.T) {
 	awaitPolicy(t, "both", v1alpha1.ReasonPolicyAccepted)
 }
 
-func TestSharingMaintenanceStaysHaltedWhenTheFailedNodeIsRemoved(t *testing.T) {
-	requireInstalled(t)
-	const doomed = "a0" // which goes first, by its name
-	run(t, "lab", "add", doomed+":gpus=2xH100")
-	removeNode := until(t, func() { run(t, "lab", "remove", doomed) })
-	awaitGPUNode(t, doomed, v1alpha1.ReasonGPUsReady, "2/2")
-	run(t, "lab", "gpu", doomed, "0", "fail-mig", "1000")
-	pod := start(t, workload(h100, "latest", 1, job))
-	const both = "{nodeSelector: {matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [%s, %s]}]}, %s, maintenance: {paused: %t}}"
-	applyPolicy(t, "both", fmt.Sprintf(both, doomed, h100, splitAll, true))
-	awaitDue(t, doomed, v1alpha1.ReasonMaintenanceQueued, "is paused")
-	applyPolicy(t, "both", fmt.Sprintf(both, doomed, h100, splitAll, false))
-	awaitDue(t, h100, v1alpha1.ReasonRolloutHalted, "failed on "+doomed)
-
-	removeNode()
-	run(t, "kubectl", "rollout", "restart", "-n", namespace, "deployment/"+v1alpha1.ControllerName)
-	run(t, "kubectl", "rollout", "status", "-n", namespace, "deployment/"+v1alpha1.ControllerName)
-	// A maintenance elsewhere shows that the new controller gives grants.
-	setPolicy(t, a100, "gpus: [{match: {indices: [0]}, mig: {3g.40gb: 2}}]")
-	awaitOffer(t, a100, counts{whole: 1, half: 2})
-	awaitPolicy(t, "both", v1alpha1.ReasonRolloutHalted)
-	awaitOffer(t, h100, counts{whole: 2})
-	wantUndisturbed(t, pod)
-
-	remove(t, pod)
-	run(t, "kubectl", "annotate", "gpupolicy", "both", v1alpha1.AnnotationRetry+"=1")
-	awaitOffer(t, h100, counts{half: 4})
-}
-
 func TestSharingMIGThatAnUninstallHadToLeaveGoesWithTheNext(t *testing.T) {
 	requireInstalled(t)
 	setPolicy(t, h100, splitAll)

@@ -19,7 +19,7 @@ var realPlugin = flag.String("real-plugin", "", "a command that starts NVIDIA's 
 
 // startOtherPlugin runs a device plugin as the unit other-plugin, also after a reboot, and returns once the Node has its GPUs.
 // With NVIDIA's socket it names them by UUID, and with any other by minor, as Google's does.
-func startOtherPlugin(t *testing.T, node, socket string) (remove func()) {
+func startOtherPlugin(t testing.TB, node, socket string) (remove func()) {
 	t.Helper()
 	command := onNode(t, node, "command -v e2e.test") + " -nvidia host-plugin " + socket
 	if socket == nvidiaSocket {

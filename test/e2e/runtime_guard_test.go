@@ -27,7 +27,7 @@ func addGatedNode(t *testing.T, node string) {
 	awaitGPUNode(t, node, v1alpha1.ReasonGPUsReady, "1/1")
 }
 
-func awaitOnNode(t *testing.T, node, script string) {
+func awaitOnNode(t testing.TB, node, script string) {
 	t.Helper()
 	eventually(t, func() error {
 		if got := try(t, "", "lab", "exec", node, "--", "sh", "-ec", script); got.code != 0 {

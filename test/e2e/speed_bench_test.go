@@ -84,16 +84,36 @@ func BenchmarkAgentStart(b *testing.B) {
 }
 
 // BenchmarkAgentRestart does so for an agent that has been killed, and has checked its GPUs in this boot.
+// With -real-plugin it takes turns with NVIDIA's device plugin, on a node of the same kind.
 func BenchmarkAgentRestart(b *testing.B) {
 	requireEight(b)
-	var times []float64
+	if *realPlugin != "" {
+		addNode(b, "theirs:gpus=8xH100")
+		startOtherPlugin(b, "theirs", nvidiaSocket)
+	}
+	var ours, theirs []float64
 	for b.Loop() {
 		restartAgent(b, "eight") // a new pod has no back-off to sit out
 		kill(b, &ownPods(b, v1alpha1.ComponentAgent, "eight")[0], "true")
-		times = append(times, betweenLogLines(b, "eight", "starting", `"registered with the kubelet"`).Seconds())
+		ours = append(ours, betweenLogLines(b, "eight", "starting", `"registered with the kubelet"`).Seconds())
+		if *realPlugin != "" {
+			theirs = append(theirs, timeOtherPluginRestart(b, "theirs"))
+		}
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(median(times), "median-s")
+	if b.ReportMetric(median(ours), "median-s"); len(theirs) > 0 {
+		b.ReportMetric(median(theirs), "NVIDIA-s")
+	}
+}
+
+// timeOtherPluginRestart goes by the journal, from the plugin's first line to its registration.
+func timeOtherPluginRestart(b *testing.B, node string) float64 {
+	const log = "journalctl -o short-unix _SYSTEMD_UNIT=other-plugin.service _PID=$(systemctl show other-plugin -p MainPID --value)"
+	onNode(b, node, "systemctl restart other-plugin")
+	awaitOnNode(b, node, log+" | grep -q 'Registered device plugin'")
+	seconds, err := strconv.ParseFloat(onNode(b, node, log+" | awk 'NR == 1 {first = $1} /Registered device plugin/ {print $1 - first; exit}'"), 64)
+	must(b, err)
+	return seconds
 }
 
 // BenchmarkSlowGPUs does so with a driver that takes its time. Cards that were checked in turn would take 8 times as long as one.

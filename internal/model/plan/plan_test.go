@@ -107,6 +107,7 @@ func TestWhatANodeDoesAboutItsSpec(t *testing.T) {
 		"DRA":                                {`allocation: DRA`, []change{pod}, "OtherOwner 1xgpu.nvidia.com"},
 		"DRA on an old kubelet":              {`{allocation: DRA, kubeletVersion: v1.33.4+k3s1}`, nil, "1xgpu 1xgpu DRAUnavailable"},
 		"DRA with a resource name":           {`{allocation: DRA, gpus: [{resourceName: a.b/c}]}`, nil, "1xgpu 1xgpu PolicyDoesNotFit"},
+		"DRA without CDI":                    {`allocation: DRA`, []change{func(in *Input) { in.Facts.Injection.Method = v1alpha1.InjectionMounts }}, "1xgpu 1xgpu DRAUnavailable"},
 		"DRA that has lost CDI":              {`allocation: DRA`, []change{follow(`allocation: DRA`), func(in *Input) { in.Facts.Injection.Method = v1alpha1.InjectionMounts }}, "NodeBlocked NodeBlocked DRAUnavailable"},
 		"a misfit keeps the last policy":     {`gpus: [{migLayout: existing}]`, []change{follow(`gpus: [{resourceName: a.b/old}]`)}, "1xold 1xold PolicyDoesNotFit"},
 		"or on a new node only its hiding":   {`gpus: [{match: {indices: [0]}, hidden: true}, {powerLimitWatts: 100, resourceName: a.b/c}]`, []change{fresh}, "Hidden 1xgpu PolicyDoesNotFit"},
