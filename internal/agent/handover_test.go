@@ -4,15 +4,13 @@ import (
 	"errors"
 	"testing"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/agent/publish/deviceplugin"
 	"github.com/gpuwright/gpuwright/internal/node/host"
 )
 
 func (f *fixture) setHandover(spec v1alpha1.NodeHandover, grant *v1alpha1.MaintenanceGrant) {
-	f.agent.link.node.Store(&v1alpha1.GPUNode{ObjectMeta: metav1.ObjectMeta{UID: "uid"}, Spec: v1alpha1.GPUNodeSpec{Handover: spec, Maintenance: grant}})
+	f.setSpec(v1alpha1.GPUNodeSpec{Handover: spec, Maintenance: grant})
 }
 
 func TestNVIDIAsNodeIsLeftAloneWhileTheirPluginIsDown(t *testing.T) {

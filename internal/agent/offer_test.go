@@ -6,6 +6,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/agent/publish/deviceplugin"
@@ -13,8 +14,15 @@ import (
 	"github.com/gpuwright/gpuwright/internal/node/kubelet"
 )
 
-func (f *fixture) setSpec(spec v1alpha1.GPUNodeSpec) {
-	f.agent.link.node.Store(&v1alpha1.GPUNode{ObjectMeta: metav1.ObjectMeta{UID: "uid"}, Spec: spec})
+func (f *fixture) setSpec(spec v1alpha1.GPUNodeSpec) { f.store("uid", spec) }
+
+// store gives the agent a GPUNode, with the pause that it would ask for already granted.
+func (f *fixture) store(uid types.UID, spec v1alpha1.GPUNodeSpec) {
+	f.agent.link.node.Store(&v1alpha1.GPUNode{ObjectMeta: metav1.ObjectMeta{UID: uid}, Spec: spec})
+	if f.agent.specPause == nil && f.agent.hasOffer() {
+		f.agent.specPause = make(chan struct{})
+		close(f.agent.specPause)
+	}
 }
 
 // pass returns what the kubelet and the API server are told after one.
@@ -162,5 +170,18 @@ func TestAPlannedChangeWaitsLongerThanAFaultToCountADeviceThatAPodStillHas(t *te
 		if got := timeToSteady(facts.Holding{ID: "GPU-1::2"}, report); got != want {
 			t.Errorf("a GPU that is %s counts after %s", state, got)
 		}
+	}
+}
+
+// The fixture has no kubelet, so nothing is connected to the plugin.
+func TestAnOfferThatTheKubeletMayYetFetchChangesOnlyInAPause(t *testing.T) {
+	f := newFixture(t, 1)
+	f.pass()
+	f.agent.pausing.Lock() // as while the controller has yet to answer
+	defer f.agent.pausing.Unlock()
+	defer f.agent.exiting.Store(true)
+	f.agent.link.node.Store(&v1alpha1.GPUNode{ObjectMeta: metav1.ObjectMeta{UID: "uid"}, Spec: v1alpha1.GPUNodeSpec{GPUs: []v1alpha1.GPURule{{Hidden: true}}}})
+	if _, report := f.pass(); report.GPUs[0].State != v1alpha1.GPUHealthy {
+		t.Errorf("before the pause the GPU is %s", report.GPUs[0].State)
 	}
 }

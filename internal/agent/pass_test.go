@@ -63,7 +63,7 @@ func (f *fixture) restart() {
 }
 
 func (f *fixture) setNode(uid types.UID, rules ...v1alpha1.GPURule) {
-	f.agent.link.node.Store(&v1alpha1.GPUNode{ObjectMeta: metav1.ObjectMeta{UID: uid}, Spec: v1alpha1.GPUNodeSpec{GPUs: rules}})
+	f.store(uid, v1alpha1.GPUNodeSpec{GPUs: rules})
 }
 
 func (f *fixture) note(question string) {

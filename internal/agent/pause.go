@@ -43,11 +43,18 @@ func (a *Agent) kubeletHasDevices() bool {
 	return slices.ContainsFunc(registered, func(resource v1alpha1.RegisteredResource) bool { return resource.Allocatable > 0 })
 }
 
+// offersClaims is also true of the ResourceSlices of the agent before us.
+func (a *Agent) offersClaims() bool {
+	shown := a.shown.Load()
+	return shown != nil && shown.DRA != nil && shown.Count(v1alpha1.GPUHealthy) > 0
+}
+
+// hasOffer is true even if the kubelet has yet to connect: it may do so, and tell the scheduler, in the middle of a change.
+func (a *Agent) hasOffer() bool { return a.plugins.OffersAny() || a.offersClaims() }
+
 // offering is false on a node that shuts down, whose kubelet has gone, so that no pause holds that up.
 func (a *Agent) offering(ctx context.Context) bool {
-	// The ResourceSlices may be those of the agent before us.
-	shown := a.shown.Load()
-	return a.kubeletHasDevices() || shown != nil && shown.DRA != nil && shown.Count(v1alpha1.GPUHealthy) > 0 && a.kubelet.Load().Runs(ctx)
+	return a.kubeletHasDevices() || a.offersClaims() && a.kubelet.Load().Runs(ctx)
 }
 
 func (a *Agent) pauseIfOffering(ctx context.Context) {
@@ -66,7 +73,7 @@ func (a *Agent) pauseForSpec(ctx context.Context, old v1alpha1.GPUNodeSpec) {
 			return urgent() || a.link.outages.CatchingUp() < taintAhead, nil
 		})
 		// An exit has a pause of its own, and little time for it.
-		if a.pause(ctx, func() bool { return !a.exiting.Load() && a.offering(ctx) }) || urgent() || ctx.Err() != nil {
+		if a.pause(ctx, func() bool { return !a.exiting.Load() && a.hasOffer() }) || urgent() || ctx.Err() != nil {
 			return
 		}
 	}
@@ -86,7 +93,7 @@ func (a *Agent) specAwaitsPause(ctx context.Context, node *v1alpha1.GPUNode) boo
 			a.requestPass()
 			return true
 		}
-		if !a.offering(ctx) {
+		if !a.hasOffer() {
 			return false
 		}
 		paused, old := make(chan struct{}), a.state.Spec

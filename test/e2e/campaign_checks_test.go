@@ -48,10 +48,14 @@ type history struct {
 	taints, wrongOffers []spell
 	grants              []string
 	found               []string
+	timeline            timeline
 }
 
 func newHistory() *history {
-	return &history{jobs: map[string]*jobHistory{}, startLimit: defaultStartLimit, offered: map[string][]string{otherPluginNode: {whole}}}
+	return &history{
+		jobs: map[string]*jobHistory{}, startLimit: defaultStartLimit, offered: map[string][]string{otherPluginNode: {whole}},
+		timeline: timeline{latest: map[[2]string]string{}},
+	}
 }
 
 type jobHistory struct {

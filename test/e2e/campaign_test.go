@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"flag"
@@ -331,17 +332,18 @@ func (c *campaign) judge() {
 	}
 	for _, breach := range c.breaches() {
 		c.t.Error(breach)
-		c.logKubeletOn(breach)
+		c.logJobsOf(breach)
 	}
 	if c.t.Failed() {
 		c.t.Log(try(c.t, "", "kubectl", "get", "events", "--field-selector=involvedObject.kind=Node,reportingComponent="+v1alpha1.AppName, "--sort-by=.eventTime", "-o", "custom-columns=:.eventTime,:.involvedObject.name,:.message").stdout)
 	}
 }
 
-// logKubeletOn shows what the kubelet has said of the jobs that a breach names, since the lab is about to go.
-func (c *campaign) logKubeletOn(breach string) {
+// logJobsOf shows the timeline and the kubelet's words for the jobs that a breach names, since the lab is about to go.
+func (c *campaign) logJobsOf(breach string) {
 	for _, name := range regexp.MustCompile(`\b[a-z]+-[a-z2-7]{8}\b`).FindAllString(breach, -1) {
 		node, _, _ := strings.Cut(name, "-")
+		c.edit(func() { c.t.Log(c.timeline.around(node, cmp.Or(c.jobs[name], &jobHistory{}).bound)) })
 		c.t.Log(try(c.t, "", "lab", "exec", node, "--", "sh", "-c", "journalctl -o short-monotonic -u kubelet -u containerd | grep -F "+name+" | tail -n 30").stdout)
 	}
 }

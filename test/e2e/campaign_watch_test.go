@@ -19,13 +19,19 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 )
 
-// watch follows the GPUNodes, the jobs and the other plugin's Node until ctx ends.
+// watch follows the GPUNodes, the jobs and the Nodes until ctx ends.
 func (h *history) watch(ctx context.Context) {
 	var watchers sync.WaitGroup
 	watchers.Go(func() {
 		held := map[string]string{}
 		follow(ctx, &v1alpha1.GPUNodeList{}, func(gpuNodes []*v1alpha1.GPUNode) {
-			h.edit(func() { h.noteGrants(gpuNodes, held); h.noteOffers(gpuNodes) })
+			h.edit(func() {
+				h.noteGrants(gpuNodes, held)
+				h.noteOffers(gpuNodes)
+				for _, gpuNode := range gpuNodes {
+					h.timeline.noteGPUNode(gpuNode)
+				}
+			})
 		})
 	})
 	watchers.Go(func() {
@@ -38,9 +44,11 @@ func (h *history) watch(ctx context.Context) {
 	watchers.Go(func() {
 		follow(ctx, &corev1.NodeList{}, func(nodes []*corev1.Node) {
 			for _, node := range nodes {
-				h.noteOtherPluginNode(node)
+				if h.edit(func() { h.timeline.noteNode(node) }); node.Name == otherPluginNode {
+					h.noteOtherPluginNode(node)
+				}
 			}
-		}, client.MatchingFields{"metadata.name": otherPluginNode})
+		})
 	})
 	watchers.Wait()
 }

@@ -89,6 +89,14 @@ func (s *Plugins) Registered() (resources []v1alpha1.RegisteredResource, complet
 	return resources, complete
 }
 
+// OffersAny reports whether the kubelet has a healthy device from any plugin, or gets one as soon as it connects.
+func (s *Plugins) OffersAny() bool {
+	return slices.ContainsFunc(s.all(), func(p *Plugin) bool {
+		current, _ := p.snapshot()
+		return current.Stance == Offering && slices.ContainsFunc(current.Devices, func(device Device) bool { return device.Healthy })
+	})
+}
+
 // Connected names the resources whose plugins the kubelet is connected to, whatever their stance.
 func (s *Plugins) Connected() (resources []string) {
 	for _, p := range s.all() {
