@@ -14,7 +14,7 @@ const (
 	// steadyAfter is how long a pod has to stay on a device that is out of service before that device counts as allocatable again.
 	steadyAfter = 10 * time.Second
 	// steadyAfterChange is the same for a device that a planned change has taken. The end of its pod costs queued ones
-	// if the controller is away just then, so it waits until a drain would have removed the pod: a Job's minute, and the time to exit.
+	// if the controller is away just then, so it first waits out a default drain: a Job's minute, and the time to exit.
 	steadyAfterChange = 2 * time.Minute
 	// exitPoll is well below the time that the kubelet takes from a container's exit to the end of its pod.
 	exitPoll = 20 * time.Millisecond

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -142,16 +143,17 @@ func (a *Agent) show() {
 	if a.dra.Set(result.draOffer(report)); report.DRA != nil {
 		report.DRA.Published = int32(a.dra.Published())
 	}
-	if err := a.registration.Load(); err != nil && *err != nil && report.Blocker == nil {
-		report.Blocker = findings.New(v1alpha1.ReasonRegistrationFailed, "The GPUs cannot be offered: %v", *err)
+	unregistered := *cmp.Or(a.registration.Load(), new(error))
+	if unregistered != nil && report.Blocker == nil {
+		report.Blocker = findings.New(v1alpha1.ReasonRegistrationFailed, "The GPUs cannot be offered: %v", unregistered)
 	}
 	if problem := a.monitor.Problem(); problem != nil {
 		report.Warnings = append(report.Warnings, *problem)
 	}
 	a.shown.Store(report)
-	// A pause ends once the kubelet and the ResourceSlices have what was decided during it.
+	// A pause ends once the kubelet and the ResourceSlices have what was decided during it, or the kubelet is known not to take it.
 	endsPause := ""
-	if complete && a.dra.Settled() {
+	if (complete || unregistered != nil) && a.dra.Settled() {
 		endsPause = result.endsPause
 	}
 	a.link.Publish(result.nodeUID, *report, endsPause)

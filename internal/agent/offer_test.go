@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -183,5 +184,18 @@ func TestAnOfferThatTheKubeletMayYetFetchChangesOnlyInAPause(t *testing.T) {
 	f.agent.link.node.Store(&v1alpha1.GPUNode{ObjectMeta: metav1.ObjectMeta{UID: "uid"}, Spec: v1alpha1.GPUNodeSpec{GPUs: []v1alpha1.GPURule{{Hidden: true}}}})
 	if _, report := f.pass(); report.GPUs[0].State != v1alpha1.GPUHealthy {
 		t.Errorf("before the pause the GPU is %s", report.GPUs[0].State)
+	}
+}
+
+func TestAPauseEndsOnANodeWhoseKubeletRefusesThePlugin(t *testing.T) {
+	f := newFixture(t, 1)
+	result := f.agent.pass(t.Context())
+	result.endsPause = "pause"
+	if f.agent.publish(result); f.agent.link.pending.Load().endsPause != "" {
+		t.Error("the pause has ended before the kubelet has had its chance")
+	}
+	f.agent.noteRegistration(errors.New("refused"))
+	if f.agent.show(); f.agent.link.pending.Load().endsPause != "pause" {
+		t.Error("the node stays paused")
 	}
 }

@@ -29,9 +29,10 @@ type Outages struct {
 // Last returns when the API server was last found away, or the zero time.
 func (o *Outages) Last() time.Time { return *cmp.Or(o.last.Load(), &time.Time{}) }
 
-// Recall takes over what an earlier process has noticed. A time in the future is from a clock that has been set back since.
+// Recall takes over what an earlier process has noticed, unless this one knows of a later outage.
+// A time in the future is from a clock that has been set back since.
 func (o *Outages) Recall(last time.Time) {
-	if last.Before(time.Now()) {
+	if last.After(o.Last()) && last.Before(time.Now()) {
 		o.last.Store(&last)
 	}
 }

@@ -38,3 +38,13 @@ func TestOnlyAWatchWaitsForTheAPIServer(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlyALaterOutageThatHasHappenedIsRecalled(t *testing.T) {
+	var outages Outages
+	known := time.Now().Add(-time.Second)
+	for _, recalled := range []time.Time{known, {}, known.Add(-time.Hour), known.Add(time.Hour)} {
+		if outages.Recall(recalled); !outages.Last().Equal(known) {
+			t.Errorf("after %s the last is %s", recalled, outages.Last())
+		}
+	}
+}
