@@ -31,7 +31,7 @@ const (
 
 var output sync.Mutex
 
-func tell(notice probe.Notice) {
+func send(notice probe.Notice) {
 	output.Lock()
 	defer output.Unlock()
 	_ = json.NewEncoder(os.Stdout).Encode(notice)
@@ -39,7 +39,7 @@ func tell(notice probe.Notice) {
 
 // giveUp says so first, since a process with a thread in the driver may not get to close its output.
 func giveUp(err error) {
-	tell(probe.Notice{Failure: failureOf(err, v1alpha1.ReasonDriverFailed)})
+	send(probe.Notice{Failure: failureOf(err, v1alpha1.ReasonDriverFailed)})
 	os.Exit(1)
 }
 
@@ -66,7 +66,7 @@ func (f finder) watch(pciAddresses []string) error {
 	}
 	go func() {
 		begun.Wait()
-		tell(probe.Notice{})
+		send(probe.Notice{})
 	}()
 	_, err = io.Copy(io.Discard, os.Stdin)
 	return err
@@ -91,13 +91,13 @@ func (c *watchedCard) watch(begun func()) {
 	if err == nil {
 		begun()
 	}
-	told := map[uint64]time.Time{}
+	sent := map[uint64]time.Time{}
 	var due, read time.Time
 	for err == nil {
 		if now := time.Now(); !now.Before(due) {
 			// All cards are read at the same moments, so that the agent wakes once.
 			read, due = now, now.Add(probe.Period-time.Duration(now.UnixNano())%probe.Period)
-			err = c.guard(patience, c.tellReading)
+			err = c.guard(patience, c.sendReading)
 			continue
 		}
 		event, result := c.wait(time.Until(due))
@@ -105,16 +105,16 @@ func (c *watchedCard) watch(begun func()) {
 			continue
 		}
 		now := time.Now()
-		if xid := event.EventData; result == nvml.SUCCESS && event.EventType == nvml.EventTypeXidCriticalError && now.Sub(told[xid]) >= repeatPause {
-			told[xid] = now
-			tell(probe.Notice{PCIAddress: c.address, XID: int32(xid)})
+		if xid := event.EventData; result == nvml.SUCCESS && event.EventType == nvml.EventTypeXidCriticalError && now.Sub(sent[xid]) >= repeatPause {
+			sent[xid] = now
+			send(probe.Notice{PCIAddress: c.address, XID: int32(xid)})
 		}
 		// What an event means shows in a reading, as does the cause of a wait that has failed.
 		if due = read.Add(readingPause); result != nvml.SUCCESS {
 			<-time.After(time.Until(due))
 		}
 	}
-	tell(probe.Notice{PCIAddress: c.address, Failure: failureOf(err, v1alpha1.ReasonGPUQueryFailed)})
+	send(probe.Notice{PCIAddress: c.address, Failure: failureOf(err, v1alpha1.ReasonGPUQueryFailed)})
 }
 
 // guard blames a hang on this card unless the others have stopped answering too. A lock in the driver can stop them all.
@@ -124,7 +124,7 @@ func (c *watchedCard) guard(limit time.Duration, calls func() error) error {
 		if latest := c.answered.Load(); len(c.others) > 0 && (latest == nil || time.Since(*latest) > probe.Period*3/2) {
 			giveUp(hang)
 		}
-		tell(probe.Notice{PCIAddress: c.address, Failure: failureOf(hang, "")})
+		send(probe.Notice{PCIAddress: c.address, Failure: failureOf(hang, "")})
 	})
 	err := calls()
 	watchdog.Stop()
@@ -156,7 +156,7 @@ func (c *watchedCard) open() error {
 	return nil
 }
 
-func (c *watchedCard) tellReading() error {
+func (c *watchedCard) sendReading() error {
 	reading, err := c.read()
 	if err != nil {
 		return err
@@ -164,16 +164,16 @@ func (c *watchedCard) tellReading() error {
 	if c.events != nil {
 		reading.Values[probe.RaisesXIDs] = 1
 	}
-	if reading.AsksForReboot() && !c.askedForReboot && !c.tellOfLosses() {
+	if reading.AsksForReboot() && !c.askedForReboot && !c.sendLosses() {
 		delete(reading.Values, probe.RecoveryAction) // until the card that is silent has answered, or is out of the watch
 	}
 	c.askedForReboot = reading.AsksForReboot()
-	tell(probe.Notice{PCIAddress: c.address, Reading: &reading})
+	send(probe.Notice{PCIAddress: c.address, Reading: &reading})
 	return nil
 }
 
-// tellOfLosses goes ahead of a reading that another card's loss would explain. That card's own thread may be slower.
-func (c *watchedCard) tellOfLosses() (allAnswered bool) {
+// sendLosses goes ahead of a reading that another card's loss would explain. That card's own thread may be slower.
+func (c *watchedCard) sendLosses() (allAnswered bool) {
 	answers := make(chan struct{}, len(c.others))
 	for _, address := range c.others {
 		go func() {
@@ -182,7 +182,7 @@ func (c *watchedCard) tellOfLosses() (allAnswered bool) {
 				_, result = device.GetComputeMode()
 			}
 			if result == nvml.ERROR_GPU_IS_LOST {
-				tell(probe.Notice{PCIAddress: address, Failure: failureOf(queryFailure("read the card", result), v1alpha1.ReasonGPULost)})
+				send(probe.Notice{PCIAddress: address, Failure: failureOf(queryFailure("read the card", result), v1alpha1.ReasonGPULost)})
 			}
 			answers <- struct{}{}
 		}()

@@ -33,7 +33,7 @@ func (a *Agent) observe(ctx context.Context, result, earlier *outcome) {
 			a.handover.GiveWay(ctx, &result.Pass)
 		}
 		if s.Blocker == nil {
-			a.resumeOffer(s)
+			a.resumeOffer(ctx, s)
 			a.examine(ctx, result, earlier, rules, rebooted)
 			injection = &result.injection.Injection
 		}

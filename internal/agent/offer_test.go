@@ -2,12 +2,16 @@ package agent
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"net/http"
 	"testing"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/scheme"
+	restfake "k8s.io/client-go/rest/fake"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/agent/publish/deviceplugin"
@@ -197,5 +201,22 @@ func TestAPauseEndsOnANodeWhoseKubeletRefusesThePlugin(t *testing.T) {
 	f.agent.noteRegistration(errors.New("refused"))
 	if f.agent.show(); f.agent.link.pending.Load().endsPause != "pause" {
 		t.Error("the node stays paused")
+	}
+}
+
+func TestASlowFirstPassTakesAResumedOfferBackOnlyInAPause(t *testing.T) {
+	f := newFixture(t, 1)
+	offer, offeredAtPause := f.agent.pass(t.Context()).offer, false
+	f.agent.plugins.Set(offer)
+	f.agent.link.name = "node"
+	f.agent.link.client = &restfake.RESTClient{NegotiatedSerializer: scheme.Codecs, Client: restfake.CreateHTTPClient(func(request *http.Request) (*http.Response, error) {
+		granted := &v1alpha1.GPUNode{}
+		err := json.NewDecoder(request.Body).Decode(granted)
+		granted.Status.PauseGranted, offeredAtPause = granted.Status.PauseRequest.ID, f.agent.plugins.OffersAny()
+		f.agent.link.node.Store(granted)
+		return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, err
+	})}
+	if f.agent.suspendResumedOffer(t.Context(), offer); !offeredAtPause || f.agent.plugins.OffersAny() {
+		t.Errorf("on offer when the pause was granted: %t, and afterwards: %t", offeredAtPause, f.agent.plugins.OffersAny())
 	}
 }

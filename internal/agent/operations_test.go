@@ -26,6 +26,21 @@ func TestAMIGChangeThatMeetsABlockerGivesUpItsPlaceInTheBudget(t *testing.T) {
 	}
 }
 
+func TestTheRecordOfALayoutOutlastsTheLossOfItsFile(t *testing.T) {
+	const file = host.StateDir + "/settings.json"
+	for name, lose := range map[string]func(*fixture){"removed": func(f *fixture) { f.Remove(file) }, "emptied": func(f *fixture) { f.Write(file, "") }} {
+		f := newFixture(t, 1)
+		f.Write(file, `{"formatVersion": 1, "data": {"cards": {"GPU-b": {"layout": {"enabled": true, "counts": {"1g.10gb": 7}}}}}}`)
+		f.restart()
+		f.setNode("uid")
+		f.pass()
+		lose(f)
+		if f.restart(); f.agent.settings.Records.Devices["GPU-b"].Layout == nil {
+			t.Errorf("with the file %s, the layout is no longer known to be ours", name)
+		}
+	}
+}
+
 // Released state must open in every later release, so this text never changes.
 func TestSettingsFormat1(t *testing.T) {
 	f := newFixture(t, 1)

@@ -15,7 +15,7 @@ const resumePatience = 2 * time.Second
 
 // resumeOffer gives the kubelet, before any probe has run, the GPUs that the agent before us has proved in this boot.
 // The kubelet fails every GPU pod that comes while it has no plugin, whereas an allocation can wait for the first pass.
-func (a *Agent) resumeOffer(s *inventory.Survey) {
+func (a *Agent) resumeOffer(ctx context.Context, s *inventory.Survey) {
 	saved := a.resumable
 	if saved == nil || saved.BootID != a.Root.BootID() || saved.Driver != s.LoadedDriver ||
 		saved.Spec.Provisional || saved.Spec.Allocation == v1alpha1.AllocationDRA || mayTakeDevices(&saved.Spec, &a.state.Spec) {
@@ -36,17 +36,24 @@ func (a *Agent) resumeOffer(s *inventory.Survey) {
 	}
 	offer := deviceplugin.Offer{Stance: deviceplugin.Offering, Dir: s.Kubelet.DevicePluginDir, Devices: devices(s, report)}
 	a.plugins.Set(offer)
-	time.AfterFunc(resumePatience, func() {
-		a.showing.Lock()
-		defer a.showing.Unlock()
-		if a.latest.Load() == nil { // so that the queue waits, and does not run into a slow driver
-			offer.Devices = slices.Clone(offer.Devices)
-			for i := range offer.Devices {
-				offer.Devices[i].Healthy = false
-			}
-			a.plugins.Set(offer)
+	time.AfterFunc(resumePatience, func() { a.suspendResumedOffer(ctx, offer) })
+}
+
+// suspendResumedOffer has the queue wait for a slow first pass, and not run into it. The scheduler may know of the offer by now, so that takes a pause.
+func (a *Agent) suspendResumedOffer(ctx context.Context, offer deviceplugin.Offer) {
+	needed := func() bool { return ctx.Err() == nil && a.latest.Load() == nil && !a.exiting.Load() }
+	if !a.link.status().Paused() {
+		a.pause(ctx, needed)
+	}
+	a.showing.Lock()
+	defer a.showing.Unlock()
+	if needed() {
+		offer.Devices = slices.Clone(offer.Devices)
+		for i := range offer.Devices {
+			offer.Devices[i].Healthy = false
 		}
-	})
+		a.plugins.Set(offer)
+	}
 }
 
 // awaitOutcome returns the latest pass's outcome, and waits if there has been none. It is nil if ctx ends first.

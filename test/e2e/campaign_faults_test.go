@@ -61,11 +61,13 @@ var faultKinds = map[string]func(s *saboteur, node string) bool{
 	"harmless error": func(s *saboteur, node string) bool {
 		return s.lab("gpu", node, fmt.Sprint(s.random.IntN(len(s.minors[node]))), "xid", "13")
 	},
-	"agent restart":      func(s *saboteur, node string) bool { return s.deletePod(v1alpha1.ComponentAgent, node) },
-	"agent rollout":      (*saboteur).rollAgents,
-	"controller restart": func(s *saboteur, node string) bool { return s.deletePod(v1alpha1.ComponentController, node) },
-	"withdrawal":         (*saboteur).withdrawGPU,
-	"other plugin":       (*saboteur).restartOtherPlugin,
+	"agent restart": func(s *saboteur, node string) bool { return s.deletePod(v1alpha1.ComponentAgent, node) },
+	"agent rollout": (*saboteur).rollAgents,
+	"controller restart": func(s *saboteur, node string) bool {
+		return s.stopController(node, func() bool { return s.deletePod(v1alpha1.ComponentController, node) })
+	},
+	"withdrawal":   (*saboteur).withdrawGPU,
+	"other plugin": (*saboteur).restartOtherPlugin,
 }
 
 // strike deals one fault, which may come on top of two earlier ones.
@@ -165,7 +167,13 @@ func (s *saboteur) stopController(node string, strike func() bool) bool {
 		_ = wait.PollUntilContextCancel(s.t.Context(), time.Second/2, true, func(ctx context.Context) (bool, error) {
 			var lease coordinationv1.Lease
 			err := cluster.Get(ctx, client.ObjectKey{Namespace: namespace, Name: v1alpha1.AppName}, &lease)
-			return err == nil && lease.Spec.RenewTime != nil && lease.Spec.RenewTime.After(struck), nil
+			if err != nil || lease.Spec.HolderIdentity == nil || lease.Spec.RenewTime == nil || !lease.Spec.RenewTime.After(struck) {
+				return false, nil
+			}
+			// A controller that is on its way out writes the lease too.
+			var holder corev1.Pod
+			err = cluster.Get(ctx, client.ObjectKey{Namespace: namespace, Name: *lease.Spec.HolderIdentity}, &holder)
+			return err == nil && holder.DeletionTimestamp == nil, nil
 		})
 	}(time.Now())
 	return true

@@ -21,33 +21,33 @@ type incident struct {
 	uuid string
 }
 
-func (b *FaultStore) note(gpu *v1alpha1.GPU, finding *v1alpha1.Finding) {
+func (s *FaultStore) note(gpu *v1alpha1.GPU, finding *v1alpha1.Finding) {
 	noted := incident{*findings.OfGPU(&v1alpha1.GPU{Index: gpu.Index, PCIAddress: gpu.PCIAddress, Problem: finding}), gpu.UUID}
-	if finding.Reason != v1alpha1.ReasonGPUApplicationError || !slices.Contains(b.unaddressed, noted) {
-		b.unaddressed = append(b.unaddressed, noted)
+	if finding.Reason != v1alpha1.ReasonGPUApplicationError || !slices.Contains(s.unaddressed, noted) {
+		s.unaddressed = append(s.unaddressed, noted)
 	}
 }
 
 // Address gives the new incidents their pods, which is left until now so that no withdrawal waits for the kubelet.
 // It reports whether the node's report has changed.
-func (b *FaultStore) Address(podsOf func(uuid string) v1alpha1.PodNames) (changed bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	now := b.Now()
-	for _, noted := range b.unaddressed {
+func (s *FaultStore) Address(podsOf func(uuid string) v1alpha1.PodNames) (changed bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := s.Now()
+	for _, noted := range s.unaddressed {
 		next := v1alpha1.Incident{ID: now.UnixMicro(), Finding: noted.Finding, Pods: podsOf(noted.uuid)}
 		repeats := func(old v1alpha1.Incident) bool {
 			return old.Finding == next.Finding && slices.Equal(old.Pods, next.Pods) && now.Sub(time.UnixMicro(old.ID)) < repeatPause
 		}
-		if next.Reason == v1alpha1.ReasonGPUApplicationError && slices.ContainsFunc(b.Incidents, repeats) {
+		if next.Reason == v1alpha1.ReasonGPUApplicationError && slices.ContainsFunc(s.Incidents, repeats) {
 			continue
 		}
-		if len(b.Incidents) > 0 {
-			next.ID = max(next.ID, b.Incidents[len(b.Incidents)-1].ID+1)
+		if len(s.Incidents) > 0 {
+			next.ID = max(next.ID, s.Incidents[len(s.Incidents)-1].ID+1)
 		}
 		slog.Info("incident", "reason", next.Reason, "evidence", next.Evidence, "pods", next.Pods)
-		b.Incidents, changed = append(b.Incidents[max(len(b.Incidents)+1-maxIncidents, 0):], next), true
+		s.Incidents, changed = append(s.Incidents[max(len(s.Incidents)+1-maxIncidents, 0):], next), true
 	}
-	b.unaddressed = nil
+	s.unaddressed = nil
 	return changed
 }

@@ -49,6 +49,18 @@ func Some(names []string) string {
 	return list
 }
 
+// GPUs names cards by their indices, as in "GPU 0" or "GPUs 0, 1".
+func GPUs(indices []int32) string {
+	names := make([]string, len(indices))
+	for i, index := range indices {
+		names[i] = fmt.Sprint(index)
+	}
+	if len(names) == 1 {
+		return "GPU " + names[0]
+	}
+	return "GPUs " + Some(names)
+}
+
 // Duration writes a length of time as a policy would, such as 1h30m.
 func Duration(d time.Duration) string {
 	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.Round(time.Second).String())

@@ -115,13 +115,13 @@ func TestTestWaitsOnlyForAChosenNodeThatIsCatchingUp(t *testing.T) {
 		collect := func() (*overview.Overview, error) { return present(), nil }
 		for node, want := range map[string]time.Duration{"late": 10 * time.Second, "broken": 0, "stuck": time.Minute} {
 			began = time.Now()
-			state, err := (&app{stderr: io.Discard}).settledNodes(t.Context(), []string{node}, time.Minute, collect)
+			state, err := (&app{stderr: io.Discard}).awaitShortWaits(t.Context(), []string{node}, time.Minute, collect)
 			if waited := time.Since(began); err != nil || len(state.Nodes) != 1 || waited != want {
 				t.Errorf("%s: got %+v and %v after %s, want a wait of %s", node, state, err, waited, want)
 			}
 		}
 		began = time.Now()
-		_, err := (&app{stderr: io.Discard}).settledNodes(t.Context(), []string{"stuck"}, time.Minute, func() (*overview.Overview, error) {
+		_, err := (&app{stderr: io.Discard}).awaitShortWaits(t.Context(), []string{"stuck"}, time.Minute, func() (*overview.Overview, error) {
 			if time.Now().After(began) {
 				return &overview.Overview{}, nil
 			}

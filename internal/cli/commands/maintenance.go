@@ -82,7 +82,11 @@ func (a *app) orderCommand(use, short string, order v1alpha1.MaintenanceOrder, e
 		noEffect := len(results) == 0 || !all && slices.ContainsFunc(results, func(result gpuadmin.Ordered) bool { return len(result.Pending) == 0 })
 		return problemIf(noEffect, a.print(struct {
 			Nodes []gpuadmin.Ordered `json:"nodes"`
-		}{results}, func(p *page) { describeOrders(p, results, effect) }))
+		}{results}, func(p *page) {
+			if describeOrders(p, results, effect); order == v1alpha1.OrderStart && gpuadmin.Paused(cmd.Context(), cluster) {
+				p.line("Maintenance is paused now, so nothing starts before `%s`.", a.command("maintenance resume"))
+			}
+		}))
 	}}
 	cmd.Flags().BoolVar(&all, "all", false, "every node that has a maintenance pending")
 	a.addOutputFlag(cmd)

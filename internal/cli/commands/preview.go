@@ -1,7 +1,6 @@
 package commands
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -23,9 +22,6 @@ func (a *app) previewCommand() *cobra.Command {
 		Long:  "Show which nodes would be changed, restarted or repaired, and which pods would have to go, if these GPUPolicies were applied or deleted.\nChanges that are pending already are shown too. It changes nothing.",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if len(files)+len(remove) == 0 {
-				return errors.New("name a file of GPUPolicies with -f, or a policy with --delete")
-			}
 			policies, err := a.readPolicies(files)
 			if err != nil {
 				return err
@@ -107,13 +103,13 @@ func describeEffect(node *preview.Node) (lines []string) {
 		}
 	}
 	if len(node.Hide) > 0 {
-		lines = append(lines, fmt.Sprintf("Hides GPUs %v. Pods that have them keep them.", node.Hide))
+		lines = append(lines, fmt.Sprintf("Hides %s. Running pods are not disturbed.", text.GPUs(node.Hide)))
 	}
 	if len(node.Offer) > 0 {
-		lines = append(lines, fmt.Sprintf("Offers GPUs %v again.", node.Offer))
+		lines = append(lines, fmt.Sprintf("Offers %s again.", text.GPUs(node.Offer)))
 	}
-	if len(node.Reshare) > 0 {
-		lines = append(lines, fmt.Sprintf("Offers GPUs %v in another way. Pods that have them keep them.", node.Reshare))
+	for _, change := range node.OfferChanges {
+		lines = append(lines, fmt.Sprintf("%s: %s → %s. Running pods are not disturbed.", text.GPUs(change.GPUs), change.From, change.To))
 	}
 	for _, problem := range node.Problems {
 		lines = append(lines, fmt.Sprintf("%s: %s", problem.Reason, problem.Message))

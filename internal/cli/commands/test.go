@@ -38,7 +38,7 @@ func (a *app) test(ctx context.Context, names []string, timeout time.Duration) e
 	if err != nil {
 		return err
 	}
-	state, err := a.settledNodes(ctx, names, timeout, func() (*overview.Overview, error) { return overview.Collect(ctx, cluster, cluster.Namespace) })
+	state, err := a.awaitShortWaits(ctx, names, timeout, func() (*overview.Overview, error) { return overview.Collect(ctx, cluster, cluster.Namespace) })
 	if err != nil {
 		return err
 	}
@@ -72,8 +72,8 @@ func (a *app) test(ctx context.Context, names []string, timeout time.Duration) e
 	}))
 }
 
-// settledNodes returns the chosen nodes, once none is in one of the short waits that follow a new policy or an agent's restart.
-func (a *app) settledNodes(ctx context.Context, names []string, timeout time.Duration, collect func() (*overview.Overview, error)) (*overview.Overview, error) {
+// awaitShortWaits returns the chosen nodes, once none is in one of the short waits that follow a new policy or an agent's restart.
+func (a *app) awaitShortWaits(ctx context.Context, names []string, timeout time.Duration, collect func() (*overview.Overview, error)) (*overview.Overview, error) {
 	soonOver := func(outcome findings.Outcome) bool {
 		return outcome.Reason == v1alpha1.ReasonWaitingForAgent || outcome.Reason == v1alpha1.ReasonWaitingForKubelet
 	}

@@ -37,6 +37,11 @@ func Pause(ctx context.Context, cluster client.Client) error {
 	return errors.New("a GPUPolicy " + PausePolicy + " exists and does not pause: delete it, and run this again")
 }
 
+// Paused reports whether that policy is known to exist.
+func Paused(ctx context.Context, cluster client.Client) bool {
+	return cluster.Get(ctx, client.ObjectKey{Name: PausePolicy}, &v1alpha1.GPUPolicy{}) == nil
+}
+
 // Resume deletes that policy, and reports whether there was one.
 func Resume(ctx context.Context, cluster client.Client) (wasPaused bool, err error) {
 	err = cluster.Delete(ctx, &v1alpha1.GPUPolicy{ObjectMeta: metav1.ObjectMeta{Name: PausePolicy}})

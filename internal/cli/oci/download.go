@@ -115,7 +115,7 @@ func (d *download) request() error {
 		return err
 	}
 	// The registry knows no ranges.
-	_, err = io.CopyN(&counter{tell: func(int64) { d.watchdog.Reset(answerTimeout) }}, d.body, d.offset)
+	_, err = io.CopyN(&counter{report: func(int64) { d.watchdog.Reset(answerTimeout) }}, d.body, d.offset)
 	return err
 }
 

@@ -99,16 +99,16 @@ func (p *packer) image(ctx context.Context, image *Image, progress Progress) err
 	}
 	var done int64
 	for _, blob := range image.blobs {
-		if err := p.blob(ctx, image, blob, func(count int64) { progress.tell(image, done+count) }); err != nil {
+		if err := p.blob(ctx, image, blob, func(count int64) { progress.report(image, done+count) }); err != nil {
 			return err
 		}
 		done += blob.Size
-		progress.tell(image, done)
+		progress.report(image, done)
 	}
 	return nil
 }
 
-func (p *packer) blob(ctx context.Context, image *Image, blob v1.Descriptor, tell func(int64)) error {
+func (p *packer) blob(ctx context.Context, image *Image, blob v1.Descriptor, report func(int64)) error {
 	if p.written[blob.Digest] {
 		return nil
 	}
@@ -127,7 +127,7 @@ func (p *packer) blob(ctx context.Context, image *Image, blob v1.Descriptor, tel
 			return kept, err
 		}
 		defer func() { _ = rest.Close() }()
-		_, err = io.Copy(io.MultiWriter(io.NewOffsetWriter(p.file, start+kept), &counter{kept, tell}), rest)
+		_, err = io.Copy(io.MultiWriter(io.NewOffsetWriter(p.file, start+kept), &counter{kept, report}), rest)
 		return kept, err
 	}
 	return p.entry(blobDir+blob.Digest.Hex, blob.Size, func(start int64) error {

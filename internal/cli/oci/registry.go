@@ -134,7 +134,7 @@ func (r *Registries) push(ctx context.Context, image *Image, to imagename.Name, 
 	var done int64
 	for _, blob := range image.blobs {
 		before := done
-		sent := &upload{ctx: ctx, image: image, blob: blob, tell: func(count int64) { progress.tell(image, before+count) }}
+		sent := &upload{ctx: ctx, image: image, blob: blob, report: func(count int64) { progress.report(image, before+count) }}
 		layer, err := partial.CompressedToLayer(sent)
 		if err == nil {
 			err = pusher.Upload(ctx, tag.Context(), layer)
@@ -143,7 +143,7 @@ func (r *Registries) push(ctx context.Context, image *Image, to imagename.Name, 
 			return err
 		}
 		done += blob.Size
-		progress.tell(image, done)
+		progress.report(image, done)
 	}
 	for _, known := range image.manifests {
 		var reference name.Reference = tag.Context().Digest(known.descriptor.Digest.String())
@@ -163,8 +163,8 @@ type upload struct {
 	image *Image
 	blob  v1.Descriptor
 
-	mu   sync.Mutex
-	tell func(int64)
+	mu     sync.Mutex
+	report func(int64)
 }
 
 func (u *upload) Digest() (v1.Hash, error)            { return u.blob.Digest, nil }
@@ -176,15 +176,15 @@ func (u *upload) Compressed() (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	return readCloser{io.TeeReader(content, &counter{tell: func(count int64) {
+	return readCloser{io.TeeReader(content, &counter{report: func(count int64) {
 		u.mu.Lock()
 		defer u.mu.Unlock()
-		u.tell(count)
+		u.report(count)
 	}}), content}, nil
 }
 
 func (u *upload) end() {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.tell = func(int64) {}
+	u.report = func(int64) {}
 }

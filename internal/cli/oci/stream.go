@@ -16,7 +16,7 @@ import (
 // Progress is told how many of an image's bytes are where they belong. It may be nil.
 type Progress func(image *Image, done int64)
 
-func (p Progress) tell(image *Image, done int64) {
+func (p Progress) report(image *Image, done int64) {
 	if p != nil {
 		p(image, done)
 	}
@@ -24,13 +24,13 @@ func (p Progress) tell(image *Image, done int64) {
 
 // counter tells how much has been written to it.
 type counter struct {
-	count int64
-	tell  func(count int64)
+	count  int64
+	report func(count int64)
 }
 
 func (c *counter) Write(p []byte) (int, error) {
 	c.count += int64(len(p))
-	c.tell(c.count)
+	c.report(c.count)
 	return len(p), nil
 }
 

@@ -1,6 +1,8 @@
 package preview
 
 import (
+	"cmp"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -122,9 +124,43 @@ func (f *forecast) compareOffers(before, after *plan.Plan) {
 			f.effect.Offer = append(f.effect.Offer, d.Index)
 		}
 		if !d.Rule.Hidden && !d.NeedsSplit && (before.Policy.DRA != after.Policy.DRA || !reflect.DeepEqual(was.Offer, d.Rule.Offer())) {
-			f.effect.Reshare = append(f.effect.Reshare, d.Index)
+			f.addOfferChange(d.Index, describeOffer(was.Offer, before.Policy.DRA), describeOffer(d.Rule.Offer(), after.Policy.DRA))
 		}
 	}
+}
+
+func (f *forecast) addOfferChange(index int32, from, to string) {
+	changes := f.effect.OfferChanges
+	at := slices.IndexFunc(changes, func(change OfferChange) bool { return change.From == from && change.To == to })
+	if at < 0 {
+		at, changes = len(changes), append(changes, OfferChange{From: from, To: to})
+	}
+	changes[at].GPUs = append(changes[at].GPUs, index)
+	f.effect.Reshare, f.effect.OfferChanges = append(f.effect.Reshare, index), changes
+}
+
+func describeOffer(offer v1alpha1.GPUOffer, dra bool) string {
+	var parts []string
+	if offer.MIG != "" {
+		parts = append(parts, fmt.Sprintf("MIG devices with %s naming", offer.MIG))
+	}
+	if slicing := offer.TimeSlicing; slicing != nil {
+		parts = append(parts, fmt.Sprint(slicing.Replicas, " time slices"))
+		if slicing.Placement != "" {
+			parts = append(parts, strings.ToLower(string(slicing.Placement)))
+		}
+		if slicing.FailRequestsGreaterThanOne {
+			parts = append(parts, "one for each container")
+		}
+	}
+	described := cmp.Or(strings.Join(parts, ", "), "whole")
+	if offer.ResourceName != "" {
+		described += " as " + string(offer.ResourceName)
+	}
+	if dra {
+		described += " through DRA"
+	}
+	return described
 }
 
 // guessRuntime stands in for the agent's reading of the runtime's files, which only the node has.

@@ -38,6 +38,8 @@ func TestWhatAPolicyWouldDoToANode(t *testing.T) {
 		"too low a power limit":   {a100, `{gpus: [{powerLimitWatts: 50}]}`, "PolicyDoesNotFit"},
 		"DRA without CDI":         {`{status: {` + t4 + `}}`, `{allocation: DRA}`, "DRAUnavailable"},
 		"an impossible reset":     {`{status: {repairObstacles: {reset: none}, ` + faulty + `}}`, `{health: {repair: Reset}}`, "RepairBlocked"},
+		"time slices":             {a100, `{gpus: [{timeSlicing: {replicas: 4}, resourceName: a.b/c}]}`, "[0]: whole → 4 time slices as a.b/c"},
+		"DRA":                     {a100, `{allocation: DRA}`, "[0]: whole → whole through DRA"},
 		"MIG on a T4":             {`{status: {` + t4 + `}}`, `{gpus: [{mig: {1g.10gb: 1}}]}`, "PolicyDoesNotFit"},
 		"the host's own version":  {`{status: {driver: {version: "580.1", source: Host}, ` + t4 + `}}`, `{driver: {version: "580.1"}}`, ""},
 		"another than the host's": {`{status: {driver: {version: "580.10", source: Host}, ` + t4 + `}}`, `{driver: {version: "580.1"}}`, "DriverPolicyIgnored"},
@@ -59,6 +61,9 @@ func TestWhatAPolicyWouldDoToANode(t *testing.T) {
 				extent += "(waits)"
 			}
 			got = append(got, op.Kind+extent)
+		}
+		for _, change := range effect.OfferChanges {
+			got = append(got, fmt.Sprintf("%v: %s → %s", change.GPUs, change.From, change.To))
 		}
 		for _, problem := range effect.Problems {
 			got = append(got, string(problem.Reason))

@@ -39,8 +39,17 @@ type Node struct {
 	Offer []int32 `json:"offer,omitempty"`
 	// Reshare has the GPUs that would be offered in another way, once the pods that have them have gone.
 	Reshare []int32 `json:"reshare,omitempty"`
+	// OfferChanges says how, for each group of them that changes alike.
+	OfferChanges []OfferChange `json:"offerChanges,omitempty"`
 	// Problems are why the node could not do as the policies ask.
 	Problems []findings.Outcome `json:"problems,omitempty"`
+}
+
+// OfferChange is how some GPUs are offered, before and after.
+type OfferChange struct {
+	GPUs []int32 `json:"gpus"`
+	From string  `json:"from"`
+	To   string  `json:"to"`
 }
 
 // Operation is a maintenance that would follow.

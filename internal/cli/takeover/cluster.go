@@ -124,7 +124,7 @@ func (n *Node) hasDRADriver() bool { return n.node.Labels[labelDRADriver] == "tr
 func (n *Node) Theirs() bool { return n.Operated() || n.hasDRADriver() }
 
 // Moved reports whether a move has been asked for, and not undone.
-func (n *Node) Moved() bool { return !n.record.Settled() }
+func (n *Node) Moved() bool { return !n.record.Unmoved() }
 
 func (n *Node) ready() findings.Outcome {
 	if ready, generation := findings.OfCondition(&n.gpuNode.Status.ExplainedConditions, v1alpha1.ConditionReady); generation == n.gpuNode.Generation {
@@ -140,7 +140,7 @@ func (c *Cluster) Aim(ctx context.Context, name string, goal handover.Stage) err
 		if err != nil {
 			return err
 		}
-		if n.record.Settled() {
+		if n.record.Unmoved() {
 			n.record.Resources, n.record.Sliced = n.resources(), n.sliced()
 		}
 		wanted := n.node.DeepCopy()

@@ -71,14 +71,14 @@ func (c *Cluster) Plan(n *Node, goal handover.Stage) *Plan {
 	if plan.Stops = n.operands.Serving; n.operands.Toolkit != nil {
 		plan.Dependents, plan.Unseen = n.dependents(c.handlers), n.unseen()
 	}
-	if !findings.NodeReady(n.node) || !readiness.ReportIsCurrent(n.node, n.gpuNode) || n.record.Settled() && !slices.ContainsFunc(n.pods, isReadyAgent) {
+	if !findings.NodeReady(n.node) || !readiness.ReportIsCurrent(n.node, n.gpuNode) || n.record.Unmoved() && !slices.ContainsFunc(n.pods, isReadyAgent) {
 		plan.forbid("gpuwright's agent does not run there. %s", n.ready().Message)
 	}
 	if policy.KeptOff(n.node.Labels) {
 		plan.forbid("The label %s=false keeps gpuwright off the node too. Remove it first.", v1alpha1.LabelDeployOperands)
 	}
 	retiring := goal == handover.Retired && n.record.Stage != handover.Retired
-	if n.record.Settled() || retiring && n.record.Goal != handover.Retired {
+	if n.record.Unmoved() || retiring && n.record.Goal != handover.Retired {
 		n.awaitOperator(plan)
 	}
 	if n.record.Stage == handover.WithNVIDIA {
@@ -148,7 +148,7 @@ func (c *Cluster) planRetirement(n *Node, plan *Plan) {
 }
 
 func (c *Cluster) planHandback(n *Node, plan *Plan) {
-	if n.record.Settled() && !n.Operated() {
+	if n.record.Unmoved() && !n.Operated() {
 		plan.forbid("The node was not taken over from NVIDIA's operator, so there is nothing to go back to.")
 	}
 	if n.record.Stage == handover.WithNVIDIA || n.record.Stage == handover.HandingBack {

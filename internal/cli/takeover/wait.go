@@ -95,13 +95,13 @@ func (n *Node) progressBack(ready findings.Outcome) findings.Outcome {
 		return ready
 	case n.record.ReplacedDriver():
 		return n.maintenanceDue()
-	case n.record.Stage != handover.HandingBack && !n.record.Settled():
+	case n.record.Stage != handover.HandingBack && !n.record.Unmoved():
 		return waiting("Waiting for gpuwright to withdraw the GPUs")
 	case plugin == nil:
 		return waiting("Waiting for the pod of NVIDIA's device plugin")
 	case !findings.PodReady(plugin) || len(advertised) == 0:
 		return waiting("Waiting for %s/%s to offer the GPUs", plugin.Namespace, plugin.Name)
-	case !n.record.Settled():
+	case !n.record.Unmoved():
 		return waiting("NVIDIA's device plugin offers %s. Waiting for gpuwright's agent to see that", advertised)
 	}
 	return findings.Outcome{State: findings.Ready, Message: fmt.Sprintf("NVIDIA's device plugin offers %s.", advertised)}

@@ -13,7 +13,7 @@ import (
 
 // MayHaveOperands spares most nodes a listing of their pods. NVIDIA's labels alone prove nothing, as they outlast the operator.
 func (r *Record) MayHaveOperands(node *corev1.Node, gpuNode *v1alpha1.GPUNode) bool {
-	if r.Settled() {
+	if r.Unmoved() {
 		return node.Labels[labelPlugin] == on || paused(node.Labels[labelPlugin]) || node.Labels[labelDriver] == on
 	}
 	// A retirement is over when the agent has been told so.
@@ -89,7 +89,7 @@ func (r *Record) Spec(node *corev1.Node, gpuNode *v1alpha1.GPUNode, operands *Op
 	spec := v1alpha1.NodeHandover{DriverPod: operands.Driver != nil || r.DriverPod && node.Labels[labelDriver] == on}
 	spec.TakingOver = r.Stage == TakingOver
 	switch {
-	case r.Settled():
+	case r.Unmoved():
 		spec.PlatformPlugin = distro.BringsPlugin(node.Labels)
 		if operands.Plugin != nil || paused(node.Labels[labelPlugin]) && len(operands.Serving)+len(operands.Base) > 0 {
 			spec.Step = v1alpha1.HandoverStandAside

@@ -62,12 +62,12 @@ func Read(node *metav1.ObjectMeta) (*Record, error) {
 	return &r, nil
 }
 
-// Settled reports whether the node is NVIDIA's, with no move asked for.
-func (r *Record) Settled() bool { return r.Goal == WithNVIDIA && r.Stage == WithNVIDIA }
+// Unmoved reports whether the node is NVIDIA's, with no move asked for.
+func (r *Record) Unmoved() bool { return r.Goal == WithNVIDIA && r.Stage == WithNVIDIA }
 
 // Write puts the record on a Node, or takes it off one that is settled.
 func (r *Record) Write(node *metav1.ObjectMeta) {
-	if r.Settled() {
+	if r.Unmoved() {
 		delete(node.Annotations, v1alpha1.AnnotationHandover)
 		return
 	}

@@ -13,7 +13,7 @@ func (t *Teardown) handBack(node *corev1.Node) (removed, remaining []Item) {
 	switch {
 	case err != nil:
 		return nil, []Item{{Node: node.Name, What: what, Why: err.Error(), NeedsAction: true}}
-	case record.Settled():
+	case record.Unmoved():
 		return nil, nil
 	case record.ReplacedDriver() && (!t.asked[node.Name] || t.driverKeptOn[node.Name]):
 		return nil, []Item{{

@@ -52,7 +52,7 @@ func (r *Reconciler) move(ctx context.Context, node *corev1.Node, gpuNode *v1alp
 
 // giveBack returns a node that gpuwright has left to NVIDIA's operator, once our plugin has gone. A retired driver pod cannot return over our driver.
 func (r *Reconciler) giveBack(ctx context.Context, node *corev1.Node) error {
-	if record, damaged := handover.Read(&node.ObjectMeta); damaged == nil && !record.Settled() && !record.ReplacedDriver() {
+	if record, damaged := handover.Read(&node.ObjectMeta); damaged == nil && !record.Unmoved() && !record.ReplacedDriver() {
 		pods, err := gpupods.Pods(ctx, r.Drainer.Live, node.Name)
 		if err != nil || slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return v1alpha1.IsAgent(&pod) }) {
 			return err

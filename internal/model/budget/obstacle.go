@@ -101,7 +101,7 @@ func (p Preconditions) deferred(op operation.Operation) *v1alpha1.Finding {
 	if !deferral.Holds() {
 		return nil
 	}
-	givenUp := fmt.Sprintf("The node has given up its drain for %s, and serves again. The drain was waiting for %s", op.Purpose, strings.TrimSuffix(deferral.Evidence, "."))
+	givenUp := fmt.Sprintf("The node has given up its drain for %s, and puts the GPUs back in service. The drain was waiting for %s", op.Purpose, strings.TrimSuffix(deferral.Evidence, "."))
 	if deferral.Abandoned {
 		return findings.New(v1alpha1.ReasonDrainAbandoned, "%s", givenUp)
 	}

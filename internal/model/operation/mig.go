@@ -1,8 +1,6 @@
 package operation
 
 import (
-	"fmt"
-
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/base/text"
 	"github.com/gpuwright/gpuwright/internal/model/facts"
@@ -39,18 +37,17 @@ func requestMIGChange(node *Node, latest *v1alpha1.Maintenance) *Request {
 	}
 	request := &Request{}
 	var layouts []mig.Layout
-	var names []string
 	var holders facts.Holdings
 	for i := range node.Devices {
 		if d := &node.Devices[i]; d.NeedsSplit && d.Operable() && (d.Intact || !d.Splitting && d.Users() != nil) {
-			request.Indices, layouts, names = append(request.Indices, d.Index), append(layouts, d.Layout), append(names, fmt.Sprint(d.Index))
+			request.Indices, layouts = append(request.Indices, d.Index), append(layouts, d.Layout)
 			holders = append(holders, d.Holdings...)
 		}
 	}
 	switch {
 	case len(layouts) > 0:
-		request.ID, request.Purpose, request.Pods = MIGChangeID(request.Indices, layouts), "the MIG change on GPU "+text.Some(names), holders.Pods()
-		request.Summary = fmt.Sprintf("Changes the MIG layout of GPUs %v.", request.Indices)
+		request.ID, request.Purpose, request.Pods = MIGChangeID(request.Indices, layouts), "the MIG change on "+text.GPUs(request.Indices), holders.Pods()
+		request.Summary = "Changes the MIG layout of " + text.GPUs(request.Indices) + "."
 		return request
 	case latest.In(v1alpha1.MaintenanceFailed): // which keeps other nodes from the same
 		return Undecided

@@ -154,7 +154,7 @@ func TestALoadOutlastsTheLossOfEachCopyOfItsRecordInTurn(t *testing.T) {
 		func(name string) { n.host.Write(name, "{\x00") },
 		func(name string) { n.must(n.root.Remove(name)) },
 	} {
-		for _, name := range []string{stateFile, spareFile, stateFile} {
+		for _, name := range []string{stateFile, host.SpareOf(stateFile), stateFile} {
 			lose(path.Join(host.StateDir, name))
 			if n.restart(); !n.Loaded() {
 				t.Fatalf("the load is forgotten with %s", name)

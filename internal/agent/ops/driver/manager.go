@@ -47,7 +47,7 @@ type Manager struct {
 func Open(root host.Root, journal *host.Journal, tracker *engine.Tracker) (*Manager, error) {
 	m := &Manager{root: root, journal: journal, maintenance: tracker, cache: drivercache.Cache{Host: root}, Now: time.Now}
 	m.state.BootID = root.BootID()
-	saved, err := readState(root)
+	saved, err := host.LoadOrSpare[state](root, stateFile, stateFormat)
 	if saved != nil {
 		m.state, m.copiesMayDiffer = saved.inBoot(m.state.BootID), true
 	}

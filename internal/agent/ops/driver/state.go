@@ -1,21 +1,17 @@
 package driver
 
 import (
-	"errors"
-	"log/slog"
 	"slices"
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/node/drivercache"
-	"github.com/gpuwright/gpuwright/internal/node/host"
 	"github.com/gpuwright/gpuwright/internal/node/manageddriver"
 )
 
 const (
-	stateFile = manageddriver.StateFile
-	// spareFile is a copy. With no record, a loaded driver of ours would pass for a broken one of the host's until a reboot.
-	spareFile   = "driver-spare.json"
+	// stateFile has a spare. With no record, a loaded driver of ours would pass for a broken one of the host's until a reboot.
+	stateFile   = manageddriver.StateFile
 	stateFormat = manageddriver.StateFormat
 )
 
@@ -65,34 +61,11 @@ func (m *Manager) update(change func(*state)) error {
 		next.Load = new(*next.Load)
 	}
 	change(&next)
-	// The spare goes first: to be ahead of what was done is safe, as after a kill.
-	for _, name := range []string{spareFile, stateFile} {
-		if err := m.root.SaveState(name, stateFormat, next); err != nil {
-			return err
-		}
+	if err := m.root.SaveWithSpare(stateFile, stateFormat, next); err != nil {
+		return err
 	}
 	m.state, m.copiesMayDiffer = next, false
 	return nil
-}
-
-// readState returns nil if there is no state.
-func readState(root host.Root) (*state, error) {
-	var saved, spare *state
-	err := root.LoadState(stateFile, stateFormat, &saved)
-	if err == nil && saved != nil {
-		return saved, nil
-	}
-	if err != nil && !errors.Is(err, host.ErrDamagedState) {
-		return nil, err
-	}
-	if spareErr := root.LoadState(spareFile, stateFormat, &spare); spareErr != nil {
-		return nil, spareErr
-	}
-	if spare == nil {
-		return nil, err
-	}
-	slog.Warn("the driver's state file is lost, and its spare is used", "err", err)
-	return spare, nil
 }
 
 func appendOnce(names []string, name string) []string {

@@ -160,7 +160,7 @@ func (m *Manager) Apply(ctx context.Context, pass *engine.Pass) error {
 	switch c := m.change; {
 	case c == nil || !pass.Facts.Examined:
 	case m.settings.Applied:
-		err := m.settle(c, pass.Survey)
+		err := m.forgetRemoved(c, pass.Survey)
 		if pass.Spec.Runtime.Change == "" && !m.hasTraces() {
 			m.settings = nil
 		}
@@ -214,8 +214,8 @@ func (m *Manager) awaitGuard(ctx context.Context) (ended *runtimeguard.Transacti
 	return t, false, runtimeguard.Dismiss(ctx, m.Root, m.state.Dir)
 }
 
-// settle forgets what a runtime that is as wanted no longer has.
-func (m *Manager) settle(c *change, s *inventory.Survey) error {
+// forgetRemoved forgets what a runtime that is as wanted no longer has.
+func (m *Manager) forgetRemoved(c *change, s *inventory.Survey) error {
 	m.state.Files, m.state.CDI = c.files, c.cdi && len(c.files) > 0
 	if len(c.files) == 0 {
 		m.state.Main, m.state.Model = "", ""

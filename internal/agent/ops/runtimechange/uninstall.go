@@ -38,7 +38,7 @@ func (m *Manager) Remove(ctx context.Context, s *inventory.Survey, podUID string
 		return giveUp(c.problem.Evidence)
 	}
 	if c.transaction == nil {
-		if err := m.settle(c, s); err != nil {
+		if err := m.forgetRemoved(c, s); err != nil {
 			return giveUp(err)
 		}
 		return nil

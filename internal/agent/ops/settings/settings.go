@@ -13,6 +13,7 @@ import (
 )
 
 const (
+	// stateFile has a spare. With no record, a MIG layout of ours would pass for somebody else's, and never be undone.
 	stateFile   = "settings.json"
 	stateFormat = 1
 )
@@ -50,17 +51,16 @@ type Manager struct {
 
 // Load reads what an earlier agent left. After host.ErrDamagedState the manager works all the same.
 func (m *Manager) Load() error {
-	var saved plan.Records
 	m.attempts = map[string]*attempts{}
-	if err := m.Root.LoadState(stateFile, stateFormat, &saved); err != nil {
-		return err
+	saved, err := host.LoadOrSpare[plan.Records](m.Root, stateFile, stateFormat)
+	if saved != nil {
+		m.Records = *saved
 	}
-	m.Records = saved
-	return nil
+	return err
 }
 
 // Save writes the records to the node's disk, if they have changed.
-func (m *Manager) Save() error { return m.Root.SaveState(stateFile, stateFormat, m.Records) }
+func (m *Manager) Save() error { return m.Root.SaveWithSpare(stateFile, stateFormat, m.Records) }
 
 // Apply sets the power limits, and begins the MIG changes that can be begun.
 func (m *Manager) Apply(ctx context.Context, pass *engine.Pass) error {

@@ -95,8 +95,8 @@ func (d *Driver) Published() int {
 	return len(d.published)
 }
 
-// Settled reports whether the ResourceSlices hold the latest offer.
-func (d *Driver) Settled() bool {
+// UpToDate reports whether the ResourceSlices hold the latest offer.
+func (d *Driver) UpToDate() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return slices.Equal(d.published, names(healthy(d.offer)))
