@@ -24,8 +24,9 @@ func slicesOf(t *testing.T, node string) []resourcev1.ResourceSlice {
 	return list.Items
 }
 
-func awaitPublished(t *testing.T, node string, want ...string) {
+func awaitPublished(t *testing.T, want ...string) {
 	t.Helper()
+	const node = h100
 	eventually(t, func() error {
 		var got []string
 		for _, slice := range slicesOf(t, node) {
@@ -60,7 +61,7 @@ func TestSharingDRAServesClaimsWrittenForNVIDIAsDriver(t *testing.T) {
 	requireInstalled(t)
 	setPolicy(t, h100, "allocation: DRA, gpus: [{match: {indices: [1]}, mig: {3g.40gb: 1, 1g.10gb: 1}}]")
 	all := []string{"gpu-0", "gpu-1-mig-3g40gb-9-0", "gpu-1-mig-1g10gb-19-4"}
-	awaitPublished(t, h100, all...)
+	awaitPublished(t, all...)
 	awaitReason(t, h100, v1alpha1.ReasonGPUsReady, "3 through DRA")
 	awaitOffer(t, h100, counts{})
 	awaitGrantReturned(t, h100)
@@ -125,10 +126,10 @@ func TestSharingDRAServesClaimsWrittenForNVIDIAsDriver(t *testing.T) {
 	// A change of layout evicts the claim's pod, and a fault takes a card out of the slice.
 	setPolicy(t, h100, "allocation: DRA, gpus: [{match: {indices: [1]}, mig: {7g.80gb: 1}}]")
 	awaitGone(t, part)
-	awaitPublished(t, h100, "gpu-0", "gpu-1-mig-7g80gb-0-0")
+	awaitPublished(t, "gpu-0", "gpu-1-mig-7g80gb-0-0")
 	awaitWatched(t, h100)
 	breakGPU(t, h100, "0", "recovery", "reset")
-	awaitPublished(t, h100, "gpu-1-mig-7g80gb-0-0")
+	awaitPublished(t, "gpu-1-mig-7g80gb-0-0")
 	awaitEvent(t, first, v1alpha1.ReasonRecoveryRequired, "reset")
 	if kubernetesMinor(t) >= 36 {
 		awaitPod(t, first, "told of the fault", func() bool {
@@ -136,7 +137,7 @@ func TestSharingDRAServesClaimsWrittenForNVIDIAsDriver(t *testing.T) {
 		})
 	}
 	run(t, "lab", "gpu", h100, "0", "heal")
-	awaitPublished(t, h100, "gpu-0", "gpu-1-mig-7g80gb-0-0")
+	awaitPublished(t, "gpu-0", "gpu-1-mig-7g80gb-0-0")
 }
 
 func kubernetesMinor(t *testing.T) (minor int) {
@@ -151,7 +152,7 @@ func TestSharingDRASwitchNeverGivesAGPUTwoOwners(t *testing.T) {
 	old := start(t, workload(h100, "latest", 1, job))
 	held := indexOf(t, old)
 	setPolicy(t, h100, "allocation: DRA")
-	awaitPublished(t, h100, fmt.Sprint("gpu-", 1-held))
+	awaitPublished(t, fmt.Sprint("gpu-", 1-held))
 	awaitOffer(t, h100, counts{})
 	first := start(t, claiming(claim(t, "first", "gpu.nvidia.com", "true", ""), job))
 	second := create(t, claiming(claim(t, "second", "gpu.nvidia.com", "true", ""), idle))
@@ -177,7 +178,7 @@ func TestSharingDRASwitchNeverGivesAGPUTwoOwners(t *testing.T) {
 	}
 
 	run(t, "kubectl", "delete", "gpupolicy", h100)
-	awaitPublished(t, h100)
+	awaitPublished(t)
 	restartAgent(t, h100)
 	awaitGPUNode(t, h100, v1alpha1.ReasonGPUsReady, "1/2")
 	awaitOffer(t, h100, counts{whole: 1})
@@ -198,13 +199,13 @@ func TestSharingDRASwitchNeverGivesAGPUTwoOwners(t *testing.T) {
 func TestSharingDRADrainsADeploymentThatNamesAClaim(t *testing.T) {
 	requireInstalled(t)
 	setPolicy(t, h100, "allocation: DRA, gpus: [{match: {indices: [1]}, hidden: true}]")
-	awaitPublished(t, h100, "gpu-0")
+	awaitPublished(t, "gpu-0")
 	named := strings.NewReplacer("resources: {limits: {nvidia.com/gpu: 1}}", "resources: {claims: [{name: gpu}]}",
 		"containers:", "resourceClaims: [{name: gpu, resourceClaimName: "+claim(t, "named", "gpu.nvidia.com", "true", "")+"}], containers:")
 	stop := apply(t, named.Replace(service("claimant", h100)))
 	awaitService(t, "claimant")
 	setPolicy(t, h100, "allocation: DRA, gpus: [{match: {indices: [0]}, mig: {7g.80gb: 1}}]")
-	awaitPublished(t, h100, "gpu-0-mig-7g80gb-0-0", "gpu-1")
+	awaitPublished(t, "gpu-0-mig-7g80gb-0-0", "gpu-1")
 	awaitService(t, "claimant")
 	stop()
 
