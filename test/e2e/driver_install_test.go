@@ -31,6 +31,18 @@ func requireFleet(t testing.TB) {
 	requireInstalled(t, "--set", `controller.nodeSelector.kubernetes\.io/hostname=cpu`)
 }
 
+// requireBuiltFleet also has each node's driver come from a pod that still runs, and not from the cache that a rollout leaves.
+func requireBuiltFleet(t testing.TB) {
+	t.Helper()
+	requireFleet(t)
+	for node := range fleet {
+		if driver := getGPUNode(t, node).Status.Driver; driver.Version != firstDriver || driver.Source != v1alpha1.DriverFromPod {
+			requireAbsent(t)
+			requireFleet(t)
+		}
+	}
+}
+
 func getGPUNode(t testing.TB, name string) *v1alpha1.GPUNode {
 	t.Helper()
 	gpuNode := &v1alpha1.GPUNode{}
@@ -136,7 +148,7 @@ func wantStillRunning(t *testing.T, pod *corev1.Pod) {
 }
 
 func TestDriverIsInstalledWithNoSettings(t *testing.T) {
-	requireFleet(t)
+	requireBuiltFleet(t)
 	for node, system := range fleet {
 		awaitDriver(t, node, firstDriver, v1alpha1.DriverFromPod)
 		wantImage(t, node, "nvcr.io/nvidia/driver:"+firstDriver+"-"+system)
@@ -149,7 +161,7 @@ func TestDriverIsInstalledWithNoSettings(t *testing.T) {
 }
 
 func TestDriverOutlastsAnUpgradeADrainAndANewNode(t *testing.T) {
-	requireFleet(t)
+	requireBuiltFleet(t)
 	job, driverPod := busyJob(t, "f1"), &awaitDriverPods(t, "f1", 1)[0]
 	loads := hardware(t, "f2").Loads
 	before := getNode(t, "f2").Spec
@@ -174,7 +186,7 @@ func TestDriverOutlastsAnUpgradeADrainAndANewNode(t *testing.T) {
 }
 
 func TestDriverPodThatIsKilledUnderAJobComesBackWithoutAReload(t *testing.T) {
-	requireFleet(t)
+	requireBuiltFleet(t)
 	policyFor(t, "f3", "driver: {cache: false}")
 	eventually(t, func() error {
 		if left := onNode(t, "f3", "ls "+driverCache); left != "" {
@@ -200,7 +212,7 @@ func TestDriverPodThatIsKilledUnderAJobComesBackWithoutAReload(t *testing.T) {
 }
 
 func TestDriverIsRemovedByAnUninstallUnlessItIsBusy(t *testing.T) {
-	requireFleet(t)
+	requireBuiltFleet(t)
 	job := busyJob(t, "f1")
 	got := try(t, "", "gpuwright", "uninstall", "--force")
 	if wantText(t, got.stdout, "on f1: DaemonSet gpuwright-driver-", "driver is in use", "it holds a driver pod"); got.code != 1 {

@@ -40,7 +40,7 @@ func wantGrants(t *testing.T, nodes ...string) {
 }
 
 func TestDriverChangeThatFailsIsUndoneAndHaltsTheRollout(t *testing.T) {
-	requireFleet(t)
+	requireBuiltFleet(t)
 	quirk(t, "f1", nextDriver, "cuda")
 	t.Cleanup(func() { quirk(t, "f1", nextDriver, "none") })
 	setPolicy := func(spec string) { applyPolicy(t, "fleet", spec) }
