@@ -61,9 +61,6 @@ func startNode(t *testing.T, name string, kind *operation.Kind) *node {
 	n.records = plan.Make(plan.Input{Facts: n.facts}).Records
 	var errs []error
 	n.engine, errs = engine.Open(hosttest.New(t).Root)
-	for _, other := range operation.Kinds {
-		n.engine.Register(other, engine.NoSteps{})
-	}
 	n.engine.Register(kind, n)
 
 	object := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{poolLabel: pool(t)}}, Status: corev1.NodeStatus{

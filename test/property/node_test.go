@@ -114,9 +114,6 @@ func (n *node) startAgent(t *rapid.T) {
 	n.engine, errs = engine.Open(n.Root)
 	n.gate = &gate.Gate{Now: now}
 	n.manager = &settings.Manager{Root: n.Root, Maintenance: n.engine.Tracker(operation.MIG), Changer: n, Watch: n, Now: now, Finished: func() { n.finished <- struct{}{} }}
-	for _, other := range operation.Kinds {
-		n.engine.Register(other, engine.NoSteps{})
-	}
 	n.engine.Register(operation.MIG, n.manager)
 	if err := errors.Join(append(errs, n.manager.Load())...); err != nil {
 		t.Fatal(err)

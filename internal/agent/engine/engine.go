@@ -65,11 +65,12 @@ func Open(root host.Root) (*Engine, []error) {
 	errs := make([]error, len(operation.Kinds))
 	for i, kind := range operation.Kinds {
 		e.trackers[kind], errs[i] = openTracker(root, kind)
+		e.steps[kind] = NoSteps{}
 	}
 	return e, errs
 }
 
-// Register gives a kind its steps. Every kind needs them before the first pass.
+// Register gives a kind its steps.
 func (e *Engine) Register(kind *operation.Kind, steps Steps) { e.steps[kind] = steps }
 
 // Tracker returns a kind's record, through which its steps end their work.

@@ -54,9 +54,6 @@ func (f *fixture) Users(_ *Pass, _ *operation.Request, counts Counts) *v1alpha1.
 func (f *fixture) want(phase v1alpha1.MaintenancePhase, request string, grant *v1alpha1.MaintenanceGrant) *Tracker {
 	f.t.Helper()
 	e, errs := Open(f.Root)
-	for _, kind := range operation.Kinds {
-		e.Register(kind, NoSteps{})
-	}
 	e.Register(f.kind, f)
 	requests := map[*operation.Kind]*operation.Request{}
 	if request == "undecided" {

@@ -65,7 +65,7 @@ func Read(node *metav1.ObjectMeta) (*Record, error) {
 // Unmoved reports whether the node is NVIDIA's, with no move asked for.
 func (r *Record) Unmoved() bool { return r.Goal == WithNVIDIA && r.Stage == WithNVIDIA }
 
-// Write puts the record on a Node, or takes it off one that is settled.
+// Write puts the record on a Node, or takes it off one that is unmoved.
 func (r *Record) Write(node *metav1.ObjectMeta) {
 	if r.Unmoved() {
 		delete(node.Annotations, v1alpha1.AnnotationHandover)

@@ -44,9 +44,6 @@ func (f *fixture) restart() {
 	f.engine, errs = engine.Open(f.root)
 	manager, err := Open(f.root, journal, f.engine.Tracker(operation.Driver))
 	f.must(errors.Join(append(errs, journalErr, err)...))
-	for _, kind := range operation.Kinds {
-		f.engine.Register(kind, engine.NoSteps{})
-	}
 	f.engine.Register(operation.Driver, manager)
 	f.Manager, manager.Now = manager, func() time.Time { return f.now }
 }
