@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"os"
 	"time"
 
@@ -22,7 +23,6 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
@@ -56,8 +56,10 @@ type Config struct {
 	Breaker        budget.Breaker
 }
 
-// Run works until ctx ends.
-func Run(ctx context.Context, restConfig *rest.Config, config Config) error {
+// Run works until stop ends and another controller can take over.
+func Run(stop context.Context, restConfig *rest.Config, config Config) error {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
+	defer cancel()
 	scheme := runtime.NewScheme()
 	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), nodev1.AddToScheme(scheme), policyv1.AddToScheme(scheme),
 		resourcev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
@@ -124,10 +126,20 @@ func Run(ctx context.Context, restConfig *rest.Config, config Config) error {
 	if err != nil {
 		return err
 	}
+	cachesFilled := func(request *http.Request) error {
+		if !manager.GetCache().WaitForCacheSync(request.Context()) {
+			return errors.New("the caches are still being filled")
+		}
+		return nil
+	}
 	err = errors.Join(nodeReconciler.Register(ctx, manager, watcher), policyReconciler.Register(manager), agents.Register(manager),
-		grants.Register(manager), classReconciler.Register(manager), deviceClasses.Register(manager), manager.AddReadyzCheck("ping", healthz.Ping))
+		grants.Register(manager), classReconciler.Register(manager), deviceClasses.Register(manager), manager.AddReadyzCheck("caches", cachesFilled))
 	if err != nil {
 		return err
 	}
+	context.AfterFunc(stop, func() {
+		defer cancel()
+		awaitSuccessor(ctx, manager.GetAPIReader(), config.Namespace, pod)
+	})
 	return manager.Start(ctx)
 }

@@ -269,11 +269,12 @@ func (h *history) checkJob(name string, job *jobHistory, r *record) {
 		h.breach(wrongStart, "%s at %.0f, with %s: %q", name, r.failed, r.devices, r.said)
 	case r.failed > 0:
 		h.breach(lostGPU, "%s at %.0f, with %s: %q", name, r.failed, r.devices, r.said)
-	case (job.startCanceled || job.node == otherPluginNode && strings.Contains(job.how, "UnexpectedAdmissionError")) && slices.ContainsFunc(h.disruptions, func(d *disruption) bool {
+	case (job.startCanceled || (job.node == otherPluginNode || job.running == 0) && strings.Contains(job.how, "UnexpectedAdmissionError")) && slices.ContainsFunc(h.disruptions, func(d *disruption) bool {
 		return d.node == job.node && d.cause == kubeletKilled && math.Abs(d.to-r.started) < longestSilence
 	}):
 		// The kubelet died in its call to start the container, and the runtime has ended what had begun.
-		// Or it has rejected at its return a pod that had only just started, on a node where gpuwright has no plugin.
+		// The next kubelet may reject such a pod before that shows, as it finds no running container.
+		// It may also reject one that had only just started, on a node where gpuwright has no plugin.
 	case job.ended > 0 && !job.evicted:
 		h.breach(lostGPU, "%s at %.0f: %s", name, lastSeen, job.how)
 	case job.ended == 0 && !job.evicted && job.dismissed > lastSeen+longestSilence:

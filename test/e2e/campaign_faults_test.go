@@ -61,13 +61,11 @@ var faultKinds = map[string]func(s *saboteur, node string) bool{
 	"harmless error": func(s *saboteur, node string) bool {
 		return s.lab("gpu", node, fmt.Sprint(s.random.IntN(len(s.minors[node]))), "xid", "13")
 	},
-	"agent restart": func(s *saboteur, node string) bool { return s.deletePod(v1alpha1.ComponentAgent, node) },
-	"agent rollout": (*saboteur).rollAgents,
-	"controller restart": func(s *saboteur, node string) bool {
-		return s.stopController(node, func() bool { return s.deletePod(v1alpha1.ComponentController, node) })
-	},
-	"withdrawal":   (*saboteur).withdrawGPU,
-	"other plugin": (*saboteur).restartOtherPlugin,
+	"agent restart":      func(s *saboteur, node string) bool { return s.deletePod(v1alpha1.ComponentAgent, node) },
+	"agent rollout":      (*saboteur).rollAgents,
+	"controller restart": func(s *saboteur, node string) bool { return s.deletePod(v1alpha1.ComponentController, node) },
+	"withdrawal":         (*saboteur).withdrawGPU,
+	"other plugin":       (*saboteur).restartOtherPlugin,
 }
 
 // strike deals one fault, which may come on top of two earlier ones.
@@ -155,7 +153,7 @@ func (s *saboteur) killPod(component, node string) bool {
 	return len(pods) > 0 && len(pods[0].Status.ContainerStatuses) > 0 && s.on(node, killContainer(&pods[0]))
 }
 
-// stopController counts the controller as down until one has the lease again. A new pod has to wait for a killed one's to run out.
+// stopController counts a killed controller as down until one has the lease again. A new pod has to wait for a killed one's to run out.
 func (s *saboteur) stopController(node string, strike func() bool) bool {
 	end := s.beginDisruption(node, controllerDown)
 	if !strike() {

@@ -64,12 +64,7 @@ func (h *history) noteOtherPluginNode(node *corev1.Node) {
 	if at := slices.IndexFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return strings.HasPrefix(taint.Key, "gpuwright.io/") }); at >= 0 {
 		taint = node.Spec.Taints[at].Key
 	}
-	offered, wrongOffer := counts{}, ""
-	for name, count := range node.Status.Allocatable {
-		if v1alpha1.IsNVIDIAResource(string(name)) && !count.IsZero() {
-			offered[string(name)] = count.Value()
-		}
-	}
+	offered, wrongOffer := allocatableGPUs(node), ""
 	if len(offered) != 1 || offered[whole] != otherPluginGPUs {
 		wrongOffer = fmt.Sprint(offered)
 	}

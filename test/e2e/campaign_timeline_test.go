@@ -31,14 +31,19 @@ func (l *timeline) note(node, kind, state string) {
 	}
 }
 
-func (l *timeline) noteNode(node *corev1.Node) {
+// allocatableGPUs leaves out the resources of which a Node has none.
+func allocatableGPUs(node *corev1.Node) counts {
 	allocatable := counts{}
 	for name, count := range node.Status.Allocatable {
-		if v1alpha1.IsNVIDIAResource(string(name)) {
+		if v1alpha1.IsNVIDIAResource(string(name)) && !count.IsZero() {
 			allocatable[string(name)] = count.Value()
 		}
 	}
-	l.note(node.Name, "Node", fmt.Sprintf("allocatable %v, tainted %t", allocatable, nodemarks.Tainted(node)))
+	return allocatable
+}
+
+func (l *timeline) noteNode(node *corev1.Node) {
+	l.note(node.Name, "Node", fmt.Sprintf("allocatable %v, tainted %t", allocatableGPUs(node), nodemarks.Tainted(node)))
 }
 
 func (l *timeline) noteGPUNode(gpuNode *v1alpha1.GPUNode) {

@@ -131,8 +131,15 @@ func TestQueueLosesFewJobsToAFault(t *testing.T) {
 		awaitNodeUpdate(t, eight)
 		kill(t, &ownPods(t, v1alpha1.ComponentAgent, eight)[0], "true")
 		wantAtMost(8, "an agent that was killed")
-		jobs.finish()
 		restartAgent(t, eight) // a new pod has no back-off to sit out
+		jobs.wantNoneLost("a restart of the agent")
+
+		awaitNodeUpdate(t, eight)
+		must(t, cluster.Delete(t.Context(), &ownPods(t, v1alpha1.ComponentController, "")[0]))
+		kill(t, &ownPods(t, v1alpha1.ComponentAgent, eight)[0], "true")
+		wantAtMost(8, "an agent that was killed as the controller restarted")
+		jobs.finish()
+		restartAgent(t, eight)
 	})
 }
 

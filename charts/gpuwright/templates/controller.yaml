@@ -42,7 +42,8 @@ spec:
                   matchLabels: {{- include "gpuwright.labels" "controller" | nindent 20 }}
         {{- end }}
       {{- end }}
-      terminationGracePeriodSeconds: 10
+      {{- /* A controller that is stopped works for up to 30 s more, until the next is ready. */}}
+      terminationGracePeriodSeconds: 40
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}

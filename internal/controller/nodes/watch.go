@@ -15,7 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
-	ctrlmanager "sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
@@ -34,7 +33,7 @@ func (r *Reconciler) Register(ctx context.Context, manager ctrl.Manager, live cl
 	if err := errors.Join(indexer.IndexField(ctx, &corev1.Pod{}, podNodeIndex, podNode), indexer.IndexField(ctx, &appsv1.DaemonSet{}, driverpods.NodeIndex, driverpods.NodeOf)); err != nil {
 		return err
 	}
-	if err := manager.Add(ctrlmanager.RunnableFunc(func(ctx context.Context) error { r.watchRejections(ctx, live); return nil })); err != nil {
+	if err := r.guardQueues(ctx, manager, live); err != nil {
 		return err
 	}
 	r.welcomes.First, r.welcomes.Interval = 100, time.Second
