@@ -62,7 +62,7 @@ func (r *record) fault(policy *v1alpha1.HealthPolicy) *verdict {
 		return r.Shown
 	}
 	xid, recovery := nameXID(r.Raised.XID), recoveryFor(r.Raised.XID, policy)
-	if r.Shown == nil {
+	if r.Shown == nil || r.Shown.endsByItself() {
 		return needs(recovery, v1alpha1.ReasonGPUError, "The driver raised %s, which needs a %s", xid, strings.ToLower(string(recovery)))
 	}
 	if r.Shown.Reason == v1alpha1.ReasonRecoveryRequired || costlier(r.Shown.Recovery, recovery) {
@@ -113,10 +113,10 @@ func (r *record) raise(xid int32, bootID string, policy *v1alpha1.HealthPolicy) 
 }
 
 // read takes in a reading, and returns the fault that it shows.
-func (r *record) read(reading *probe.Reading, otherLost bool) *verdict {
+func (r *record) read(gpu *v1alpha1.GPUIdentity, reading *probe.Reading, otherLost bool) *verdict {
 	r.Links.Up = max(r.Links.Up, int(reading.Values[probe.NVLinksUp]))
 	r.energy, r.blemish = reading.Values[probe.EnergyMillijoules], blemish(reading, r.Links)
-	return judgeReading(reading, r.Links, otherLost)
+	return judgeReading(gpu, reading, r.Links, otherLost)
 }
 
 // examine takes in a probe that began after all that we have heard, and so can also end a fault.
@@ -127,14 +127,14 @@ func (r *record) examine(gpu *probe.GPU, otherLost bool, bootID string, policy *
 	}
 	r.Links.Switched = r.Links.Switched || gpu.SwitchLinks > 0
 	before := r.Shown
-	if r.Shown = r.read(&gpu.Reading, otherLost); r.Raised == nil {
+	if r.Shown = r.read(&gpu.GPUIdentity, &gpu.Reading, otherLost); r.Raised == nil {
 		return
 	}
 	_, counts := gpu.Values[probe.EnergyMillijoules]
 	needed := recoveryFor(r.Raised.XID, policy)
 	wasReset := counts && r.energy < r.Raised.Energy && needed == v1alpha1.RecoveryReset
 	// Neither of these ends unless the card has started again.
-	cameBack := r.Shown == nil && before != nil && !costlier(needed, before.Recovery) &&
+	cameBack := r.Shown == nil && before != nil && !before.endsByItself() && !costlier(needed, before.Recovery) &&
 		(before.Reason == v1alpha1.ReasonRecoveryRequired || before.Reason == v1alpha1.ReasonGPULost)
 	if wasReset || cameBack {
 		r.Raised = nil

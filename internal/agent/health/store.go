@@ -80,7 +80,7 @@ func (s *FaultStore) Hear(gpu *v1alpha1.GPU, notice probe.Notice) (changed bool)
 	var shown *verdict
 	switch {
 	case notice.Reading != nil:
-		shown = r.read(notice.Reading, s.otherLost(r))
+		shown = r.read(&gpu.GPUIdentity, notice.Reading, s.otherLost(r))
 	case notice.Failure != nil:
 		shown = judgeFailure(findings.New(notice.Failure.Reason, "%s", notice.Failure.Evidence))
 	case recoveryFor(notice.XID, policy) != "":
@@ -127,7 +127,7 @@ func (s *FaultStore) WouldFault(gpu *v1alpha1.GPU, reading *probe.Reading) bool 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r := cmp.Or(s.Cards[gpu.Key()], &record{})
-	return judgeReading(reading, r.Links, s.otherLost(r)) != nil
+	return judgeReading(&gpu.GPUIdentity, reading, r.Links, s.otherLost(r)) != nil
 }
 
 // Review takes in a survey that began at a time.

@@ -156,7 +156,7 @@ func TestReadings(t *testing.T) {
 		"a link to a switch":           {values: values{probe.NVLinksUp: 17}, links: links{Up: 18, Switched: true}, want: v1alpha1.ReasonNVLinkDown},
 		"links that cannot be asked":   {links: links{Up: 18, Switched: true}},
 	} {
-		if got := cmp.Or(judgeReading(&probe.Reading{Values: test.values}, test.links, false), &verdict{}); got.Reason != test.want {
+		if got := cmp.Or(judgeReading(&v1alpha1.GPUIdentity{}, &probe.Reading{Values: test.values}, test.links, false), &verdict{}); got.Reason != test.want {
 			t.Errorf("%s gives %+v", name, got)
 		}
 	}
@@ -318,4 +318,45 @@ func TestStateFormat1(t *testing.T) {
 	if report := f.report(); f.remedy() != v1alpha1.RecoveryReboot || report.Incidents[0].Pods[0] != "n/p" || !strings.Contains(report.GPUs[0].Problem.Evidence, "refused") {
 		t.Errorf("the report is %+v", report)
 	}
+}
+
+func TestWhatAReadingNeedsDependsOnTheGeneration(t *testing.T) {
+	for _, c := range []struct {
+		capability string
+		field      probe.Field
+		value      float64
+		want       string
+	}{
+		{"8.0", probe.UncorrectableErrors, 1, ""},
+		{"8.6", probe.UncorrectableErrors, 1, "MemoryFailed Reset"},
+		{"8.9", probe.UncorrectableErrors, 1, "MemoryFailed Reset"},
+		{"9.0", probe.UncorrectableErrors, 1, ""},
+		{"9.0", probe.RecoveryAction, drainP2P, "RecoveryRequired Reset"},
+		{"10.0", probe.RecoveryAction, drainP2P, "RecoveryRequired Manual"},
+	} {
+		t.Run(fmt.Sprint(c.capability, " ", c.field), func(t *testing.T) {
+			f := newFixture(t)
+			f.cards[0].Probed.ComputeCapability, f.values[0][c.field] = c.capability, c.value
+			f.want(c.want, "")
+			f.values[0][c.field] = 0
+			f.want("", "")
+		})
+	}
+}
+
+func TestTheXIDsOfLaterHardwareErrorsWithdrawAGPU(t *testing.T) {
+	for _, xid := range []int32{167, 169, 173, 175} {
+		f := newFixture(t)
+		f.xid(0, xid)
+		f.want("GPUError Reset", "")
+	}
+}
+
+func TestAnXIDOutlastsADrainThatEndsByItself(t *testing.T) {
+	f := newFixture(t)
+	f.cards[0].Probed.ComputeCapability, f.values[0][probe.RecoveryAction] = "10.0", drainP2P
+	f.xid(0, 119)
+	f.want("GPUError Reset", "")
+	f.values[0][probe.RecoveryAction] = 0
+	f.want("GPUError Reset", "")
 }

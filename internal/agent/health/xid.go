@@ -32,11 +32,13 @@ var knownXIDs = func() map[int32]knownXID {
 		120: {v1alpha1.XIDReset, "firmware error"},
 		140: {v1alpha1.XIDReset, "unrecovered memory error"},
 		143: {v1alpha1.XIDReset, "the GPU failed to initialize"},
+		167: {v1alpha1.XIDReset, "fatal PCIe timeout"},
+		169: {v1alpha1.XIDReset, "a microcontroller halted"},
 		54:  {v1alpha1.XIDReboot, "auxiliary power is not connected"},
 		79:  {v1alpha1.XIDReboot, "the GPU has fallen off the bus"},
 		151: {v1alpha1.XIDReboot, "key rotation error"},
 	}
-	for _, xid := range []int32{110, 136, 155, 156, 158} {
+	for _, xid := range []int32{110, 136, 155, 156, 158, 173, 175} {
 		known[xid] = knownXID{action: v1alpha1.XIDReset}
 	}
 	// 45 follows another error. 144 to 150 may or may not be fatal, and their drivers say which.
