@@ -28,6 +28,9 @@ func Instructions(runtime *cri.Runtime, way distro.Way, wanted Wanted) string {
 		}
 		text += fmt.Sprintf("[crio.runtime.runtimes.%s]\nruntime_path = %s\nruntime_type = \"oci\"\nruntime_root = \"/run/gpuwright-handler\"\n",
 			wanted.Handler, spellValue(wanted.Program))
+		if runtime.Monitor != "" { // CRI-O does not start if it finds none for a handler
+			text += "monitor_path = " + spellValue(runtime.Monitor) + "\n"
+		}
 		return way.Wrap("Put this in /etc/crio/crio.conf.d/99-gpuwright.conf, and restart CRI-O:", text)
 	}
 	version := int64(3)

@@ -13,6 +13,9 @@ import (
 // dockerDefault is the handler that cri-dockerd takes for Docker's default runtime, whichever that is.
 const dockerDefault = "docker"
 
+// crioPrograms is where CRI-O's own packages have conmon, crun and runc, off the PATH.
+const crioPrograms = "/usr/libexec/crio/"
+
 // learnHandlers fills in the handlers, from the runtime's configuration and from the names in its status.
 func (r *Runtime) learnHandlers(root host.Root, config *runtimeConfig, named []string) {
 	programs := map[string]string{}
@@ -30,8 +33,11 @@ func (r *Runtime) learnHandlers(root host.Root, config *runtimeConfig, named []s
 	if r.Name == "docker" {
 		r.DefaultHandler = dockerDefault
 		addDockerRuntimes(root, programs)
-	} else if r.DefaultHandler == "" && len(programs) == 1 { // CRI-O names its default only from 1.33
-		r.DefaultHandler = slices.Collect(maps.Keys(programs))[0]
+	} else if at := slices.Index(named, ""); r.Name == CRIO && r.DefaultHandler == "" && at > 0 {
+		r.DefaultHandler = named[at-1] // before 1.33, CRI-O tells its default only by listing it twice in a row
+	}
+	if r.Monitor = config.CRIO.Runtimes[r.DefaultHandler].MonitorPath; r.Name == CRIO && r.Monitor == "" && root.Exists(crioPrograms+"conmon") {
+		r.Monitor = crioPrograms + "conmon"
 	}
 
 	r.Programs, r.SystemdCgroup = programs, config.Containerd.Runtimes[r.DefaultHandler].Options.SystemdCgroup
@@ -46,6 +52,26 @@ func (r *Runtime) learnHandlers(root host.Root, config *runtimeConfig, named []s
 			r.Handlers = append(r.Handlers, name)
 		}
 	}
+}
+
+// OCIRuntime returns the program of the default handler, or else of a stock one if the default only wraps another. It is empty if that is not known.
+func (r *Runtime) OCIRuntime(root host.Root, isWrapper func(program string) bool) string {
+	for _, name := range []string{r.DefaultHandler, "crun", "runc"} {
+		program, defined := r.Programs[name]
+		switch {
+		case !defined || isWrapper(program) || strings.HasPrefix(path.Base(program), "nvidia-"):
+		case program != "":
+			return program
+		case name != "crun" && name != "runc":
+		case r.Name != CRIO:
+			return "runc" // containerd's shim runs that, whatever the handler is called
+		case root.Exists(crioPrograms + name):
+			return crioPrograms + name
+		default:
+			return name
+		}
+	}
+	return ""
 }
 
 // addDockerRuntimes reads Docker's own file, of which cri-dockerd tells nothing.

@@ -33,6 +33,8 @@ type Runtime struct {
 	Handlers       []string
 	// Programs has what each handler runs, where the runtime tells. It includes those whose program is missing.
 	Programs map[string]string
+	// Monitor is the conmon of CRI-O's default handler, unless that is found on the PATH.
+	Monitor string
 	// SystemdCgroup is the default handler's setting.
 	SystemdCgroup bool
 	// NVIDIAHandler names the default handler if that is NVIDIA's, which gives GPUs to any image that asks.

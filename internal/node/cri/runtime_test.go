@@ -63,13 +63,37 @@ func TestHandlers(t *testing.T) {
 		"runc of [runc], NVIDIA's: ":                       answer(h, "containerd", "1.6.20", realConfig(t, "1.6.20")),
 		"runc of [runc], NVIDIA's: runc":                   answer(h, "containerd", "2.4.2", nvidiaAsRunc, "", "runc"),
 		"runc of [other runc], NVIDIA's: ":                 answer(h, "containerd", "2.4.2", noProgram, "other"),
-		"crun of [crun], NVIDIA's: ":                       answer(h, "cri-o", "1.31.0", "{}", "", "crun"),
-		" of [crun runc], NVIDIA's: ":                      answer(h, "cri-o", "1.31.0", "{}", "", "crun", "runc"),
+		"crun of [crun], NVIDIA's: ":                       answer(h, "cri-o", "1.31.0", "{}", "crun", ""),
+		"runc of [crun runc], NVIDIA's: ":                  answer(h, "cri-o", "1.31.0", "{}", "runc", "", "crun"),
 		"crun of [crun runc], NVIDIA's: ":                  answer(h, "cri-o", "1.33.0", `{"crio": {"DefaultRuntime": "crun"}}`, "crun", "runc"),
 		"docker of [docker nvidia runc], NVIDIA's: docker": answer(h, "docker", "28.2.2", "{}"),
 	} {
 		if got := fmt.Sprintf("%s of %v, NVIDIA's: %s", got.DefaultHandler, got.Handlers, got.NVIDIAHandler); got != want {
 			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestAHandlerTakesTheDefaultsProgramAndMonitor(t *testing.T) {
+	packaged, onPath := hosttest.New(t), hosttest.New(t)
+	packaged.Write("/usr/libexec/crio/crun", "")
+	packaged.Write("/usr/libexec/crio/conmon", "")
+	const told = `{"crio": {"DefaultRuntime": %q, "Runtimes": {"ours": {"RuntimePath": "/wrapper", "MonitorPath": "/opt/conmon"}, "crun": {"RuntimePath": "/opt/crun", "MonitorPath": "/opt/conmon"}}}}`
+	for _, c := range []struct {
+		host                     *hosttest.Host
+		config, program, monitor string
+		handlers                 []string
+	}{
+		{packaged, "{}", "/usr/libexec/crio/crun", "/usr/libexec/crio/conmon", []string{"runc", "crun", ""}},
+		{onPath, "{}", "crun", "", []string{"runc", "crun", ""}},
+		{onPath, "{}", "runc", "", []string{"runc", "", "crun"}},
+		{onPath, "{}", "crun", "", []string{"ours", "", "crun"}},
+		{packaged, fmt.Sprintf(told, "crun"), "/opt/crun", "/opt/conmon", nil},
+		{packaged, fmt.Sprintf(told, "ours"), "/opt/crun", "/opt/conmon", nil},
+	} {
+		runtime := answer(c.host, CRIO, "1.32.0", c.config, c.handlers...)
+		if got := runtime.OCIRuntime(c.host.Root, func(program string) bool { return program == "/wrapper" }); got != c.program || runtime.Monitor != c.monitor {
+			t.Errorf("%s with %q gives %q and %q, want %q and %q", c.config, c.handlers, got, runtime.Monitor, c.program, c.monitor)
 		}
 	}
 }

@@ -100,7 +100,7 @@ func (r Runtime) editStatus(response *cri.StatusResponse) error {
 	})}
 	response.Features, response.RuntimeHandlers = r.features, nil
 	if r.listsHandlers {
-		for _, name := range append([]string{""}, r.handlers...) { // The default is listed once more, without a name.
+		for _, name := range slices.Insert(slices.Clone(r.handlers), 1, "") { // The default, which is the first, is listed again at once, without a name.
 			response.RuntimeHandlers = append(response.RuntimeHandlers, &cri.RuntimeHandler{
 				Name: name, Features: &cri.RuntimeHandlerFeatures{RecursiveReadOnlyMounts: true, UserNamespaces: true},
 			})

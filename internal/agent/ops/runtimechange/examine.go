@@ -62,7 +62,7 @@ func (m *Manager) examine(ctx context.Context, s *inventory.Survey, policy *v1al
 			return refusal("gpuwright's edits stay as they are for now: %s", why)
 		}
 		c := &change{handler: wanted.Handler != ""}
-		if err := m.installHandler(runtime, policy, ""); err != nil {
+		if err := m.installHandler(runtime, policy, m.wrappedProgram(runtime)); err != nil {
 			return refusal("The handler cannot be put on the host: %v", err)
 		}
 		if expect.Met(runtime) != nil {

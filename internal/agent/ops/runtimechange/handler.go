@@ -68,6 +68,15 @@ func (m *Manager) putJSON(file string, content any) error {
 	return errors.Join(err, m.Root.Put(host.File{Path: file, Content: encoded, Mode: 0o644}))
 }
 
+// wrappedProgram is what a handler that an admin configures is to become. It stays once the handler has made a container in this boot, which no other program could stop.
+func (m *Manager) wrappedProgram(runtime *cri.Runtime) string {
+	var settings runtimeshim.Settings
+	if content, _ := m.Root.ReadFile(m.settingsFile()); json.Unmarshal(content, &settings) == nil && m.HandlerUsed() {
+		return settings.Runtime
+	}
+	return runtime.OCIRuntime(m.Root, isHandler)
+}
+
 // installHandler does nothing for a policy that has none. The program is the CDI hook under a second name.
 func (m *Manager) installHandler(runtime *cri.Runtime, policy *v1alpha1.RuntimePolicy, becomes string) error {
 	if policy.Handler == "" {
