@@ -72,11 +72,11 @@ type GPUPolicySpec struct {
 	// +optional
 	MIGConfigNaming MIGNaming `json:"migConfigNaming,omitempty"`
 
-	// StartupTaint is the key of a taint that new nodes are created with. It is removed once the node's GPUs are ready.
+	// StartupTaint is the key of a taint that new nodes are created with. It is removed once the node's GPUs are ready, or it is found to have none.
 	// +optional
 	// +kubebuilder:validation:MaxLength=317
 	// +kubebuilder:validation:XValidation:rule=`self.matches('^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')`,message="must be a taint's key alone, without value or effect, such as example.com/gpu-not-ready"
-	// +kubebuilder:validation:XValidation:rule=`!self.matches('^([^/]*[.])?(kubernetes|k8s)[.]io/')`,message="must not be one of Kubernetes' own taints; use a key of your own, such as example.com/gpu-not-ready"
+	// +kubebuilder:validation:XValidation:rule=`!self.matches('^([^/]*[.])?(kubernetes|k8s)[.]io/') || self.matches('^((startup|ignore)-taint[.]cluster-autoscaler[.]kubernetes|readiness[.]k8s)[.]io/')`,message="must not be one of Kubernetes' own taints; use a key of your own, such as example.com/gpu-not-ready"
 	StartupTaint string `json:"startupTaint,omitempty"`
 }
 

@@ -27,8 +27,10 @@ const (
 	// ResourceGPU is the extended resource that pods request.
 	ResourceGPU = "nvidia.com/gpu"
 
-	// LabelNoGPU keeps the agent off a node. Its value is the ID of the boot in which no GPU was found.
+	// LabelNoGPU keeps the agent off a node. It is "true" on all, since cluster-autoscaler balances only node groups whose labels are equal.
 	LabelNoGPU = "gpuwright.io/no-gpu"
+	// AnnotationScannedBoot is the ID of the boot in which no GPU was found.
+	AnnotationScannedBoot = "gpuwright.io/scanned-boot"
 
 	// AnnotationReplacedLabels marks an object that gpuwright has labeled, and holds the values that it replaced.
 	AnnotationReplacedLabels = "gpuwright.io/replaced-labels"

@@ -71,7 +71,7 @@ func TestSharingDRAServesClaimsWrittenForNVIDIAsDriver(t *testing.T) {
 
 	team := claim(t, "team", "gpu.nvidia.com", fmt.Sprintf(`gpu.uuid == '%s' && gpu.productName.contains('H100') && gpu.architecture == 'Hopper' && gpu.brand == 'Nvidia' &&
 		gpu.driverVersion == semver('580.178.4') && gpu.cudaDriverVersion.major() == 13 && gpu.cudaComputeCapability == semver('9.0.0') &&
-		device.attributes['resource.kubernetes.io'].pcieRoot.startsWith('pci') && device.capacity['gpu.nvidia.com'].memory.isGreaterThan(quantity('70Gi'))`, cards[0].UUID),
+		device.attributes['resource.kubernetes.io'].pcieRoot.startsWith('pci') && device.attributes['resource.kubernetes.io'].numaNode == 0 && device.capacity['gpu.nvidia.com'].memory.isGreaterThan(quantity('70Gi'))`, cards[0].UUID),
 		"config: [{opaque: {driver: gpu.nvidia.com, parameters: {apiVersion: resource.nvidia.com/v1beta1, kind: GpuConfig, sharing: {strategy: TimeSlicing}}}}]")
 	first, second := start(t, claiming(team, job)), start(t, claiming(team, idle))
 	part := start(t, claiming(claim(t, "part", "mig.nvidia.com", "gpu.profile == '3g.40gb' && gpu.parentUUID == '"+cards[1].UUID+"'", ""), idle))

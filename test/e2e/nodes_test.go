@@ -20,7 +20,7 @@ func TestNodesHaveNVIDIAsLabels(t *testing.T) {
 	common := map[string]string{
 		"gpu.present": "true", "gpu.count": "2", "gpu.replicas": "1", "gpu.sharing-strategy": "none", "gpu.mode": "compute",
 		"cuda.driver-version.full": "580.178.04", "cuda.driver-version.revision": "04", "cuda.driver.major": "580",
-		"cuda.runtime-version.full": "13.0", "cuda.runtime.minor": "0", "gpu.clique": "",
+		"cuda.runtime-version.full": "13.0", "cuda.runtime.minor": "0", "gpu.clique": "", "mig.strategy": "single",
 	}
 	for node, want := range map[string]map[string]string{
 		"v16": {"gpu.product": "Tesla-T4", "gpu.memory": "15360", "gpu.family": "turing", "gpu.compute.minor": "5", "mig.capable": "false"},
@@ -29,6 +29,11 @@ func TestNodesHaveNVIDIAsLabels(t *testing.T) {
 	} {
 		maps.Copy(want, common)
 		awaitLabels(t, node, want)
+	}
+	// cluster-autoscaler balances only node groups whose labels are equal.
+	first, second := getNode(t, "v16").Labels, getNode(t, "v2").Labels
+	if stamp := "nvidia.com/gfd.timestamp"; first[stamp] == "" || first[stamp] != second[stamp] || first["feature.node.kubernetes.io/pci-10de.present"] != "true" {
+		t.Errorf("two nodes have the labels %v and %v", first, second)
 	}
 }
 
@@ -39,7 +44,7 @@ func TestANodeWithoutAGPUIsLeftAlone(t *testing.T) {
 		eventually(t, func() error {
 			node := getNode(t, "cpu")
 			gpuNodes := run(t, "kubectl", "get", "gpunodes", "-o", "name")
-			if node.Labels[v1alpha1.LabelNoGPU] != node.Status.NodeInfo.BootID || strings.Contains(gpuNodes, "/cpu") ||
+			if node.Labels[v1alpha1.LabelNoGPU] != "true" || node.Annotations[v1alpha1.AnnotationScannedBoot] != node.Status.NodeInfo.BootID || strings.Contains(gpuNodes, "/cpu") ||
 				len(ownPods(t, v1alpha1.ComponentAgent, "cpu")) > 0 {
 				return fmt.Errorf("the node has an agent or a GPUNode, or is not labeled for this boot: %v", node.Labels)
 			}
@@ -58,6 +63,28 @@ func TestANodeWithoutAGPUIsLeftAlone(t *testing.T) {
 		if strings.HasPrefix(key, "nvidia.com/") {
 			t.Errorf("the node has the label %s", key)
 		}
+	}
+}
+
+// Nothing runs these Nodes, as nothing would run an agent there.
+func TestVirtualNodesGetNoAgentAndHoldNothingUp(t *testing.T) {
+	requireInstalled(t)
+	gpuNodes := len(decode[overview.Overview](t, run(t, "gpuwright", "status", "-o", "json")).Nodes)
+	for name, label := range map[string]string{"fargate": "eks.amazonaws.com/compute-type: fargate", "virtual": "type: virtual-kubelet"} {
+		apply(t, fmt.Sprintf("{apiVersion: v1, kind: Node, metadata: {name: %s, labels: {kubernetes.io/os: linux, %s}}}", name, label))
+	}
+	// This one is to have an agent and a GPUNode, which shows that both controllers have seen the others.
+	removeOrdinary := apply(t, "{apiVersion: v1, kind: Node, metadata: {name: ordinary, labels: {kubernetes.io/os: linux}}}")
+	run(t, "kubectl", "wait", "gpunode/ordinary", "--for=create", "--timeout", patience.String())
+	awaitAgents := func(count int) {
+		run(t, "kubectl", "wait", "-n", namespace, "daemonset/"+v1alpha1.AgentName, fmt.Sprint("--for=jsonpath={.status.desiredNumberScheduled}=", count), "--timeout", patience.String())
+	}
+	awaitAgents(gpuNodes + 1)
+	removeOrdinary()
+	awaitAgents(gpuNodes)
+	got := run(t, "gpuwright", "status", "--wait") + run(t, "kubectl", "get", "gpunodes,pods", "-A", "-o", "wide")
+	if strings.Contains(got, "fargate") || strings.Contains(got, "virtual") {
+		t.Error(got)
 	}
 }
 

@@ -95,10 +95,18 @@ func TestTheStartupTaintGoesOnlyWhenGPUsAreReady(t *testing.T) {
 	taints := func() string { return run(t, "kubectl", "get", "node", "v16", "-o", "jsonpath={.spec.taints[*].key}") }
 	applyPolicy(t, "hide", "{nodeSelector: {matchLabels: {kubernetes.io/hostname: v16}}, gpus: [{hidden: true}]}")
 	awaitGPUNode(t, "v16", v1alpha1.ReasonGPUsHidden, "0/2")
-	run(t, "kubectl", "taint", "node", "v16", "example.com/gpu-not-ready:NoSchedule", "example.com/other:PreferNoSchedule")
+	const startupTaint = "startup-taint.cluster-autoscaler.kubernetes.io/gpu-not-ready"
+	run(t, "kubectl", "taint", "node", "cpu", startupTaint+":NoSchedule")
+	run(t, "kubectl", "taint", "node", "v16", startupTaint+":NoSchedule", "example.com/other:PreferNoSchedule")
 	t.Cleanup(func() { run(t, "kubectl", "taint", "node", "v16", "example.com/other-") })
-	applyPolicy(t, "taint", "{startupTaint: example.com/gpu-not-ready}")
+	applyPolicy(t, "taint", "{startupTaint: "+startupTaint+"}")
 	awaitPolicy(t, "taint", v1alpha1.ReasonPolicyAccepted)
+	eventually(t, func() error {
+		if left := getNode(t, "cpu").Spec.Taints; len(left) > 0 {
+			return fmt.Errorf("the node with no GPU has the taints %v", left)
+		}
+		return nil
+	})
 	wantText(t, taints(), "gpu-not-ready")
 
 	run(t, "kubectl", "delete", "gpupolicy", "hide")

@@ -18,6 +18,11 @@ app.kubernetes.io/component: {{ . }}
 {{- merge (dict "kubernetes.io/os" "linux") (.nodeSelector | default dict) | toJson -}}
 {{- end }}
 
+{{/* The labels of nodes that run no DaemonSet's pod: EKS Fargate and virtual kubelets. */}}
+{{- define "gpuwright.virtualNodes" -}}
+{eks.amazonaws.com/compute-type: fargate, type: virtual-kubelet}
+{{- end }}
+
 {{/* Takes (list $ "agent"). Our own labels win, since selectors go by them. */}}
 {{- define "gpuwright.podMetadata" -}}
 {{- $own := get (first .).Values (last .) -}}

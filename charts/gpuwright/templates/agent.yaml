@@ -24,6 +24,9 @@ spec:
             nodeSelectorTerms:
               - matchExpressions:
                   - {key: gpuwright.io/no-gpu, operator: DoesNotExist}
+                  {{- range $key, $value := include "gpuwright.virtualNodes" . | fromYaml }}
+                  - {key: {{ $key }}, operator: NotIn, values: [{{ $value }}]}
+                  {{- end }}
       # NVML lists only the processes that its caller can see, and a GPU in use must not look free.
       hostPID: true
       # An agent that is told to stop waits up to 45 s for a pause.
@@ -34,7 +37,15 @@ spec:
           readinessProbe: {{ include "gpuwright.readinessProbe" $ }}
           ports:
             - {name: gpu-metrics, containerPort: 9400}
-          args: [agent, -log-level={{ .Values.logLevel }}]
+          args:
+            - agent
+            - -log-level={{ .Values.logLevel }}
+            {{- with (.Values.metrics | default dict).names }}
+            - -metric-names={{ . }}
+            {{- end }}
+            {{- range (.Values.metrics | default dict).podLabels }}
+            - {{ printf "-metric-pod-label=%s" . | quote }}
+            {{- end }}
           env:
             {{- include "gpuwright.env" $ | nindent 12 }}
             - name: NODE_NAME

@@ -2,6 +2,9 @@
 {{- range $key, $value := include "gpuwright.nodeSelector" .Values.agent | fromJson }}
 {{- $terms = append $terms (printf "%s=%s" $key $value) }}
 {{- end }}
+{{- range $key, $value := include "gpuwright.virtualNodes" . | fromYaml }}
+{{- $terms = append $terms (printf "%s!=%s" $key $value) }}
+{{- end }}
 {{- $replicas := .Values.controller.replicas | default 1 | int -}}
 apiVersion: apps/v1
 kind: Deployment

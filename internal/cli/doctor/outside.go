@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/base/imagename"
@@ -44,7 +43,7 @@ func (d *Doctor) checkOutside(ctx context.Context, agent *corev1.PodSpec, driver
 		return err
 	}
 	check.cluster.Plan(proposal.Policies)
-	needs, err := check.cluster.Needs(&airgap.Requests{Nodes: labels.SelectorFromSet(agent.NodeSelector), DriverImage: driverImage})
+	needs, err := check.cluster.Needs(&airgap.Requests{Nodes: findings.AgentSelector(agent), DriverImage: driverImage})
 	if err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/base/version"
+	"github.com/gpuwright/gpuwright/internal/cluster/nodemarks"
 	"github.com/gpuwright/gpuwright/internal/model/distro"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
 	"github.com/gpuwright/gpuwright/internal/model/policy"
@@ -97,7 +98,7 @@ func Collect(ctx context.Context, reader client.Reader, namespace string) (*Over
 		Version: agent.Labels[labelVersion], Namespace: namespace, Image: agent.Spec.Template.Spec.Containers[0].Image,
 		Nodes: []Node{}, AgentPod: &agent.Spec.Template.Spec,
 	}
-	// Rows are read first: a node loses its GPUNode only after it has been labeled.
+	// GPUNodes are read first: a node loses its GPUNode only after it has been labeled.
 	var gpuNodes v1alpha1.GPUNodeList
 	if err := reader.List(ctx, &gpuNodes); err != nil && !meta.IsNoMatchError(err) && !apierrors.IsNotFound(err) {
 		return nil, err
@@ -113,14 +114,14 @@ func Collect(ctx context.Context, reader client.Reader, namespace string) (*Over
 	var policies v1alpha1.GPUPolicyList
 	canCompare := overview.Version == version.Version && reader.List(ctx, &policies) == nil
 	set := policy.NewSet(policies.Items)
-	covered := labels.SelectorFromSet(agent.Spec.Template.Spec.NodeSelector)
+	covered := findings.AgentSelector(&agent.Spec.Template.Spec)
 	byName := map[string]*v1alpha1.GPUNode{}
 	for i := range gpuNodes.Items {
 		byName[gpuNodes.Items[i].Name] = &gpuNodes.Items[i]
 	}
 	overview.Rollouts = progress.Rollouts(slices.Collect(maps.Values(byName)))
 	for i := range nodes.Items {
-		if node := &nodes.Items[i]; covered.Matches(labels.Set(node.Labels)) && !knownToHaveNoGPU(node) {
+		if node := &nodes.Items[i]; covered.Matches(labels.Set(node.Labels)) && !nodemarks.HasNoGPU(node) {
 			gpuNode := byName[node.Name]
 			described := describeNode(node, gpuNode)
 			if canCompare && (described.State == findings.Ready || described.State == findings.Disabled) {
@@ -141,11 +142,6 @@ func (o *Overview) ApartFromMaintenance() {
 	o.Ready = len(o.Problems) == 0 && !slices.ContainsFunc(o.Nodes, func(n Node) bool {
 		return !n.inService() && n.Withholding() == nil && !n.changing()
 	})
-}
-
-func knownToHaveNoGPU(node *corev1.Node) bool {
-	boot, scanned := node.Labels[v1alpha1.LabelNoGPU]
-	return scanned && boot == node.Status.NodeInfo.BootID
 }
 
 // describeNode takes the controller's verdict, unless that is plainly about an earlier spec or boot.

@@ -1,4 +1,4 @@
-// Package nodemarks keeps gpuwright's condition and its taint on a Node.
+// Package nodemarks keeps gpuwright's condition, its taint and its mark for no GPU on a Node.
 package nodemarks
 
 import (

@@ -187,7 +187,7 @@ func (t *Teardown) cleanNodes(ctx context.Context) error {
 func (t *Teardown) cleanNode(ctx context.Context, node *corev1.Node) error {
 	wanted := node.DeepCopy()
 	gpulabels.Remove(&wanted.ObjectMeta)
-	delete(wanted.Labels, v1alpha1.LabelNoGPU)
+	nodemarks.UnmarkNoGPU(wanted)
 	nodemarks.SetTaint(wanted, false)
 	handedBack, stranded := t.handBack(wanted)
 	if equality.Semantic.DeepEqual(wanted, node) && !nodemarks.HasCondition(node) {

@@ -46,6 +46,13 @@ func (a *Agents) daemonSet(ctx context.Context) (*appsv1.DaemonSet, error) {
 	return agents, nil
 }
 
+// Installed returns when the DaemonSet was made, or the zero time if there is none.
+func (a *Agents) Installed(ctx context.Context) (time.Time, error) {
+	var agents appsv1.DaemonSet
+	err := a.Client.Get(ctx, client.ObjectKey{Namespace: a.Namespace, Name: v1alpha1.AgentName}, &agents, client.UnsafeDisableDeepCopy)
+	return agents.CreationTimestamp.Time, client.IgnoreNotFound(err)
+}
+
 func (a *Agents) refusal(ctx context.Context, agents *appsv1.DaemonSet) (*v1alpha1.Finding, error) {
 	var events corev1.EventList
 	if err := a.Client.List(ctx, &events, client.UnsafeDisableDeepCopy); err != nil || len(events.Items) == 0 {

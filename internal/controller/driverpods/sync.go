@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/model/driverimage"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
 	"github.com/gpuwright/gpuwright/internal/model/readiness"
 )
@@ -21,6 +22,8 @@ const (
 	NodeIndex = "node"
 	// labelPod holds the name of a driver pod's DaemonSet.
 	labelPod = "gpuwright.io/driver-pod"
+	// annotationHostname repeats the hostname in a DaemonSet's affinity, since the cache keeps no spec.
+	annotationHostname = "gpuwright.io/hostname"
 )
 
 // NodeOf returns the node that a driver's DaemonSet is for.
@@ -46,7 +49,9 @@ func (p *Pods) Sync(ctx context.Context, node *corev1.Node, gpuNode *v1alpha1.GP
 		return nil, err
 	}
 	for i := range sets.Items {
-		if set := &sets.Items[i]; !slices.Contains(asked, set.Name) {
+		set := &sets.Items[i]
+		// A DaemonSet for another hostname has lost its pod, and is made again at the next reconcile.
+		if hostname, pinned := set.Annotations[annotationHostname]; !slices.Contains(asked, set.Name) || pinned && hostname != node.Labels[corev1.LabelHostname] {
 			err = errors.Join(err, client.IgnoreNotFound(p.Client.Delete(ctx, set)))
 		}
 	}
@@ -68,7 +73,7 @@ func (p *Pods) Sync(ctx context.Context, node *corev1.Node, gpuNode *v1alpha1.GP
 func (p *Pods) daemonSet(name string, node *corev1.Node, spec corev1.PodSpec) *appsv1.DaemonSet {
 	labels := v1alpha1.ComponentLabels(v1alpha1.ComponentDriver)
 	labels[labelPod] = name
-	return &appsv1.DaemonSet{
+	set := &appsv1.DaemonSet{
 		ObjectMeta: metav1.ObjectMeta{
 			Name: name, Namespace: p.Namespace, Labels: labels, Annotations: map[string]string{v1alpha1.AnnotationNode: node.Name},
 			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}},
@@ -79,4 +84,10 @@ func (p *Pods) daemonSet(name string, node *corev1.Node, spec corev1.PodSpec) *a
 			Template:       corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: spec},
 		},
 	}
+	// Karpenter ignores matchFields, and would charge every node's driver pod to each node that it plans.
+	if hostname := node.Labels[corev1.LabelHostname]; hostname != "" {
+		set.Annotations[annotationHostname] = hostname
+		set.Spec.Template.Spec.Affinity = driverimage.OnNode(node.Name, corev1.NodeSelectorRequirement{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{hostname}})
+	}
+	return set
 }

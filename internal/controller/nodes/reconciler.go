@@ -21,6 +21,7 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/cluster/apiclient"
+	"github.com/gpuwright/gpuwright/internal/cluster/nodemarks"
 	"github.com/gpuwright/gpuwright/internal/controller/agentpods"
 	"github.com/gpuwright/gpuwright/internal/controller/driverpods"
 	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
@@ -93,12 +94,11 @@ func (r *Reconciler) reconcile(ctx context.Context, name string) (again time.Dur
 		return time.Second, nil
 	}
 
-	if scannedBoot, noGPU := node.Labels[v1alpha1.LabelNoGPU]; noGPU {
-		if scannedBoot != node.Status.NodeInfo.BootID {
-			// It has restarted, perhaps with a card.
-			return 0, r.editNode(ctx, node, func(node *corev1.Node) { delete(node.Labels, v1alpha1.LabelNoGPU) })
-		}
-		return 0, r.release(ctx, node, gpuNode)
+	if nodemarks.HasNoGPU(node) {
+		return 0, errors.Join(r.editNode(ctx, node, nodemarks.MarkNoGPU), r.release(ctx, node, gpuNode), r.openNodeWithNoGPU(ctx, node))
+	}
+	if metav1.HasLabel(node.ObjectMeta, v1alpha1.LabelNoGPU) || metav1.HasAnnotation(node.ObjectMeta, v1alpha1.AnnotationScannedBoot) {
+		return 0, r.editNode(ctx, node, nodemarks.UnmarkNoGPU) // it has restarted, perhaps with a card, or an admin has deleted the label
 	}
 	if !r.Selector.Matches(labels.Set(node.Labels)) {
 		// An agent that still offers GPUs needs a pause to leave in.
@@ -116,7 +116,7 @@ func (r *Reconciler) reconcile(ctx context.Context, name string) (again time.Dur
 		return 0, r.release(ctx, node, gpuNode)
 	}
 	if gpuNode != nil && foundNoGPU(node, gpuNode) {
-		return 0, r.editNode(ctx, node, func(node *corev1.Node) { node.Labels[v1alpha1.LabelNoGPU] = node.Status.NodeInfo.BootID })
+		return 0, r.editNode(ctx, node, nodemarks.MarkNoGPU)
 	}
 
 	return r.serve(ctx, node, gpuNode)

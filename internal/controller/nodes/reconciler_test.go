@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/cluster/nodemarks"
 	"github.com/gpuwright/gpuwright/internal/controller/agentpods"
 	"github.com/gpuwright/gpuwright/internal/controller/driverpods"
 	"github.com/gpuwright/gpuwright/internal/controller/maintenance"
@@ -69,7 +70,7 @@ func (w *world) settle(t *testing.T) (eventCount int) {
 	t.Helper()
 	r, recorder := w.reconciler(t)
 	var versions []string
-	for range 4 {
+	for range 5 {
 		w.node, w.gpuNode = &corev1.Node{}, &v1alpha1.GPUNode{}
 		key := client.ObjectKey{Name: "n"}
 		_, err := r.reconcile(t.Context(), "n")
@@ -78,7 +79,7 @@ func (w *world) settle(t *testing.T) (eventCount int) {
 		}
 		versions = append(versions, w.node.ResourceVersion+"/"+w.gpuNode.ResourceVersion)
 	}
-	if versions[2] != versions[3] {
+	if versions[3] != versions[4] {
 		t.Errorf("the controller keeps writing: %v", versions)
 	}
 	if w.gpuNode.Name == "" {
@@ -136,8 +137,25 @@ func TestANodeWithNoGPUIsLetGoWithOthersLabelsIntact(t *testing.T) {
 	w := readyWorld()
 	w.gpuNode.Status.GPUs = nil
 	w.node.Labels = map[string]string{"nvidia.com/gpu.present": "false"}
-	if w.settle(t); w.gpuNode != nil || w.node.Labels[v1alpha1.LabelNoGPU] != "boot" || w.node.Labels["nvidia.com/gpu.present"] != "false" {
+	if w.settle(t); w.gpuNode != nil || w.node.Labels[v1alpha1.LabelNoGPU] != "true" || w.node.Labels["nvidia.com/gpu.present"] != "false" {
 		t.Errorf("the GPUNode is %+v and the labels are %v", w.gpuNode, w.node.Labels)
+	}
+}
+
+func TestTheFirstReleasesMarkForNoGPUIsConvertedWithNoNewScan(t *testing.T) {
+	w := readyWorld()
+	w.node.Labels = map[string]string{v1alpha1.LabelNoGPU: "boot"}
+	if w.settle(t); w.gpuNode != nil || w.node.Labels[v1alpha1.LabelNoGPU] != "true" || w.node.Annotations[v1alpha1.AnnotationScannedBoot] != "boot" {
+		t.Errorf("the GPUNode is %+v, the labels are %v and the annotations %v", w.gpuNode, w.node.Labels, w.node.Annotations)
+	}
+}
+
+func TestANodeWithNoGPUIsScannedAgainAfterAReboot(t *testing.T) {
+	w := readyWorld()
+	nodemarks.MarkNoGPU(w.node)
+	w.node.Status.NodeInfo.BootID = "next"
+	if w.settle(t); metav1.HasLabel(w.node.ObjectMeta, v1alpha1.LabelNoGPU) || metav1.HasAnnotation(w.node.ObjectMeta, v1alpha1.AnnotationScannedBoot) {
+		t.Errorf("the node has the labels %v and the annotations %v", w.node.Labels, w.node.Annotations)
 	}
 }
 

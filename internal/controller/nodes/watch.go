@@ -47,7 +47,7 @@ func (r *Reconciler) Register(ctx context.Context, manager ctrl.Manager, live cl
 		Watches(&corev1.Node{}, byName, builder.WithPredicates(counted, nodeChanged)).
 		Watches(&v1alpha1.GPUNode{}, byName).
 		Watches(&corev1.Pod{}, r.pace.Gather(r.roundPerNode, func(pod client.Object) []ctrl.Request { return requests(podNode(pod)) })).
-		Watches(&v1alpha1.GPUPolicy{}, handler.EnqueueRequestsFromMapFunc(r.everyGPUNode),
+		Watches(&v1alpha1.GPUPolicy{}, handler.EnqueueRequestsFromMapFunc(r.everyNode),
 			builder.WithPredicates(predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}, haltChanged))).
 		Watches(&appsv1.DaemonSet{}, handler.EnqueueRequestsFromMapFunc(r.servedBy), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&corev1.Event{}, handler.EnqueueRequestsFromMapFunc(r.everyGPUNode)).
@@ -94,6 +94,19 @@ func (r *Reconciler) servedBy(ctx context.Context, set client.Object) []ctrl.Req
 		return requests(node)
 	}
 	return r.everyGPUNode(ctx, set)
+}
+
+// everyNode includes those with no GPU, which a policy's startup taint concerns too.
+func (r *Reconciler) everyNode(ctx context.Context, _ client.Object) []ctrl.Request {
+	var nodes corev1.NodeList
+	if err := r.Client.List(ctx, &nodes, client.UnsafeDisableDeepCopy); err != nil {
+		ctrl.LoggerFrom(ctx).Error(err, "listing Nodes")
+	}
+	names := make([]string, len(nodes.Items))
+	for i := range nodes.Items {
+		names[i] = nodes.Items[i].Name
+	}
+	return requests(names)
 }
 
 func (r *Reconciler) everyGPUNode(ctx context.Context, _ client.Object) []ctrl.Request {

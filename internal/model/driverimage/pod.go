@@ -80,11 +80,7 @@ func (p *Pod) spec(gateDir string) corev1.PodSpec {
 		PriorityClassName:            p.PriorityClassName,
 		Tolerations:                  []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
 		ImagePullSecrets:             append([]corev1.LocalObjectReference(nil), p.PullSecrets...),
-		Affinity: &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
-			RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-				MatchFields: []corev1.NodeSelectorRequirement{{Key: "metadata.name", Operator: corev1.NodeSelectorOpIn, Values: []string{p.Node}}},
-			}}},
-		}},
+		Affinity:                     OnNode(p.Node),
 	}
 	for _, secret := range p.Policy.ImagePullSecrets {
 		spec.ImagePullSecrets = append(spec.ImagePullSecrets, corev1.LocalObjectReference(secret))
@@ -109,6 +105,15 @@ func (p *Pod) spec(gateDir string) corev1.PodSpec {
 		spec.Containers = append(spec.Containers, toolkit)
 	}
 	return spec
+}
+
+// OnNode is the affinity for one node, which has to have these labels.
+func OnNode(name string, labels ...corev1.NodeSelectorRequirement) *corev1.Affinity {
+	return &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+		RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+			MatchFields: []corev1.NodeSelectorRequirement{{Key: "metadata.name", Operator: corev1.NodeSelectorOpIn, Values: []string{name}}}, MatchExpressions: labels,
+		}}},
+	}}
 }
 
 func (p *Pod) usesToolkit() bool { return p.Toolkit != "" && !p.Image.Choice.Precompiled }

@@ -1,11 +1,14 @@
 package findings
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
@@ -50,4 +53,18 @@ func OfPlacement(who string, pod *corev1.PodSpec, nodes []corev1.Node) *v1alpha1
 func Selects(pod *corev1.PodSpec, node *corev1.Node) bool {
 	selected, _ := nodeaffinity.NewRequiredNodeAffinity(pod.NodeSelector, pod.Affinity).Match(node)
 	return selected
+}
+
+// AgentSelector matches the nodes that the agent's pod is for, those that have been found to have no GPU included.
+func AgentSelector(agent *corev1.PodSpec) labels.Selector {
+	selector := labels.SelectorFromSet(agent.NodeSelector)
+	affinity := cmp.Or(cmp.Or(agent.Affinity, &corev1.Affinity{}).NodeAffinity, &corev1.NodeAffinity{})
+	for _, term := range cmp.Or(affinity.RequiredDuringSchedulingIgnoredDuringExecution, &corev1.NodeSelector{}).NodeSelectorTerms {
+		for _, rule := range term.MatchExpressions {
+			if excluded, err := labels.NewRequirement(rule.Key, selection.NotIn, rule.Values); err == nil && rule.Operator == corev1.NodeSelectorOpNotIn {
+				selector = selector.Add(*excluded)
+			}
+		}
+	}
+	return selector
 }

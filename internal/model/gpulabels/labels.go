@@ -3,6 +3,7 @@
 package gpulabels
 
 import (
+	"cmp"
 	"maps"
 	"regexp"
 	"strconv"
@@ -24,28 +25,32 @@ const (
 	product   = Prefix + "gpu.product"
 )
 
-// Apply brings a Node's labels in line with a report.
-// The timestamp moves only with another label, so a node at rest is never written.
-func Apply(node *metav1.ObjectMeta, report *v1alpha1.Report, now time.Time) {
+// Apply brings a Node's labels in line with a report. The timestamp is that of the install,
+// since cluster-autoscaler balances only node groups whose labels are equal.
+func Apply(node *metav1.ObjectMeta, report *v1alpha1.Report, installed time.Time) {
 	if len(report.GPUs) == 0 {
 		Remove(node)
 		return
 	}
 	wanted := labelsFor(report, node.Labels)
-	wanted[timestamp], wanted[v1alpha1.LabelMIGConfigState] = node.Labels[timestamp], node.Labels[v1alpha1.LabelMIGConfigState]
-	if overlay.Lay(node, wanted) || wanted[timestamp] == "" {
-		node.Labels[timestamp] = strconv.FormatInt(now.Unix(), 10)
+	if wanted[v1alpha1.LabelMIGConfigState] = node.Labels[v1alpha1.LabelMIGConfigState]; !installed.IsZero() {
+		wanted[timestamp] = strconv.FormatInt(installed.Unix(), 10)
 	}
+	overlay.Lay(node, wanted)
+	addPCILabel(node)
 }
 
 // Remove takes our labels off a Node, and brings back any that they had replaced.
-func Remove(node *metav1.ObjectMeta) { overlay.Lift(node, labelsFor(&v1alpha1.Report{}, node.Labels)) }
+func Remove(node *metav1.ObjectMeta) {
+	overlay.Lift(node, labelsFor(&v1alpha1.Report{}, node.Labels))
+	removePCILabel(node)
+}
 
 const migStrategy, sharingStrategy = Prefix + "mig.strategy", Prefix + "gpu.sharing-strategy"
 
 // Unshared returns a Node's labels as they would be if its GPUs were all offered whole.
 func Unshared(present map[string]string, report *v1alpha1.Report) map[string]string {
-	if present[migStrategy] == "" && present[sharingStrategy] != timeSlicing {
+	if present[migStrategy] != "mixed" && !strings.Contains(present[product], "-MIG-") && present[sharingStrategy] != timeSlicing {
 		return present
 	}
 	unshared := maps.Clone(present)
@@ -70,6 +75,7 @@ var sharingSuffix = regexp.MustCompile(`(-MIG-.*|-SHARED)$`)
 func WithFacts(present map[string]string, report *v1alpha1.Report) (labels map[string]string, unknown []string) {
 	labels = map[string]string{}
 	maps.Copy(labels, present)
+	delete(labels, migStrategy) // it follows from the policies, so none selects on it
 	_, identified := Representative(report.GPUs)
 	for name, value := range derive(report) {
 		switch {
@@ -79,12 +85,18 @@ func WithFacts(present map[string]string, report *v1alpha1.Report) (labels map[s
 			unknown = append(unknown, Prefix+name)
 		}
 	}
+	if len(report.GPUs) == 0 {
+		return labels, append(unknown, PCIPresent)
+	}
+	labels[PCIPresent] = cmp.Or(labels[PCIPresent], "true")
 	return labels, unknown
 }
 
 func labelsFor(report *v1alpha1.Report, present map[string]string) map[string]string {
 	derived := derive(report)
-	describeOffers(derived, report)
+	if describeOffers(derived, report); derived["gpu.count"] != "" {
+		derived["mig.strategy"] = cmp.Or(derived["mig.strategy"], "single") // the default of NVIDIA's operator, which shows on whole GPUs too
+	}
 	labels := make(map[string]string, len(derived)+2)
 	labels[timestamp], labels[v1alpha1.LabelMIGConfigState] = "", ""
 	for key := range present {

@@ -33,28 +33,66 @@ func TestLabelsFollowTheReport(t *testing.T) {
 		"cuda.driver-version.full": "580.178.04", "cuda.driver-version.major": "580", "cuda.driver-version.minor": "178", "cuda.driver-version.revision": "04",
 		"cuda.driver.major": "580", "cuda.driver.minor": "178", "cuda.driver.rev": "04",
 		"cuda.runtime-version.full": "13.0", "cuda.runtime-version.major": "13", "cuda.runtime-version.minor": "0",
-		"cuda.runtime.major": "13", "cuda.runtime.minor": "0", "gfd.timestamp": "100",
+		"cuda.runtime.major": "13", "cuda.runtime.minor": "0", "gfd.timestamp": "100", "mig.strategy": "single",
 	} {
 		want[Prefix+name] = value
 	}
-	node := &metav1.ObjectMeta{Labels: maps.Clone(others)}
+	want[PCIPresent] = "true"
+	node, installed := &metav1.ObjectMeta{Labels: maps.Clone(others)}, time.Unix(100, 0)
 	got := node.Labels
-	for _, now := range []int64{100, 200} { // the second time changes nothing
-		Apply(node, report, time.Unix(now, 0))
+	for round := range 2 { // the second changes nothing
+		Apply(node, report, installed)
 		if diff := cmp.Diff(want, got); diff != "" {
-			t.Errorf("at %d:\n%s", now, diff)
+			t.Errorf("in round %d:\n%s", round, diff)
 		}
 	}
 
-	Apply(node, &v1alpha1.Report{GPUs: []v1alpha1.GPU{{}}}, time.Unix(300, 0))
+	Apply(node, &v1alpha1.Report{GPUs: []v1alpha1.GPU{{}}}, installed)
 	want = maps.Clone(others)
-	maps.Copy(want, map[string]string{Prefix + "gpu.present": "true", Prefix + "gpu.machine": "unknown", timestamp: "300"})
+	maps.Copy(want, map[string]string{Prefix + "gpu.present": "true", Prefix + "gpu.machine": "unknown", timestamp: "100", PCIPresent: "true"})
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("with no driver:\n%s", diff)
 	}
-	Apply(node, &v1alpha1.Report{}, time.Unix(400, 0))
+	Apply(node, &v1alpha1.Report{}, installed)
 	if diff := cmp.Diff(others, got); diff != "" {
 		t.Errorf("with no GPU:\n%s", diff)
+	}
+}
+
+func TestNFDsLabelStaysUnlessItIsOursAlone(t *testing.T) {
+	report := &v1alpha1.Report{GPUs: []v1alpha1.GPU{{}}}
+	for name, c := range map[string]struct{ before, nfdKeeps, want string }{
+		"with no NFD":            {"", "", ""},
+		"set before":             {"true", "", "true"},
+		"set to false":           {"false", "", "false"},
+		"with an NFD that came":  {"", "cpu-cpuid.AVX," + pciFeature, "true"},
+		"with one that lacks it": {"", "pci-0302_10de.present", ""},
+	} {
+		node := &metav1.ObjectMeta{}
+		if c.before != "" {
+			node.Labels = map[string]string{PCIPresent: c.before}
+		}
+		Apply(node, report, time.Time{})
+		if got := node.Labels[PCIPresent]; got == "" || c.before != "" && got != c.before {
+			t.Errorf("%s: the label is %q", name, got)
+		}
+		node.Annotations[annotationNFDLabels] = c.nfdKeeps
+		if Remove(node); node.Labels[PCIPresent] != c.want || len(node.Annotations) != 1 {
+			t.Errorf("%s: %v and %v are left", name, node.Labels, node.Annotations)
+		}
+	}
+}
+
+// The values are those of GPU Feature Discovery 0.20.0.
+func TestANodeWithOnlyMIGDevicesHasNoReplicasOfAWholeGPU(t *testing.T) {
+	gpu := card("NVIDIA H100", "9.0")
+	gpu.Offer.MIG, gpu.MIGDevices = v1alpha1.MIGMixed, []v1alpha1.MIGDevice{{UUID: "MIG-x", Profile: "1g.10gb+me"}}
+	node := &metav1.ObjectMeta{}
+	Apply(node, &v1alpha1.Report{GPUs: []v1alpha1.GPU{gpu}}, time.Time{})
+	for name, want := range map[string]string{"gpu.replicas": "0", "gpu.count": "1", "mig.strategy": "mixed", "mig-1g.10gb.me.product": "NVIDIA-H100-MIG-1g.10gb.me"} {
+		if got := node.Labels[Prefix+name]; got != want {
+			t.Errorf("%s is %q, want %q", name, got, want)
+		}
 	}
 }
 

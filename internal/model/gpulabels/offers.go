@@ -44,7 +44,7 @@ func describeOffers(labels map[string]string, report *v1alpha1.Report) {
 			if unit.MIG != nil {
 				group := strings.TrimPrefix((&v1alpha1.GPUOffer{MIG: gpu.Offer.MIG}).Resource(unit.MIG.Profile), Prefix)
 				if split[group] == nil {
-					split[group] = &kind{product: gpu.Product + "-MIG-" + unit.MIG.Profile, unit: unit}
+					split[group] = &kind{product: gpu.Product + "-MIG-" + v1alpha1.ProfileInName(unit.MIG.Profile), unit: unit}
 				}
 				of = split[group]
 			}
@@ -52,6 +52,9 @@ func describeOffers(labels map[string]string, report *v1alpha1.Report) {
 				of.unit = unit
 			}
 		}
+	}
+	if whole.count == 0 && len(split) > 0 {
+		labels["gpu.replicas"] = "0"
 	}
 	if whole.unit.Slicing != nil && split["gpu"] == nil {
 		describeSharing(labels, "gpu", labels["gpu.product"], &whole.unit)

@@ -18,8 +18,7 @@ type record struct {
 }
 
 // Lay sets the labels, which must include the keys of each earlier call that are still there. An empty value lets the earlier label show.
-// It reports whether any label has changed.
-func Lay(object *metav1.ObjectMeta, labels map[string]string) (changed bool) {
+func Lay(object *metav1.ObjectMeta, labels map[string]string) {
 	covered, laid := read(object)
 	if !laid {
 		covered = map[string]string{}
@@ -36,16 +35,12 @@ func Lay(object *metav1.ObjectMeta, labels map[string]string) (changed bool) {
 		if !wanted {
 			value, wanted = covered[key]
 		}
-		if shown, present := object.Labels[key]; present == wanted && shown == value {
-			continue
-		}
-		if changed = true; wanted {
+		if wanted {
 			metav1.SetMetaDataLabel(object, key, value)
 		} else {
 			delete(object.Labels, key)
 		}
 	}
-	return changed
 }
 
 // Lift undoes Lay for the keys of these labels. It does nothing to an object that Lay has not touched.

@@ -16,10 +16,7 @@ func TestLiftingBringsBackWhatWasThere(t *testing.T) {
 		before := rapid.MapOf(rapid.SampledFrom([]string{"a", "b", "theirs"}), value).Draw(t, "before")
 		object := &metav1.ObjectMeta{Labels: maps.Clone(before)}
 		for range rapid.IntRange(0, 3).Draw(t, "times") {
-			shown := maps.Clone(object.Labels)
-			if changed := Lay(object, map[string]string{"a": value.Draw(t, "a"), "b": value.Draw(t, "b")}); changed == maps.Equal(shown, object.Labels) {
-				t.Fatalf("%v became %v, and changed is %t", shown, object.Labels, changed)
-			}
+			Lay(object, map[string]string{"a": value.Draw(t, "a"), "b": value.Draw(t, "b")})
 		}
 		if Lift(object, map[string]string{"a": "", "b": ""}); !maps.Equal(before, object.Labels) || len(object.Annotations) > 0 {
 			t.Fatalf("%v came back as %+v", before, object)

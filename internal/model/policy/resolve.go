@@ -236,7 +236,7 @@ func (s Set) selectedKeys(yield func(string) bool) {
 // selectsOnGPUs reports whether a policy may select on a label that gpuwright sets.
 func (s Set) selectsOnGPUs() bool {
 	for key := range s.selectedKeys {
-		if strings.HasPrefix(key, gpulabels.Prefix) {
+		if strings.HasPrefix(key, gpulabels.Prefix) || key == gpulabels.PCIPresent {
 			return true
 		}
 	}

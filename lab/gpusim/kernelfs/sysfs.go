@@ -1,6 +1,7 @@
 package kernelfs
 
 import (
+	"encoding/binary"
 	"fmt"
 	"strings"
 
@@ -102,6 +103,27 @@ func addPCIDevice(tree filetree.Tree, d *hardware.PCIDevice, holder string) {
 	} {
 		tree.File(dir+"/"+name, value+"\n")
 	}
+	tree.File(dir+"/config", configSpace(d))
+	tree.File(dir+"/resource", regions(d))
 	tree.Link(dir+"/subsystem", "sys/bus/pci")
 	tree.Link("sys/bus/pci/devices/"+d.Address.String(), dir)
+}
+
+// configSpace has the IDs and the class, and lists no capabilities.
+func configSpace(d *hardware.PCIDevice) string {
+	const revision = 0xa1
+	space := make([]byte, 256)
+	binary.LittleEndian.PutUint16(space[0x00:], d.Vendor)
+	binary.LittleEndian.PutUint16(space[0x02:], d.Device)
+	binary.LittleEndian.PutUint32(space[0x08:], d.Class<<8|revision)
+	binary.LittleEndian.PutUint16(space[0x2c:], d.Vendor)
+	binary.LittleEndian.PutUint16(space[0x2e:], d.Subsystem)
+	return string(space)
+}
+
+// regions has a line for each base address register and for the ROM. Only the first, with the registers, is in use.
+func regions(d *hardware.PCIDevice) string {
+	const line, size, memory = "0x%016x 0x%016x 0x%016x\n", 16 << 20, 0x40200
+	start := uint64(d.Address.Bus)<<32 | uint64(d.Address.Slot)*size
+	return fmt.Sprintf(line, start, start+size-1, memory) + strings.Repeat(fmt.Sprintf(line, 0, 0, 0), 6)
 }

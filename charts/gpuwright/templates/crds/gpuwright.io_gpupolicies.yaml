@@ -751,7 +751,8 @@ spec:
                     size(self.handlerNamespaces) == 0))
               startupTaint:
                 description: StartupTaint is the key of a taint that new nodes are
-                  created with. It is removed once the node's GPUs are ready.
+                  created with. It is removed once the node's GPUs are ready, or it
+                  is found to have none.
                 maxLength: 317
                 type: string
                 x-kubernetes-validations:
@@ -760,7 +761,8 @@ spec:
                   rule: self.matches('^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
                 - message: must not be one of Kubernetes' own taints; use a key of
                     your own, such as example.com/gpu-not-ready
-                  rule: '!self.matches(''^([^/]*[.])?(kubernetes|k8s)[.]io/'')'
+                  rule: '!self.matches(''^([^/]*[.])?(kubernetes|k8s)[.]io/'') ||
+                    self.matches(''^((startup|ignore)-taint[.]cluster-autoscaler[.]kubernetes|readiness[.]k8s)[.]io/'')'
             type: object
             x-kubernetes-validations:
             - message: 'DRA has no timeSlicing or resourceName: remove them from gpus

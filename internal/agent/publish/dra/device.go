@@ -50,6 +50,9 @@ func Devices(card *inventory.Card, gpu *v1alpha1.GPU, driver *v1alpha1.Driver) (
 func (d *Device) describeCard(card *inventory.Card, driver *v1alpha1.Driver) {
 	d.text("productName", card.Product)
 	d.text("resource.kubernetes.io/pciBusID", card.PCIAddress)
+	if card.NUMANode != nil {
+		d.Attributes["resource.kubernetes.io/numaNode"] = resourcev1.DeviceAttribute{IntValue: new(int64(*card.NUMANode))}
+	}
 	d.version("cudaComputeCapability", card.ComputeCapability)
 	if card.Probed == nil || driver == nil {
 		return
