@@ -40,6 +40,10 @@ metrics:
   interval: 15s
   # A ConfigMap that Grafana's sidecar picks up.
   dashboard: true
+  # dcgm-exporter's names before 4.9.0 (old), since then (new), or both.
+  # names: both
+  # The labels of a pod that its GPU's series get too, such as [team].
+  # podLabels: []
 
 # debug, info, warn or error.
 logLevel: info

@@ -35,7 +35,11 @@ func (m *meter) read() (probe.Reading, error) {
 	m.readFields()
 	m.readLoad()
 	m.readMemory()
+	m.readLimits()
 	m.readLicense()
+	if reading.MIGEnabled {
+		reading.Instances = m.readInstances()
+	}
 	m.profiler.read(m.values)
 	reading.Processes = readProcesses(m.device)
 
@@ -69,6 +73,8 @@ func flagValue(set bool) int {
 func (m *meter) readHealth() {
 	into[uint64](m, probe.CorrectableErrors)(m.device.GetTotalEccErrors(nvml.MEMORY_ERROR_TYPE_CORRECTED, nvml.VOLATILE_ECC))
 	into[uint64](m, probe.UncorrectableErrors)(m.device.GetTotalEccErrors(nvml.MEMORY_ERROR_TYPE_UNCORRECTED, nvml.VOLATILE_ECC))
+	into[uint64](m, probe.LifetimeCorrectableErrors)(m.device.GetTotalEccErrors(nvml.MEMORY_ERROR_TYPE_CORRECTED, nvml.AGGREGATE_ECC))
+	into[uint64](m, probe.LifetimeUncorrectableErrors)(m.device.GetTotalEccErrors(nvml.MEMORY_ERROR_TYPE_UNCORRECTED, nvml.AGGREGATE_ECC))
 	into[int](m, probe.PCIeReplays)(m.device.GetPcieReplayCounter())
 	pending, result := m.device.GetRetiredPagesPendingStatus()
 	into[int](m, probe.RetirementPending)(flagValue(pending == nvml.FEATURE_ENABLED), result)
@@ -161,11 +167,50 @@ func (m *meter) readMemory() {
 		into[uint64](m, probe.MemoryFreeBytes)(memory.Free, result)
 		into[uint64](m, probe.MemoryUsedBytes)(memory.Used, result)
 		into[uint64](m, probe.MemoryReservedBytes)(memory.Reserved, result)
+		into[uint64](m, probe.MemoryTotalBytes)(memory.Total, result)
 		return
 	}
 	memory, result := m.device.GetMemoryInfo()
 	into[uint64](m, probe.MemoryFreeBytes)(memory.Free, result)
 	into[uint64](m, probe.MemoryUsedBytes)(memory.Used, result)
+	into[uint64](m, probe.MemoryTotalBytes)(memory.Total, result)
+}
+
+// readLimits reads what can hold a card back.
+func (m *meter) readLimits() {
+	into[uint32](m, probe.EnforcedPowerLimitMilliwatts)(m.device.GetEnforcedPowerLimit())
+	into[uint32](m, probe.FanPercent)(m.device.GetFanSpeed())
+	into[int](m, probe.PCIeLinkWidth)(m.device.GetCurrPcieLinkWidth())
+	into[int](m, probe.PCIeLinkGeneration)(m.device.GetCurrPcieLinkGeneration())
+	// Branch 535 renamed this call, and marked the old name for removal.
+	if m.library.has("nvmlDeviceGetCurrentClocksEventReasons") {
+		into[uint64](m, probe.ThrottleReasons)(m.device.GetCurrentClocksEventReasons())
+	} else {
+		into[uint64](m, probe.ThrottleReasons)(m.device.GetCurrentClocksThrottleReasons())
+	}
+}
+
+func (m *meter) readInstances() (instances []probe.Instance) {
+	most, _ := m.device.GetMaxMigDeviceCount()
+	for i := range most {
+		device, result := m.device.GetMigDeviceHandleByIndex(i)
+		if result != nvml.SUCCESS {
+			continue
+		}
+		id, idResult := device.GetGpuInstanceId()
+		uuid, uuidResult := device.GetUUID()
+		if idResult != nvml.SUCCESS || uuidResult != nvml.SUCCESS {
+			continue
+		}
+		if at := slices.IndexFunc(instances, func(known probe.Instance) bool { return known.ID == id }); at >= 0 {
+			instances[at].UUIDs = append(instances[at].UUIDs, uuid)
+			continue
+		}
+		part := meter{library: m.library, device: device, values: map[probe.Field]float64{}}
+		part.readMemory()
+		instances = append(instances, probe.Instance{ID: id, UUIDs: []string{uuid}, Values: part.values})
+	}
+	return instances
 }
 
 func (m *meter) readLicense() {

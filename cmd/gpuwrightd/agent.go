@@ -21,7 +21,7 @@ import (
 	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
-func runAgent(ctx context.Context, config *rest.Config) error {
+func runAgent(ctx context.Context, config *rest.Config, served metrics.Options) error {
 	// The agent mostly waits, on nodes with hundreds of cores, for each of which Go would keep memory.
 	runtime.GOMAXPROCS(2)
 	debug.SetGCPercent(50)
@@ -55,6 +55,7 @@ func runAgent(ctx context.Context, config *rest.Config) error {
 		HookSource:  imagepaths.Hook,
 		GuardSource: imagepaths.Daemon,
 		PodUID:      standby.PodUID,
+		Metrics:     served,
 	}, link)
 	if err != nil {
 		return err

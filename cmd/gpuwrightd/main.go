@@ -20,6 +20,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/agent/metrics"
 	"github.com/gpuwright/gpuwright/internal/base/version"
 	"github.com/gpuwright/gpuwright/internal/controller"
 	"github.com/gpuwright/gpuwright/internal/model/budget"
@@ -69,6 +70,12 @@ func run(ctx context.Context, args []string) error {
 	breaker := budget.DefaultBreaker
 	flags.IntVar(&breaker.MaxNodes, "max-failing-nodes", breaker.MaxNodes, "repair stops when more nodes than this have a faulty GPU (controller only)")
 	flags.IntVar(&breaker.MaxPercent, "max-failing-percent", breaker.MaxPercent, "and more than this share of the GPU nodes (controller only)")
+	var served metrics.Options
+	flags.StringVar((*string)(&served.Names), "metric-names", string(metrics.BothNames), "old, new or both of dcgm-exporter's names (agent only)")
+	flags.Func("metric-pod-label", "a pod's label that its series get too; may be repeated (agent only)", func(key string) error {
+		served.PodLabels = append(served.PodLabels, key)
+		return nil
+	})
 	// A chart of another release may give other flags.
 	if chartMismatch() == nil {
 		if err := flags.Parse(args[1:]); err != nil {
@@ -92,7 +99,7 @@ func run(ctx context.Context, args []string) error {
 	namespace := os.Getenv("POD_NAMESPACE")
 	switch args[0] {
 	case v1alpha1.ComponentAgent:
-		return runAgent(ctx, config)
+		return runAgent(ctx, config, served)
 	case "uninstall":
 		return runUninstall(ctx, config, namespace)
 	}

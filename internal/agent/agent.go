@@ -18,6 +18,7 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/agent/engine"
 	"github.com/gpuwright/gpuwright/internal/agent/health"
+	"github.com/gpuwright/gpuwright/internal/agent/metrics"
 	"github.com/gpuwright/gpuwright/internal/agent/monitor"
 	"github.com/gpuwright/gpuwright/internal/agent/ops/driver"
 	"github.com/gpuwright/gpuwright/internal/agent/ops/handover"
@@ -64,7 +65,8 @@ type Config struct {
 	// HookSource and GuardSource are the CDI hook and this program in our own image.
 	HookSource, GuardSource string
 	// PodUID tells the runtime that runs us from others on the host.
-	PodUID string
+	PodUID  string
+	Metrics metrics.Options
 }
 
 // Agent is one node's agent.
@@ -89,6 +91,9 @@ type Agent struct {
 	resumable *state
 	// hook is the CDI hook on the host, as last found right.
 	hook os.FileInfo
+	// hookErr is why the last try to install it, at hookTried, has failed.
+	hookErr   error
+	hookTried time.Time
 	// probedAll is when the watched cards were last asked in full.
 	probedAll time.Time
 	// fabricSince is when cards were first found outside their fabric.

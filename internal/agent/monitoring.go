@@ -121,6 +121,9 @@ func (a *Agent) followUsage(ctx context.Context) {
 			continue
 		}
 		current := a.usage.Load().Next(ctx, a.Root, s, func(pciAddress string) *probe.Reading { return a.monitor.Of(pciAddress).Reading }, time.Now())
+		if len(a.Metrics.PodLabels) > 0 {
+			current.FindPodLabels(ctx, a.Root, s.Runtime, a.usage.Load())
+		}
 		if a.usage.Store(current); a.health.Address(current.RecentPods) {
 			_ = a.health.Save() // first, as a reboot may follow the report at once
 			a.show()
@@ -130,7 +133,7 @@ func (a *Agent) followUsage(ctx context.Context) {
 
 // Snapshot returns what the agent has in memory, for a scrape.
 func (a *Agent) Snapshot() metrics.Snapshot {
-	snapshot := metrics.Snapshot{Node: a.link.name, Report: a.shown.Load(), Usage: a.usage.Load(), Of: a.monitor.Of, Now: time.Now()}
+	snapshot := metrics.Snapshot{Options: a.Metrics, Node: a.link.name, Report: a.shown.Load(), Usage: a.usage.Load(), Of: a.monitor.Of, Now: time.Now()}
 	if node := a.link.Node(); node != nil {
 		snapshot.Conditions = node.Status.Conditions
 	}

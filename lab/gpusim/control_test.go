@@ -85,7 +85,7 @@ func TestRefusedCommandsSayWhy(t *testing.T) {
 		"0 nvlink 12 down":        "it has 12 connected",
 		"0 nvlink one down":       "invalid link",
 		"0 set":                   "the commands are",
-		"0 set fan=3":             "unknown reading",
+		"0 set noise=3":           "unknown reading",
 		"0 set temp=40 util=101":  "from 0 to 100",
 		"0 set power=NaN":         "invalid reading",
 		"0 set process-samples=1": "choose off or on",

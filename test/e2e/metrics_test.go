@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
@@ -23,7 +24,7 @@ import (
 
 // h100Load is what the simulated card is given.
 var h100Load = strings.Fields(`set util=70 mem-util=35 enc-util=11 dec-util=12 gr-active=80 tensor-active=45 dram-active=25 temp=66 mem-temp=71
-	power=412 sm-clock=1755 mem-clock=2619 pcie-tx=100 pcie-rx=200 pcie-replays=3 nvlink-tx=1000 nvlink-rx=2000`)
+	power=412 sm-clock=1755 mem-clock=2619 pcie-tx=100 pcie-rx=200 pcie-replays=3 fan=40 pcie-width=8 throttle=4`)
 
 func awaitValues(t *testing.T, what string, got func() samples, want ...float64) {
 	t.Helper()
@@ -54,9 +55,14 @@ func TestHealthMetricsReachPrometheusAndBothDashboards(t *testing.T) {
 	defaults := map[string]float64{
 		"DEV_SM_CLOCK": 1755, "DEV_MEM_CLOCK": 2619, "DEV_GPU_TEMP": 66, "DEV_MEMORY_TEMP": 71, "DEV_POWER_USAGE": 412, "DEV_PCIE_REPLAY_COUNTER": 3,
 		"DEV_GPU_UTIL": 70, "DEV_MEM_COPY_UTIL": 35, "DEV_ENC_UTIL": 11, "DEV_DEC_UTIL": 12, "DEV_XID_ERRORS": 0, "DEV_FB_USED": usedMiB,
-		"DEV_NVLINK_BANDWIDTH_TOTAL": 3000, "DEV_VGPU_LICENSE_STATUS": 0, "DEV_CORRECTABLE_REMAPPED_ROWS": 0, "DEV_UNCORRECTABLE_REMAPPED_ROWS": 0,
+		"DEV_NVLINK_BANDWIDTH_TOTAL": 0, "DEV_VGPU_LICENSE_STATUS": 0, "DEV_CORRECTABLE_REMAPPED_ROWS": 0, "DEV_UNCORRECTABLE_REMAPPED_ROWS": 0,
 		"DEV_ROW_REMAP_FAILURE": 0, "PROF_GR_ENGINE_ACTIVE": 0.8, "PROF_PIPE_TENSOR_ACTIVE": 0.45, "PROF_DRAM_ACTIVE": 0.25,
 		"PROF_PCIE_TX_BYTES": 100 << 20, "PROF_PCIE_RX_BYTES": 200 << 20,
+
+		"DEV_SM_CLOCK_HERTZ": 1755e6, "DEV_GPU_UTIL_RATIO": 0.7, "DEV_FB_USED_BYTES": float64(card.MemoryUsedBytes), "DEV_FB_CAPACITY_BYTES": 81559 << 20,
+		"DEV_BOARD_POWER_WATTS": 412, "PROF_TENSOR_UTIL_RATIO": 0.45, "DEV_XID_ERROR": 0, "DEV_NVLINK_THROUGHPUT_BYTES_PER_SECOND": 0,
+
+		"DEV_CLOCKS_EVENT_REASONS": 4, "DEV_FAN_SPEED": 40, "DEV_PCIE_LINK_WIDTH": 8, "DEV_PCIE_LINK_GEN": 5, "DEV_POWER_MGMT_LIMIT": 700, "DEV_ECC_DBE_AGG_TOTAL": 0,
 	}
 	labels := fmt.Sprintf(`{gpu="0", UUID=%q, pci_bus_id="0000%s", device="nvidia0", modelName="NVIDIA H100 80GB HBM3", Hostname=%[3]q, hostname=%[3]q,
 		DCGM_FI_DRIVER_VERSION="580.178.04", pod=%[4]q, exported_pod=%[4]q, namespace="default", exported_namespace="default", container="main"}`,
@@ -76,16 +82,20 @@ func TestHealthMetricsReachPrometheusAndBothDashboards(t *testing.T) {
 		want(fmt.Sprintf(expression, chosen), value)
 	}
 
-	// Ours, as the cluster has it.
-	dashboard := decode[struct {
-		Panels []struct {
-			Title   string
-			Targets []struct{ Expr string }
-		}
-	}](t, run(t, "kubectl", "get", "configmap", "-n", namespace, "-l", "grafana_dashboard=1", "-o", `jsonpath={.items[0].data.gpuwright\.json}`))
+	// Ours, as the cluster has it, and as it would be with only the new names.
+	type panel struct {
+		Title   string
+		Targets []struct{ Expr string }
+	}
+	type dashboard struct{ Panels []panel }
+	var withNewNames corev1.ConfigMap
+	must(t, yaml.Unmarshal([]byte(renderedDocument(t, "ConfigMap", "--set", "metrics.names=new")), &withNewNames))
+	wantText(t, withNewNames.Data["gpuwright.json"], "DCGM_FI_DEV_GPU_UTIL_RATIO")
+	panels := slices.Concat(decode[dashboard](t, withNewNames.Data["gpuwright.json"]).Panels,
+		decode[dashboard](t, run(t, "kubectl", "get", "configmap", "-n", namespace, "-l", "grafana_dashboard=1", "-o", `jsonpath={.items[0].data.gpuwright\.json}`)).Panels)
 	wantPanels := func(values map[string][]float64, all bool) {
 		t.Helper()
-		for _, panel := range dashboard.Panels {
+		for _, panel := range panels {
 			if expected, listed := values[panel.Title]; listed {
 				want(strings.ReplaceAll(panel.Targets[0].Expr, "$node", node), expected...)
 			} else if all {
@@ -223,10 +233,20 @@ func TestHealthChartMonitorsOnlyWhereThePrometheusOperatorIs(t *testing.T) {
 	list := func() string {
 		return run(t, "kubectl", "get", "servicemonitors,prometheusrules,configmaps", "-n", namespace, "-l", "app.kubernetes.io/component=metrics", "--show-labels")
 	}
-	run(t, "gpuwright", "install", "--set", "metrics.labels.release=stack")
+	run(t, "gpuwright", "install", "--set", "metrics.labels.release=stack", "-f", "../../examples/values/metrics.yaml")
 	wantText(t, list(), "servicemonitor.monitoring.coreos.com/gpuwright", "prometheusrule.monitoring.coreos.com/gpuwright", "release=stack")
+	pod := workload(turing, "latest", 1, idle)
+	metav1.SetMetaDataLabel(&pod.ObjectMeta, "team", "vision")
+	start(t, pod)
+	awaitValues(t, "a pod's label", func() samples { return scrapeAgent(t, turing).find("DCGM_FI_DEV_GPU_TEMP_CELSIUS", "team", "vision") }, 31)
+	if old := scrapeAgent(t, turing).find("DCGM_FI_DEV_GPU_TEMP"); len(old) > 0 {
+		t.Errorf("an old name is still served: %v", old)
+	}
+	if view := decode[top.View](t, run(t, "gpuwright", "top", turing, "-o", "json")); view.GPUs[0].TemperatureCelsius == nil {
+		t.Errorf("top has %+v", view.GPUs[0])
+	}
 
-	run(t, "gpuwright", "install", "--set", "metrics.serviceMonitor=false,metrics.alerts=false,metrics.dashboard=false")
+	run(t, "gpuwright", "install", "--set", "metrics.serviceMonitor=false,metrics.alerts=false,metrics.dashboard=false,metrics.names=both")
 	if left := list(); left != "" {
 		t.Errorf("with all turned off there is still %s", left)
 	}

@@ -88,7 +88,7 @@ func TestSharingMIGChangesOnlyTheCardThatDiffers(t *testing.T) {
 			run(t, "kubectl", "delete", "gpupolicy", "paused")
 			awaitGone(t, user)
 			awaitOffer(t, node, counts{whole: 2})
-			awaitLabels(t, node, map[string]string{"mig.strategy": "", "mig-1g.10gb.count": ""})
+			awaitLabels(t, node, map[string]string{"mig.strategy": "single", "mig-1g.10gb.count": ""})
 		})
 	}
 }
@@ -103,6 +103,7 @@ func TestSharingMIGUnderOneNameAndInSlices(t *testing.T) {
 	awaitGrantReturned(t, h100)
 	awaitGPUNode(t, h100, v1alpha1.ReasonGPUsReady, "2/2")
 	wantText(t, run(t, "gpuwright", "test", h100), "Passed")
+	awaitValues(t, "the instances' memory", func() samples { return scrapeAgent(t, h100).find("DCGM_FI_DEV_FB_TOTAL") }, slices.Repeat([]float64{20096}, 6)...)
 
 	setPolicy(t, h100, "gpus: [{match: {indices: [0]}, migLayout: all-2g.20gb, timeSlicing: {replicas: 2, placement: Packed}}, {mig: {1g.10gb+me: 1}}]")
 	awaitOffer(t, h100, counts{small: 6, tiny + ".me": 1})

@@ -224,9 +224,9 @@ scrape_configs:
 }
 
 // renderedDocument returns the chart's one object of a kind, with all of the monitoring turned on.
-func renderedDocument(t *testing.T, kind string) string {
+func renderedDocument(t *testing.T, kind string, flags ...string) string {
 	t.Helper()
-	manifests := run(t, "gpuwright", "manifests", "--registry", registry, "--set", "metrics.serviceMonitor=true,metrics.alerts=true")
+	manifests := run(t, append([]string{"gpuwright", "manifests", "--registry", registry, "--set", "metrics.serviceMonitor=true,metrics.alerts=true"}, flags...)...)
 	for document := range strings.SplitSeq(manifests, "\n---\n") {
 		if strings.Contains(document, "\nkind: "+kind+"\n") {
 			return document

@@ -11,6 +11,20 @@ labels: {{ merge (include "gpuwright.labels" "metrics" | fromYaml) (last . | def
 {{- define "gpuwright.wanted" -}}
 {{- $value := index . 1 | toString -}}
 {{- if or (eq $value "true") (and (ne $value "false") ((first .).Capabilities.APIVersions.Has (print "monitoring.coreos.com/v1/" (last .)))) }}yes{{ end -}}
+{{- end }}
+
+{{- /* Takes (list $ file). The files query dcgm-exporter's old names, which have to be put in terms of the new ones if only those are served. */}}
+{{- define "gpuwright.queries" -}}
+{{- $text := (first .).Files.Get (last .) -}}
+{{- if eq (((first .).Values.metrics | default dict).names | toString) "new" -}}
+  {{- range $old, $new := dict
+    "DCGM_FI_DEV_GPU_TEMP" "DCGM_FI_DEV_GPU_TEMP_CELSIUS" "DCGM_FI_DEV_POWER_USAGE" "DCGM_FI_DEV_BOARD_POWER_WATTS"
+    "DCGM_FI_DEV_GPU_UTIL" "100 * DCGM_FI_DEV_GPU_UTIL_RATIO" "DCGM_FI_DEV_FB_USED" "2^-20 * DCGM_FI_DEV_FB_USED_BYTES"
+    "DCGM_FI_PROF_PIPE_TENSOR_ACTIVE" "DCGM_FI_PROF_TENSOR_UTIL_RATIO" "DCGM_FI_PROF_DRAM_ACTIVE" "DCGM_FI_PROF_DRAM_UTIL_RATIO" -}}
+    {{- $text = replace $old $new $text -}}
+  {{- end -}}
+{{- end -}}
+{{- $text -}}
 {{- end -}}
 apiVersion: v1
 kind: Service
@@ -59,7 +73,7 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata: {{- include "gpuwright.monitoringMetadata" (list $ "gpuwright" $metrics.labels) | nindent 2 }}
-spec: {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+spec: {{- include "gpuwright.queries" (list $ "files/alerts.yaml") | nindent 2 }}
 {{- end }}
 {{- if ne (toString $metrics.dashboard) "false" }}
 ---
@@ -67,5 +81,5 @@ apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "gpuwright.monitoringMetadata" (list $ "gpuwright-dashboard" (dict "grafana_dashboard" "1")) | nindent 2 }}
 data:
-  gpuwright.json: {{ .Files.Get "files/dashboard.json" | quote }}
+  gpuwright.json: {{ include "gpuwright.queries" (list $ "files/dashboard.json") | quote }}
 {{- end }}

@@ -1,93 +1,96 @@
 package metrics
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"math"
+	"regexp"
+	"slices"
 	"strings"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/agent/monitor"
 	"github.com/gpuwright/gpuwright/internal/node/cri"
 	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
-const (
-	gauge   = prometheus.GaugeValue
-	counter = prometheus.CounterValue
-	mib     = 1 << 20
+const oldDriverLabel, newDriverLabel = "DCGM_FI_DRIVER_VERSION", "DCGM_FI_SYSTEM_DRIVER_VERSION"
+
+var (
+	// cardLabels are dcgm-exporter's. Its host label has had two spellings, and dashboards use either.
+	cardLabels     = []string{"gpu", "UUID", "pci_bus_id", "device", "modelName", "Hostname", "hostname"}
+	instanceLabels = []string{"GPU_I_ID", "GPU_I_PROFILE"}
+	// computeSlices begins the profile of a MIG device that is part of its GPU instance.
+	computeSlices = regexp.MustCompile(`^[0-9]+c\.`)
 )
 
-// dcgm has dcgm-exporter's labels. Its host label has had two spellings, and dashboards use either.
-func dcgm(name, help string) series {
-	return series{name, help, []string{"gpu", "UUID", "pci_bus_id", "device", "modelName", "Hostname", "hostname", "DCGM_FI_DRIVER_VERSION"}}
-}
-
-// dcgmFields are dcgm-exporter's defaults, each with the value of NVML's that is divided to give it.
-var dcgmFields = []struct {
-	series
-	kind    prometheus.ValueType
-	field   probe.Field
-	divisor float64
-}{
-	{dcgm("DCGM_FI_DEV_SM_CLOCK", "SM clock, in MHz."), gauge, probe.SMClockMHz, 1},
-	{dcgm("DCGM_FI_DEV_MEM_CLOCK", "Memory clock, in MHz."), gauge, probe.MemoryClockMHz, 1},
-	{dcgm("DCGM_FI_DEV_GPU_TEMP", "GPU temperature, in degrees Celsius."), gauge, probe.TemperatureCelsius, 1},
-	{dcgm("DCGM_FI_DEV_MEMORY_TEMP", "Memory temperature, in degrees Celsius."), gauge, probe.MemoryTemperatureCelsius, 1},
-	{dcgm("DCGM_FI_DEV_POWER_USAGE", "Power draw, in W."), gauge, probe.PowerMilliwatts, 1000},
-	{dcgm("DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION", "Energy used since the driver was loaded, in mJ."), counter, probe.EnergyMillijoules, 1},
-	{dcgm("DCGM_FI_DEV_PCIE_REPLAY_COUNTER", "PCIe retries."), counter, probe.PCIeReplays, 1},
-	{dcgm("DCGM_FI_DEV_GPU_UTIL", "Time with a kernel running, in percent."), gauge, probe.UtilizationPercent, 1},
-	{dcgm("DCGM_FI_DEV_MEM_COPY_UTIL", "Time with memory being read or written, in percent."), gauge, probe.MemoryCopyPercent, 1},
-	{dcgm("DCGM_FI_DEV_ENC_UTIL", "Encoder utilization, in percent."), gauge, probe.EncoderPercent, 1},
-	{dcgm("DCGM_FI_DEV_DEC_UTIL", "Decoder utilization, in percent."), gauge, probe.DecoderPercent, 1},
-	{dcgm("DCGM_FI_DEV_FB_FREE", "Free memory, in MiB."), gauge, probe.MemoryFreeBytes, mib},
-	{dcgm("DCGM_FI_DEV_FB_USED", "Used memory, in MiB."), gauge, probe.MemoryUsedBytes, mib},
-	{dcgm("DCGM_FI_DEV_FB_RESERVED", "Memory that the driver keeps, in MiB."), gauge, probe.MemoryReservedBytes, mib},
-	{dcgm("DCGM_FI_DEV_NVLINK_BANDWIDTH_TOTAL", "Data sent and received over all NVLinks, in KiB."), counter, probe.NVLinkKiB, 1},
-	{dcgm("DCGM_FI_DEV_VGPU_LICENSE_STATUS", "1 if a vGPU license is held."), gauge, probe.VGPULicensed, 1},
-	{dcgm("DCGM_FI_DEV_CORRECTABLE_REMAPPED_ROWS", "Rows remapped for correctable errors."), counter, probe.CorrectableRemappedRows, 1},
-	{dcgm("DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS", "Rows remapped for uncorrectable errors."), counter, probe.UncorrectableRemappedRows, 1},
-	{dcgm("DCGM_FI_DEV_ROW_REMAP_FAILURE", "1 if a row could not be remapped."), gauge, probe.RemapFailed, 1},
-	{dcgm("DCGM_FI_PROF_GR_ENGINE_ACTIVE", "Share of time with the graphics or compute engine active."), gauge, probe.GraphicsActivePercent, 100},
-	{dcgm("DCGM_FI_PROF_PIPE_TENSOR_ACTIVE", "Share of cycles with a tensor pipe active."), gauge, probe.TensorActivePercent, 100},
-	{dcgm("DCGM_FI_PROF_DRAM_ACTIVE", "Share of the memory's bandwidth in use."), gauge, probe.DRAMActivePercent, 100},
-	{dcgm("DCGM_FI_PROF_PCIE_TX_BYTES", "Data sent over PCIe, in bytes per second."), gauge, probe.PCIeSentMiBPerSecond, 1.0 / mib},
-	{dcgm("DCGM_FI_PROF_PCIE_RX_BYTES", "Data received over PCIe, in bytes per second."), gauge, probe.PCIeReceivedMiBPerSecond, 1.0 / mib},
-}
-
-var lastXID = dcgm("DCGM_FI_DEV_XID_ERRORS", "The last XID, or 0 if there has been none.")
-
+// dcgm serves a card's series. What its GPU instances have is not served for the card too, so that no sum counts it twice.
 func (c *scrape) dcgm(gpu *v1alpha1.GPU) {
-	latest, driver := c.Of(gpu.PCIAddress), ""
-	if c.Report.Driver != nil {
-		driver = c.Report.Driver.Version
-	}
 	// As in dcgm-exporter, the device is named after the index and not the minor, and the domain has eight digits.
 	busID := strings.Repeat("0", max(len("00000000:00:00.0")-len(gpu.PCIAddress), 0)) + strings.ToUpper(gpu.PCIAddress)
-	labels := []string{fmt.Sprint(gpu.Index), gpu.UUID, busID, fmt.Sprint("nvidia", gpu.Index), gpu.Product, c.Node, c.Node, driver}
-	// A series for each holder would count the card more than once.
-	var holder cri.Container
-	if holders := c.Usage.Holders[gpu.UUID]; len(holders) == 1 {
-		holder = holders[0]
+	names, labels := slices.Clone(cardLabels), []string{fmt.Sprint(gpu.Index), gpu.UUID, busID, fmt.Sprint("nvidia", gpu.Index), gpu.Product, c.Node, c.Node}
+	driver := cmp.Or(c.Report.Driver, &v1alpha1.Driver{}).Version
+	if c.Names != NewNames {
+		names, labels = append(names, oldDriverLabel), append(labels, driver)
+	}
+	if c.Names != OldNames {
+		names, labels = append(names, newDriverLabel), append(labels, driver)
 	}
 
-	var values map[probe.Field]float64
-	if latest.Reading != nil {
-		values = latest.Values
-	}
-	for _, f := range dcgmFields {
-		if value, known := values[f.field]; known {
-			if value /= f.divisor; f.divisor == mib {
-				value = math.Floor(value)
-			}
-			c.addFor(holder, f.series, f.kind, value, labels...)
+	latest := c.Of(gpu.PCIAddress)
+	values := valuesOf(gpu, latest)
+	for _, instance := range cmp.Or(latest.Reading, &probe.Reading{}).Instances {
+		at := slices.IndexFunc(gpu.MIGDevices, func(device v1alpha1.MIGDevice) bool { return slices.Contains(instance.UUIDs, device.UUID) })
+		if at < 0 {
+			continue // the layout is changing
+		}
+		profile := computeSlices.ReplaceAllString(gpu.MIGDevices[at].Profile, "")
+		c.addFields(instance.Values, instance.UUIDs, slices.Concat(names, instanceLabels), slices.Concat(labels, []string{fmt.Sprint(instance.ID), profile}))
+		for field := range instance.Values {
+			delete(values, field)
 		}
 	}
-	if latest.XID == 0 && gpu.Fault != nil {
-		latest.XID = gpu.Fault.XID
+	c.addFields(values, []string{gpu.UUID}, names, labels)
+}
+
+func valuesOf(gpu *v1alpha1.GPU, latest monitor.Latest) map[probe.Field]float64 {
+	values := map[probe.Field]float64{}
+	if latest.Reading != nil {
+		if maps.Copy(values, latest.Values); latest.NVLinkBytesPerSecond != nil {
+			values[nvlinkBytesPerSecond] = *latest.NVLinkBytesPerSecond
+		}
+		if latest.PowerLimitMilliwatts > 0 {
+			values[powerLimitMilliwatts] = float64(latest.PowerLimitMilliwatts)
+		}
 	}
-	if latest.XID != 0 || values[probe.RaisesXIDs] != 0 {
-		c.addFor(holder, lastXID, gauge, float64(latest.XID), labels...)
+	if xid := cmp.Or(latest.XID, cmp.Or(gpu.Fault, &v1alpha1.Fault{}).XID); xid != 0 || values[probe.RaisesXIDs] != 0 {
+		values[lastXID] = float64(xid)
+	}
+	return values
+}
+
+// addFields names the container that has these devices, if there is only one. A series for each of several would count the values more than once.
+func (c *scrape) addFields(values map[probe.Field]float64, uuids, names, labels []string) {
+	var holders []cri.Container
+	for _, uuid := range uuids {
+		holders = append(holders, c.Usage.Holders[uuid]...)
+	}
+	if holders = slices.Compact(holders); len(holders) != 1 {
+		holders = []cri.Container{{}}
+	}
+	for i := range dcgmFields {
+		f := &dcgmFields[i]
+		raw, known := values[f.field]
+		if !known {
+			continue
+		}
+		for _, as := range f.spellings(c.Names) {
+			value := raw / as.divisor
+			if as.divisor == mib {
+				value = math.Floor(value)
+			}
+			c.addFor(holders[0], series{"DCGM_FI_" + as.name, f.help + " (" + as.unit + ").", names}, f.kind, value, labels...)
+		}
 	}
 }

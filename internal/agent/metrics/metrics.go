@@ -2,9 +2,12 @@
 package metrics
 
 import (
+	"cmp"
 	"net/http"
+	"regexp"
 	"slices"
 	"time"
+	"unicode"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -16,8 +19,16 @@ import (
 	"github.com/gpuwright/gpuwright/internal/node/cri"
 )
 
+// Options are the chart's.
+type Options struct {
+	Names Names
+	// PodLabels are the keys of the labels that a pod's series get from the pod.
+	PodLabels []string
+}
+
 // Snapshot is what a scrape is answered from.
 type Snapshot struct {
+	Options
 	Node string
 	// Report is nil before the first pass.
 	Report *v1alpha1.Report
@@ -31,12 +42,26 @@ type Snapshot struct {
 // maxScrapes bounds the memory that callers can make the agent use.
 const maxScrapes = 8
 
-// Handler serves the metrics.
+// Handler serves the metrics. The parameter `names` takes the place of the chart's choice, so that `gpuwright top` finds those that it reads.
 func Handler(snapshot func() Snapshot) http.Handler {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector(snapshot))
-	// Compression would keep a megabyte, to save a few kilobytes inside the cluster.
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: maxScrapes, DisableCompression: true})
+	serve := func(names Names) http.Handler {
+		registry := prometheus.NewRegistry()
+		registry.MustRegister(collector(func() Snapshot {
+			taken := snapshot()
+			taken.Names = cmp.Or(names, taken.Names)
+			return taken
+		}))
+		// Compression would keep a megabyte, to save a few kilobytes inside the cluster.
+		return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: maxScrapes, DisableCompression: true})
+	}
+	handlers := map[Names]http.Handler{"": serve(""), OldNames: serve(OldNames), NewNames: serve(NewNames), BothNames: serve(BothNames)}
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if handler, known := handlers[Names(request.URL.Query().Get("names"))]; known {
+			handler.ServeHTTP(w, request)
+		} else {
+			http.Error(w, "names has to be old, new or both", http.StatusBadRequest)
+		}
+	})
 }
 
 type collector func() Snapshot
@@ -81,6 +106,25 @@ func (c *scrape) addFor(container cri.Container, s series, kind prometheus.Value
 	if container.Pod != "" {
 		s.labels = slices.Concat(s.labels, []string{"namespace", "pod", "container"})
 		labels = slices.Concat(labels, []string{container.Namespace, container.Pod, container.Name})
+		for _, key := range c.PodLabels {
+			name := podLabelName(key)
+			if value := c.Usage.PodLabels[container.PodName()][key]; value != "" && !slices.Contains(s.labels, name) {
+				s.labels, labels = append(s.labels, name), append(labels, value)
+			}
+		}
 	}
 	c.add(s, kind, value, labels...)
 }
+
+var unfitForLabel = regexp.MustCompile(`[^a-zA-Z0-9_]`)
+
+// podLabelName spells a pod's label as dcgm-exporter does, with a prefix where it would be taken for one of the series' own or Prometheus's.
+func podLabelName(key string) string {
+	name := unfitForLabel.ReplaceAllString(key, "_")
+	if slices.Contains(takenLabels, name) || unicode.IsDigit(rune(name[0])) {
+		return "pod_label_" + name
+	}
+	return name
+}
+
+var takenLabels = slices.Concat(cardLabels, instanceLabels, []string{oldDriverLabel, newDriverLabel, "namespace", "pod", "container", "job", "instance"})

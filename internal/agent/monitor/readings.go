@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"cmp"
 	"sync"
 	"time"
 
@@ -25,6 +26,8 @@ type Readings struct {
 type Latest struct {
 	*probe.Reading
 	XID int32
+	// NVLinkBytesPerSecond is the traffic between the last two readings, or nil.
+	NVLinkBytesPerSecond *float64
 
 	at      time.Time
 	watched bool
@@ -41,11 +44,22 @@ func (r *Readings) edit(pciAddress string, change func(*Latest)) {
 	r.cards[pciAddress] = latest
 }
 
+func (l *Latest) replace(reading *probe.Reading, watched bool) {
+	before, known := cmp.Or(l.Reading, &probe.Reading{}).Values[probe.NVLinkKiB]
+	after, stillKnown := cmp.Or(reading, &probe.Reading{}).Values[probe.NVLinkKiB]
+	now := time.Now()
+	// The counter starts again with a reset.
+	if l.NVLinkBytesPerSecond = nil; known && stillKnown && after >= before && now.After(l.at) {
+		l.NVLinkBytesPerSecond = new((after - before) * 1024 / now.Sub(l.at).Seconds())
+	}
+	l.Reading, l.at, l.watched = reading, now, watched
+}
+
 func (r *Readings) keep(notice probe.Notice) {
 	r.edit(notice.PCIAddress, func(latest *Latest) {
 		switch notice.XID {
 		case 0:
-			latest.Reading, latest.at, latest.watched = notice.Reading, time.Now(), true
+			latest.replace(notice.Reading, true)
 		case health.XIDRecoveryChanged:
 		default:
 			latest.XID = notice.XID
@@ -55,7 +69,7 @@ func (r *Readings) keep(notice probe.Notice) {
 
 // Record keeps a reading from a pass, or nil for a card that gave none.
 func (r *Readings) Record(pciAddress string, reading *probe.Reading) {
-	r.edit(pciAddress, func(latest *Latest) { latest.Reading, latest.at, latest.watched = reading, time.Now(), false })
+	r.edit(pciAddress, func(latest *Latest) { latest.replace(reading, false) })
 }
 
 // Of returns what is known of a card. Its reading is nil if there is none, or that is old.

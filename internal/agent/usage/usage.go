@@ -21,6 +21,8 @@ type Usage struct {
 	IdleSince map[string]time.Time
 	// Owners is by process ID.
 	Owners map[int]cri.Container
+	// PodLabels is by namespace/name, and is set only by FindPodLabels.
+	PodLabels map[string]map[string]string
 
 	earlierHolders map[string][]cri.Container
 	containers     map[string]cri.Container
@@ -71,6 +73,15 @@ func (u *Usage) findOwners(ctx context.Context, root host.Root, runtime *cri.Run
 		}
 		if owner := u.containers[id]; owner.Pod != "" {
 			u.Owners[pid] = owner
+		}
+	}
+}
+
+// FindPodLabels belongs to a look that has yet to be published. A runtime that does not answer leaves the last look's.
+func (u *Usage) FindPodLabels(ctx context.Context, root host.Root, runtime *cri.Runtime, last *Usage) {
+	if u.PodLabels = last.PodLabels; runtime != nil && len(u.Holders)+len(u.Owners) > 0 {
+		if labels, err := runtime.PodLabels(ctx, root); err == nil {
+			u.PodLabels = labels
 		}
 	}
 }

@@ -20,7 +20,7 @@ import (
 
 const (
 	scrapeTimeout = 15 * time.Second
-	// maxScrape is 20 times what a node with 8 GPUs gives.
+	// maxScrape is several times what a node with 8 GPUs gives.
 	maxScrape = 1 << 20
 )
 
@@ -32,7 +32,7 @@ func scrape(ctx context.Context, pods corev1client.PodInterface, agent string) (
 	}
 	ctx, cancel := context.WithTimeout(ctx, scrapeTimeout)
 	defer cancel()
-	body, err := pods.ProxyGet("http", agent, fmt.Sprint(v1alpha1.MetricsPort), "/metrics", nil).Stream(ctx)
+	body, err := pods.ProxyGet("http", agent, fmt.Sprint(v1alpha1.MetricsPort), "/metrics", map[string]string{"names": "old"}).Stream(ctx)
 	if apierrors.IsForbidden(err) {
 		return nil, errors.New("your account may not get pods/proxy in gpuwright's namespace")
 	}
@@ -67,15 +67,16 @@ func (f families) value(name string, gpu *GPU) (found *float64) {
 	return found
 }
 
-func join(row *v1alpha1.GPUNode, metrics families) []GPU {
-	gpus := make([]GPU, len(row.Status.GPUs))
-	for i, card := range row.Status.GPUs {
+func join(gpuNode *v1alpha1.GPUNode, metrics families) []GPU {
+	gpus := make([]GPU, len(gpuNode.Status.GPUs))
+	for i, card := range gpuNode.Status.GPUs {
 		gpu := &gpus[i]
-		*gpu = GPU{Node: row.Name, Index: card.Index, UUID: card.UUID, Product: card.Product, State: card.State, MemoryTotalMiB: card.MemoryMiB, Pods: []Pod{}}
+		*gpu = GPU{Node: gpuNode.Name, Index: card.Index, UUID: card.UUID, Product: card.Product, State: card.State, MemoryTotalMiB: card.MemoryMiB, Pods: []Pod{}}
 		if card.State != v1alpha1.GPUHidden {
-			gpu.Reason = cmp.Or(card.Problem, row.Status.Blocker, &v1alpha1.Finding{}).Reason
+			gpu.Reason = cmp.Or(card.Problem, gpuNode.Status.Blocker, &v1alpha1.Finding{}).Reason
 		}
-		gpu.UtilizationPercent, gpu.MemoryUsedMiB = metrics.value("DCGM_FI_DEV_GPU_UTIL", gpu), metrics.value("DCGM_FI_DEV_FB_USED", gpu)
+		gpu.UtilizationPercent = metrics.value("DCGM_FI_DEV_GPU_UTIL", gpu)
+		metrics.each("DCGM_FI_DEV_FB_USED", gpu, func(_ *dto.Metric, used float64) { add(&gpu.MemoryUsedMiB, used) }) // with MIG, each instance's
 		gpu.TemperatureCelsius, gpu.PowerWatts = metrics.value("DCGM_FI_DEV_GPU_TEMP", gpu), metrics.value("DCGM_FI_DEV_POWER_USAGE", gpu)
 		gpu.IdleSeconds = metrics.value("gpuwright_gpu_idle_seconds", gpu)
 		metrics.each("gpuwright_gpu_allocated", gpu, func(metric *dto.Metric, _ float64) { gpu.pod(metric) })

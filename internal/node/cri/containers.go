@@ -74,14 +74,29 @@ func (r *Runtime) Containers(ctx context.Context, root host.Root) (map[string]Co
 
 // RunningPods returns, by UID, each pod whose sandbox is up. The runtime knows them while the kubelet restarts.
 func (r *Runtime) RunningPods(ctx context.Context, root host.Root) (map[string]Container, error) {
-	answer, err := localgrpc.Call(ctx, root, r.Socket, func(ctx context.Context, conn *grpc.ClientConn) (*runtimeapi.ListPodSandboxResponse, error) {
-		ready := &runtimeapi.PodSandboxFilter{State: &runtimeapi.PodSandboxStateValue{State: runtimeapi.PodSandboxState_SANDBOX_READY}}
-		return runtimeapi.NewRuntimeServiceClient(conn).ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{Filter: ready})
-	})
+	sandboxes, err := r.readySandboxes(ctx, root)
 	pods := map[string]Container{}
-	for _, sandbox := range answer.GetItems() {
+	for _, sandbox := range sandboxes {
 		pod := sandbox.GetMetadata()
 		pods[pod.GetUid()] = Container{Namespace: pod.GetNamespace(), Pod: pod.GetName()}
 	}
 	return pods, err
+}
+
+// PodLabels returns, by namespace/name, the labels that each running pod had when it started.
+func (r *Runtime) PodLabels(ctx context.Context, root host.Root) (map[string]map[string]string, error) {
+	sandboxes, err := r.readySandboxes(ctx, root)
+	labels := map[string]map[string]string{}
+	for _, sandbox := range sandboxes {
+		labels[path.Join(sandbox.GetMetadata().GetNamespace(), sandbox.GetMetadata().GetName())] = sandbox.GetLabels()
+	}
+	return labels, err
+}
+
+func (r *Runtime) readySandboxes(ctx context.Context, root host.Root) ([]*runtimeapi.PodSandbox, error) {
+	answer, err := localgrpc.Call(ctx, root, r.Socket, func(ctx context.Context, conn *grpc.ClientConn) (*runtimeapi.ListPodSandboxResponse, error) {
+		ready := &runtimeapi.PodSandboxFilter{State: &runtimeapi.PodSandboxStateValue{State: runtimeapi.PodSandboxState_SANDBOX_READY}}
+		return runtimeapi.NewRuntimeServiceClient(conn).ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{Filter: ready})
+	})
+	return answer.GetItems(), err
 }

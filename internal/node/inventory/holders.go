@@ -11,6 +11,7 @@ import (
 )
 
 // Holders returns, by a card's UUID, the containers that have it, a slice of it or one of its MIG devices.
+// Those of a MIG device are under its own UUID too.
 func (s *Survey) Holders(ctx context.Context) (map[string][]cri.Container, error) {
 	assignments, err := s.Kubelet.Assignments(ctx, s.Runtime)
 	holders := map[string][]cri.Container{}
@@ -21,8 +22,12 @@ func (s *Survey) Holders(ctx context.Context) (map[string][]cri.Container, error
 			case !card.Has(uuid):
 			case assignment.Pod == "":
 				err = cmp.Or(err, errors.New("the runtime does not say whether a pod in the kubelet's checkpoint still runs"))
-			case !slices.Contains(holders[card.UUID], assignment.Container):
-				holders[card.UUID] = append(holders[card.UUID], assignment.Container)
+			default:
+				for _, held := range []string{card.UUID, uuid} {
+					if !slices.Contains(holders[held], assignment.Container) {
+						holders[held] = append(holders[held], assignment.Container)
+					}
+				}
 			}
 		}
 	}

@@ -20,6 +20,15 @@ type Reading struct {
 	// Values lacks what the card or the driver cannot give.
 	Values    map[Field]float64 `json:"values,omitempty"`
 	Processes []Process         `json:"processes,omitempty"`
+	// Instances are a card's GPU instances while MIG is on.
+	Instances []Instance `json:"instances,omitempty"`
+}
+
+// Instance is one GPU instance, whose memory all of its MIG devices share.
+type Instance struct {
+	ID     int               `json:"id"`
+	UUIDs  []string          `json:"uuids"`
+	Values map[Field]float64 `json:"values,omitempty"`
 }
 
 // RebootAction is one flag for the whole node, which the driver also sets when a card is lost in the middle of its work.
@@ -54,35 +63,43 @@ type Field string
 
 // The fields. Flags are 0 or 1.
 const (
-	SMClockMHz                Field = "smClockMHz"
-	MemoryClockMHz            Field = "memoryClockMHz"
-	TemperatureCelsius        Field = "temperatureCelsius"
-	MemoryTemperatureCelsius  Field = "memoryTemperatureCelsius"
-	PowerMilliwatts           Field = "powerMilliwatts"
-	EnergyMillijoules         Field = "energyMillijoules"
-	UtilizationPercent        Field = "utilizationPercent"
-	MemoryCopyPercent         Field = "memoryCopyPercent"
-	EncoderPercent            Field = "encoderPercent"
-	DecoderPercent            Field = "decoderPercent"
-	MemoryFreeBytes           Field = "memoryFreeBytes"
-	MemoryUsedBytes           Field = "memoryUsedBytes"
-	MemoryReservedBytes       Field = "memoryReservedBytes"
-	PCIeReplays               Field = "pcieReplays"
-	NVLinkKiB                 Field = "nvlinkKiB"
-	NVLinksUp                 Field = "nvlinksUp"
-	VGPULicensed              Field = "vgpuLicensed"
-	CorrectableRemappedRows   Field = "correctableRemappedRows"
-	UncorrectableRemappedRows Field = "uncorrectableRemappedRows"
-	RemapPending              Field = "remapPending"
-	RemapFailed               Field = "remapFailed"
-	RetirementPending         Field = "retirementPending"
-	CorrectableErrors         Field = "correctableErrors"
-	UncorrectableErrors       Field = "uncorrectableErrors"
-	GraphicsActivePercent     Field = "graphicsActivePercent"
-	TensorActivePercent       Field = "tensorActivePercent"
-	DRAMActivePercent         Field = "dramActivePercent"
-	PCIeSentMiBPerSecond      Field = "pcieSentMiBPerSecond"
-	PCIeReceivedMiBPerSecond  Field = "pcieReceivedMiBPerSecond"
+	SMClockMHz                   Field = "smClockMHz"
+	MemoryClockMHz               Field = "memoryClockMHz"
+	TemperatureCelsius           Field = "temperatureCelsius"
+	MemoryTemperatureCelsius     Field = "memoryTemperatureCelsius"
+	PowerMilliwatts              Field = "powerMilliwatts"
+	EnergyMillijoules            Field = "energyMillijoules"
+	UtilizationPercent           Field = "utilizationPercent"
+	MemoryCopyPercent            Field = "memoryCopyPercent"
+	EncoderPercent               Field = "encoderPercent"
+	DecoderPercent               Field = "decoderPercent"
+	MemoryFreeBytes              Field = "memoryFreeBytes"
+	MemoryUsedBytes              Field = "memoryUsedBytes"
+	MemoryReservedBytes          Field = "memoryReservedBytes"
+	MemoryTotalBytes             Field = "memoryTotalBytes"
+	EnforcedPowerLimitMilliwatts Field = "enforcedPowerLimitMilliwatts"
+	ThrottleReasons              Field = "throttleReasons"
+	FanPercent                   Field = "fanPercent"
+	PCIeLinkWidth                Field = "pcieLinkWidth"
+	PCIeLinkGeneration           Field = "pcieLinkGeneration"
+	LifetimeCorrectableErrors    Field = "lifetimeCorrectableErrors"
+	LifetimeUncorrectableErrors  Field = "lifetimeUncorrectableErrors"
+	PCIeReplays                  Field = "pcieReplays"
+	NVLinkKiB                    Field = "nvlinkKiB"
+	NVLinksUp                    Field = "nvlinksUp"
+	VGPULicensed                 Field = "vgpuLicensed"
+	CorrectableRemappedRows      Field = "correctableRemappedRows"
+	UncorrectableRemappedRows    Field = "uncorrectableRemappedRows"
+	RemapPending                 Field = "remapPending"
+	RemapFailed                  Field = "remapFailed"
+	RetirementPending            Field = "retirementPending"
+	CorrectableErrors            Field = "correctableErrors"
+	UncorrectableErrors          Field = "uncorrectableErrors"
+	GraphicsActivePercent        Field = "graphicsActivePercent"
+	TensorActivePercent          Field = "tensorActivePercent"
+	DRAMActivePercent            Field = "dramActivePercent"
+	PCIeSentMiBPerSecond         Field = "pcieSentMiBPerSecond"
+	PCIeReceivedMiBPerSecond     Field = "pcieReceivedMiBPerSecond"
 	// RaisesXIDs is set while the card's errors are listened for.
 	RaisesXIDs Field = "raisesXIDs"
 	// RecoveryAction is an nvmlDeviceGpuRecoveryAction_t.

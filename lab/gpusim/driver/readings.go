@@ -20,6 +20,7 @@ var readingLimits = map[string]float64{
 	"util": 100, "mem-util": 100, "enc-util": 100, "dec-util": 100, "gr-active": 100, "tensor-active": 100, "dram-active": 100,
 	"temp": 200, "mem-temp": 200, "power": 10_000, "sm-clock": 100_000, "mem-clock": 100_000,
 	"pcie-tx": 1e6, "pcie-rx": 1e6, "pcie-replays": math.MaxUint32, "nvlink-tx": 1e12, "nvlink-rx": 1e12,
+	"fan": 100, "pcie-width": 16, "pcie-gen": 6, "throttle": 0x1ff,
 	processSamples: 1,
 }
 
@@ -65,6 +66,7 @@ func (g *gpu) idleReadings() Readings {
 	return Readings{
 		"temp": idle.Celsius * milli, "mem-temp": idle.MemoryCelsius * milli, "power": idle.Watts * milli,
 		"sm-clock": idle.SMMHz * milli, "mem-clock": idle.MemoryMHz * milli, processSamples: milli,
+		"pcie-width": 16 * milli, "pcie-gen": g.model.PCIeGeneration() * milli, "throttle": milli, // which is NVML's bit for an idle GPU
 	}
 }
 

@@ -13,7 +13,10 @@ func (c call) telemetry() (fields, error) {
 			reply[key] = g.reading(key) / milli
 		}
 	}
-	report("temp", "sm-clock", "mem-clock", "pcie-replays")
+	report("temp", "sm-clock", "mem-clock", "pcie-replays", "pcie-width", "pcie-gen", "throttle")
+	if _, set := g.readings["fan"]; set { // Every model is cooled by its server.
+		report("fan")
+	}
 	if !c.mig().Enabled {
 		report("util", "mem-util", "enc-util", "dec-util")
 	}

@@ -27,3 +27,14 @@ func (m Model) HasGPM() bool { return m.Architecture >= hopper }
 
 // HasNVLink5 reports whether the card's links are of the generation that has XIDs of its own.
 func (m Model) HasNVLink5() bool { return m.Architecture >= blackwell }
+
+// PCIeGeneration is that of the card's link.
+func (m Model) PCIeGeneration() uint64 {
+	switch {
+	case m.Architecture >= hopper:
+		return 5
+	case m.Architecture >= ampere:
+		return 4
+	}
+	return 3
+}

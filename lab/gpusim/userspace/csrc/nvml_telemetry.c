@@ -115,3 +115,30 @@ nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorTyp
 	bool valid = counterType < NVML_ECC_COUNTER_TYPE_COUNT && errorType < NVML_MEMORY_ERROR_TYPE_COUNT;
 	return read_counter(device, valid ? keys[counterType][errorType] : NULL, eccCounts);
 }
+
+nvmlReturn_t nvmlDeviceGetFanSpeed(nvmlDevice_t device, unsigned int *speed)
+{
+	return read_uint(device, "fan", speed);
+}
+
+nvmlReturn_t nvmlDeviceGetCurrPcieLinkWidth(nvmlDevice_t device, unsigned int *currLinkWidth)
+{
+	return read_uint(device, "pcie-width", currLinkWidth);
+}
+
+nvmlReturn_t nvmlDeviceGetCurrPcieLinkGeneration(nvmlDevice_t device, unsigned int *currLinkGen)
+{
+	return read_uint(device, "pcie-gen", currLinkGen);
+}
+
+nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t device, unsigned long long *clocksThrottleReasons)
+{
+	return read_counter(device, "throttle", clocksThrottleReasons);
+}
+
+#if DRIVER_BRANCH >= 535
+nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device, unsigned long long *clocksEventReasons)
+{
+	return read_counter(device, "throttle", clocksEventReasons);
+}
+#endif
