@@ -92,6 +92,7 @@ const (
 	ReasonHostUnreadable        Reason = "HostUnreadable"
 	ReasonHostSetupFailed       Reason = "HostSetupFailed"
 	ReasonRivalPlugin           Reason = "RivalPlugin"
+	ReasonPlatformNotSupported  Reason = "PlatformNotSupported"
 	ReasonGPUNotPassedIn        Reason = "GPUNotPassedIn"
 	ReasonUninstalling          Reason = "Uninstalling"
 	ReasonDriverNotInstalled    Reason = "DriverNotInstalled"

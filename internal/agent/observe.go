@@ -5,10 +5,14 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/base/text"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
 	"github.com/gpuwright/gpuwright/internal/model/plan"
 	"github.com/gpuwright/gpuwright/internal/node/inventory"
 )
+
+// maxWhy is the API's limit.
+const maxWhy = 1024
 
 // observe gathers a pass's facts. The only changes that it makes are those without which there would be none to gather:
 // it gets the node a working driver, and prepares the host for injection.
@@ -88,6 +92,9 @@ func (a *Agent) examine(ctx context.Context, result, earlier *outcome, rules []v
 	// A runtime that does not answer has not lost CDI, and the pods that use it need their spec to restart.
 	if s.Runtime != nil || rebooted || a.state.Injection.Method != v1alpha1.InjectionCDI || a.state.Spec.Host.Injection == v1alpha1.InjectionMounts {
 		a.state.Injection = s.ChooseInjection(a.Root)
+	}
+	if err := a.hookObstacle(s); err != nil {
+		a.state.Injection = inventory.PlainMounts(text.Line("the hook that CDI needs cannot be installed: "+err.Error(), maxWhy))
 	}
 	result.injection = a.state.Injection
 	draft := a.draft(s)

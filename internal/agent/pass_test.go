@@ -17,6 +17,7 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/node/host"
 	"github.com/gpuwright/gpuwright/internal/node/host/hosttest"
+	"github.com/gpuwright/gpuwright/internal/node/inventory"
 	"github.com/gpuwright/gpuwright/internal/node/kubelet"
 	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
@@ -292,5 +293,30 @@ func TestANewAgentKnowsOfAnOutageThatTheLastOneSaw(t *testing.T) {
 	before := f.agent.link.outages.Last()
 	if f.restart(); before.IsZero() || !f.agent.link.outages.Last().Equal(before) {
 		t.Errorf("the outage of %s is remembered as of %s", before, f.agent.link.outages.Last())
+	}
+}
+
+func TestMountsAreUsedWhereTheHookCannotBeInstalled(t *testing.T) {
+	f := newFixture(t, 1)
+	f.want("GPU-1", "cuda GPU-1, open GPU-1")
+	f.agent.HookSource = f.At("/hook")
+	f.Write("/hook", "a program")
+	f.Write("/refuses", "a file, where the hook needs a directory")
+	f.agent.state.Injection = inventory.Injection{Injection: v1alpha1.Injection{Method: v1alpha1.InjectionCDI}, HookPath: "/refuses/hook", SpecPath: "/run/cdi/gpuwright.json"}
+	if got := f.want("GPU-1", "open GPU-1").Injection; got.Method != v1alpha1.InjectionMounts || !strings.Contains(got.Why, "/refuses") {
+		t.Errorf("the injection is %+v", got)
+	}
+}
+
+func TestAGPUThatIsNotOnThePCIBusIsNamedAsUnsupported(t *testing.T) {
+	for want, files := range map[string][]string{"Jetson": {"/etc/nv_tegra_release"}, "WSL2": {"/dev/dxg", "/usr/lib/wsl/lib/libcuda.so.1"}, "": {"/dev/dxg"}} {
+		f := newFixture(t)
+		for _, file := range files {
+			f.Write(file, "")
+		}
+		report := f.want("", "")
+		if report.BlockedBy(v1alpha1.ReasonPlatformNotSupported) != (want != "") || want != "" && !strings.Contains(report.Blocker.Evidence, want) {
+			t.Errorf("with %v the blocker is %+v", files, report.Blocker)
+		}
 	}
 }

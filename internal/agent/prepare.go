@@ -18,7 +18,11 @@ import (
 	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
-const modprobeTimeout = 30 * time.Second
+const (
+	modprobeTimeout = 30 * time.Second
+	// hookRetry is long, since each try writes the hook's megabytes.
+	hookRetry = 10 * time.Minute
+)
 
 // lazyDevices are made by nvidia-modprobe on first use, which a container cannot trigger.
 var lazyDevices = []struct {
@@ -107,6 +111,18 @@ func (a *Agent) prepareInjection(description *inject.Description, injection inve
 		return err
 	}
 	return a.journal.WriteFile(host.File{Path: injection.SpecPath, Content: content, Mode: 0o644})
+}
+
+// hookObstacle says why the node cannot have the hook. One that is there stays in use, as the pods that have their GPUs through it could not restart otherwise.
+func (a *Agent) hookObstacle(s *inventory.Survey) error {
+	hook := a.state.Injection.HookPath
+	if hook == "" || s.Driver == nil || a.Root.Exists(hook) {
+		return nil
+	}
+	if a.hookErr == nil || time.Since(a.hookTried) > hookRetry {
+		a.hookErr, a.hookTried = a.installHook(hook), time.Now()
+	}
+	return a.hookErr
 }
 
 // installHook compares the program's megabytes only when its file has changed.

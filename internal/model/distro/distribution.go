@@ -13,7 +13,7 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 )
 
-// Distribution is one GPUNode of the table.
+// Distribution is one entry of the table.
 type Distribution struct {
 	// Name is what a GPUNode's status shows.
 	Name string
@@ -63,7 +63,7 @@ func BringsPlugin(labels map[string]string) bool {
 	return first(func(d *Distribution) bool { return labels[d.pluginLabel] != "" && labels[d.noPluginLabel] != "true" }) != ""
 }
 
-// Named returns a GPUNode, which is blank for a name that is not known.
+// Named returns an entry, which is blank for a name that is not known.
 func Named(name string) Distribution {
 	if at := slices.IndexFunc(All, func(d Distribution) bool { return d.Name == name }); at >= 0 {
 		return All[at]

@@ -6,6 +6,10 @@ type fixes = map[v1alpha1.Reason]string
 
 const shippedClass = "take runtimeClassName out of your pods, which get their GPUs without it; the distribution ships this RuntimeClass whether or not a handler exists"
 
+// gkePool needs all three parts: the DaemonSet that the label turns off also finishes GKE's own install of the driver.
+const gkePool = "create the node pool with gpu-driver-version=disabled in --accelerator and the label gke-no-default-nvidia-gpu-device-plugin=true, " +
+	"and apply Google's driver installer DaemonSet for the node's image"
+
 // All is in the order of recognition: what is built on another comes before it.
 var All = []Distribution{
 	{
@@ -73,8 +77,8 @@ var All = []Distribution{
 		driverDirs:  []string{"/home/kubernetes/bin/nvidia/lib64"},
 		pluginLabel: "cloud.google.com/gke-accelerator", noPluginLabel: "gke-no-default-nvidia-gpu-device-plugin",
 		Fixes: fixes{
-			v1alpha1.ReasonRivalPlugin:        "create the node pool with the label gke-no-default-nvidia-gpu-device-plugin=true, or go on with GKE's plugin",
-			v1alpha1.ReasonDriverNotInstalled: "apply Google's driver installer DaemonSet for the node's image; the driver is picked up as soon as it is loaded",
+			v1alpha1.ReasonRivalPlugin:        "go on with GKE's plugin, or " + gkePool,
+			v1alpha1.ReasonDriverNotInstalled: gkePool,
 		},
 	},
 	{

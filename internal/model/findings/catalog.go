@@ -70,6 +70,7 @@ var Catalog = []Section{
 		{api.ReasonOperandsDisabled, Disabled, "The node is labeled `nvidia.com/gpu.deploy.operands=false`. Its GPUs are offered again when the label is removed.", ""},
 		{api.ReasonDriverChangeSkipped, Disabled, "The node is labeled `nvidia.com/gpu-driver-upgrade.skip=true`, and keeps its driver until the label is removed.", ""},
 		{api.ReasonNoMIGDevices, Disabled, "The layout `all-enabled` turns MIG on and makes no devices, so the card has nothing to offer.", ""},
+		{api.ReasonPlatformNotSupported, Disabled, "The node is a Jetson or runs under WSL2. Its GPU is not on the PCI bus, and gpuwright leaves it to another device plugin, such as NVIDIA's.", ""},
 		{api.ReasonNodeExcluded, Disabled, "`agent.nodeSelector` has stopped matching the node. Its GPUNode stays as the record of what is on the host, which an uninstall cleans only if the selector matches again.", ""},
 		{api.ReasonNodeNotReady, Waiting, "The Node itself is not Ready.", ""},
 		{api.ReasonWaitingForAgent, Waiting, "The agent is starting, checking the GPUs or applying a policy, or the controller has yet to pass one on.", ""},

@@ -39,7 +39,7 @@ func StateOf(reason v1alpha1.Reason) State { return cmp.Or(byReason[reason].Stat
 var agentWaits = []v1alpha1.Reason{
 	v1alpha1.ReasonWaitingForDriverPod, v1alpha1.ReasonDriverBuilding, v1alpha1.ReasonDriverUnloading, v1alpha1.ReasonWaitingForFabric,
 	v1alpha1.ReasonWaitingForGPU, v1alpha1.ReasonGPUResetting, v1alpha1.ReasonGPUWithdrawn, v1alpha1.ReasonWaitingForPods, v1alpha1.ReasonChangingMIG,
-	v1alpha1.ReasonNoMIGDevices, v1alpha1.ReasonChangingRuntime, v1alpha1.ReasonDraining,
+	v1alpha1.ReasonNoMIGDevices, v1alpha1.ReasonPlatformNotSupported, v1alpha1.ReasonChangingRuntime, v1alpha1.ReasonDraining,
 	v1alpha1.ReasonLeftToNVIDIA, v1alpha1.ReasonWaitingForNVIDIADriver, v1alpha1.ReasonRetiringNVIDIAPods,
 }
 

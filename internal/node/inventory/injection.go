@@ -23,26 +23,28 @@ type Injection struct {
 	SpecPath string `json:"specPath,omitempty"`
 }
 
+// PlainMounts is the method that needs nothing of the runtime or the host.
+func PlainMounts(why string) Injection {
+	return Injection{Injection: v1alpha1.Injection{Method: v1alpha1.InjectionMounts, Why: why, Limitations: inject.PlainLimitations}}
+}
+
 // ChooseInjection takes CDI only when all that it needs is known to be there, for a runtime without it
 // starts the container with no GPU and no error.
 func (s *Survey) ChooseInjection(root host.Root) Injection {
-	plain := func(why string) Injection {
-		return Injection{Injection: v1alpha1.Injection{Method: v1alpha1.InjectionMounts, Why: why, Limitations: inject.PlainLimitations}}
-	}
 	if s.overrides.Injection == v1alpha1.InjectionMounts {
-		return plain("a GPUPolicy asks for it")
+		return PlainMounts("a GPUPolicy asks for it")
 	}
 	if s.Runtime == nil {
-		return plain("the container runtime could not be asked about CDI")
+		return PlainMounts("the container runtime could not be asked about CDI")
 	}
 	if s.Runtime.CDIDir == "" {
-		return plain(s.Runtime.CDINote)
+		return PlainMounts(s.Runtime.CDINote)
 	}
 	if !root.CanHoldFiles(s.Runtime.CDIDir) {
-		return plain(s.Runtime.CDINote + ", but its directory for specs is read-only")
+		return PlainMounts(s.Runtime.CDINote + ", but its directory for specs is read-only")
 	}
 	if _, err := root.LookPath("ldconfig"); err != nil {
-		return plain(s.Runtime.CDINote + ", but the host has no ldconfig for the hook to run")
+		return PlainMounts(s.Runtime.CDINote + ", but the host has no ldconfig for the hook to run")
 	}
 	for _, dir := range hookDirs {
 		if root.CanHoldPrograms(dir) {
@@ -53,7 +55,7 @@ func (s *Survey) ChooseInjection(root host.Root) Injection {
 			}
 		}
 	}
-	return plain(s.Runtime.CDINote + ", but the host has no writable, executable place for the hook")
+	return PlainMounts(s.Runtime.CDINote + ", but the host has no writable, executable place for the hook")
 }
 
 // Describe returns what containers need, or nil without a working driver.

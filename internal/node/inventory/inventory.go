@@ -41,3 +41,15 @@ func inventory(bus []host.PCIDevice, remembered []v1alpha1.GPU, rebooted bool) [
 	}
 	return cards
 }
+
+// withoutPCI recognizes the machines that have an NVIDIA GPU and no PCI device for it.
+func withoutPCI(root host.Root) *v1alpha1.Finding {
+	const words = "The node %s, whose GPU gpuwright does not support; use NVIDIA's device plugin there"
+	switch {
+	case root.Exists("/etc/nv_tegra_release"):
+		return findings.New(v1alpha1.ReasonPlatformNotSupported, words, "is a Jetson")
+	case root.Exists("/dev/dxg") && root.Exists("/usr/lib/wsl/lib/libcuda.so.1"):
+		return findings.New(v1alpha1.ReasonPlatformNotSupported, words, "runs under WSL2")
+	}
+	return nil
+}

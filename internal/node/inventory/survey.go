@@ -111,6 +111,9 @@ func Start(root host.Root, known Known) *Survey {
 			s.Blocker = notPassedIn("It has no /dev/nvidia device for any of them")
 		}
 	}
+	if err == nil && len(bus) == 0 {
+		s.Blocker = withoutPCI(root)
+	}
 	s.Cards = inventory(bus, known.GPUs, known.Rebooted)
 	for _, old := range cmp.Or(known.Earlier, &Survey{}).Cards {
 		if at := slices.IndexFunc(s.Cards, func(card Card) bool { return card.PCIAddress == old.PCIAddress && card.UUID == old.UUID }); at >= 0 {
