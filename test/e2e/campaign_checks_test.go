@@ -275,6 +275,10 @@ func (h *history) checkJob(name string, job *jobHistory, r *record) {
 		// The kubelet died in its call to start the container, and the runtime has ended what had begun.
 		// The next kubelet may reject such a pod before that shows, as it finds no running container.
 		// It may also reject one that had only just started, on a node where gpuwright has no plugin.
+	case job.ended > 0 && slices.ContainsFunc(h.disruptions, func(d *disruption) bool {
+		return d.node == job.node && d.cause == runtimeKilled && job.bound <= d.to && d.from <= r.started && r.started <= d.to+2*longestSilence
+	}):
+		// The runtime died while the pod was starting, and the kubelet has ended what it found afterwards.
 	case job.ended > 0 && !job.evicted:
 		h.breach(lostGPU, "%s at %.0f: %s", name, lastSeen, job.how)
 	case job.ended == 0 && !job.evicted && job.dismissed > lastSeen+longestSilence:

@@ -256,7 +256,10 @@ func (s *saboteur) fillDisk(node string) bool {
 	}
 	s.lasting = append(s.lasting, lastingFault{what, func() {
 		// Nothing can have been written meanwhile. A reboot has taken the mount away.
-		s.insist("exec", node, "--", "sh", "-ec", whileStopped(`if mountpoint -q $dir; then umount -l $dir; fi`))
+		// A runc that is mounting a file of the driver cache just as that is detached would fail, which no full disk causes.
+		s.insist("exec", node, "--", "sh", "-ec", whileStopped(`runcs=$(grep -ls ^runc /proc/[0-9]*/comm | cut -d/ -f3)
+			kill -STOP $runcs 2>/dev/null || true; trap 'kill -CONT $agent $runcs 2>/dev/null || true' EXIT
+			if mountpoint -q $dir; then umount -l $dir; fi`))
 	}})
 	return true
 }

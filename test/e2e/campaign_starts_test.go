@@ -87,7 +87,8 @@ func (h *history) heardBy(d *disruption) float64 {
 func (h *history) canHaveHit(d *disruption, job *jobHistory) bool {
 	endedBefore, before := job.ended > 0 && job.ended < d.from, float64(secondsToAdmit)
 	// A kubelet that starts admits its pods again, and rejects each that does not run yet, however long that has been starting.
-	if d.cause == powerCut || d.cause == kubeletKilled {
+	// A runtime that is killed likewise fails the container that it was making.
+	if d.cause == powerCut || d.cause == kubeletKilled || d.cause == runtimeKilled {
 		before = defaultStartLimit.Seconds()
 	}
 	return (d.node == job.node || d.cause == controllerDown) && !endedBefore && d.from-before <= job.bound && job.bound <= h.heardBy(d)
