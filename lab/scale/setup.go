@@ -14,9 +14,16 @@ import (
 	"github.com/gpuwright/gpuwright/lab/internal/wait"
 )
 
-// install puts the chart on the real node, with its defaults, and takes the models from there.
+// mostNodesByDefault is how many the chart's memory limit is meant for.
+const mostNodesByDefault = 10000
+
+// install puts the chart on the real node, and takes the models from there.
 func (b *bench) install(ctx context.Context) error {
-	if err := b.run(ctx, "run", "--", "gpuwright", "install", "--registry", b.Registry); err != nil {
+	install := []string{"run", "--", "gpuwright", "install", "--registry", b.Registry}
+	if b.Nodes > mostNodesByDefault {
+		install = append(install, "--set", "controller.resources.limits.memory=1Gi")
+	}
+	if err := b.run(ctx, install...); err != nil {
 		return err
 	}
 	for component, model := range map[string]*corev1.Pod{v1alpha1.ComponentAgent: &b.models.agent, v1alpha1.ComponentController: &b.models.controller} {
