@@ -130,8 +130,9 @@ type Agent struct {
 	// published is closed once there is an outcome, and the gate is open for it.
 	published chan struct{}
 	// showing keeps an older report from overtaking a newer, and shown is the newest.
-	showing sync.Mutex
-	shown   atomic.Pointer[v1alpha1.Report]
+	showing    sync.Mutex
+	shown      atomic.Pointer[v1alpha1.Report]
+	confirming confirmation
 	// registration is nil until the kubelet has accepted the plugin, or has failed to for long.
 	registration atomic.Pointer[error]
 }

@@ -153,7 +153,7 @@ func (a *Agent) show() {
 	a.shown.Store(report)
 	// A pause ends once the kubelet and the ResourceSlices have what was decided during it, or the kubelet is known not to take it.
 	endsPause := ""
-	if (complete || unregistered != nil) && a.dra.UpToDate() {
+	if (unregistered != nil || complete && a.kubeletConfirms(result.endsPause, registered)) && a.dra.UpToDate() {
 		endsPause = result.endsPause
 	}
 	a.link.Publish(result.nodeUID, *report, endsPause)

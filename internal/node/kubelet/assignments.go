@@ -36,8 +36,8 @@ func (k *Kubelet) podResourcesSocket() string {
 	return path.Join(k.RootDir, podResourcesDir, KubeletSocket)
 }
 
-// offeredGPUs returns the healthy GPUs, whichever plugin has offered them.
-func (k *Kubelet) offeredGPUs(ctx context.Context) ([]Assignment, error) {
+// OfferedGPUs returns the healthy GPUs, whichever plugin has offered them.
+func (k *Kubelet) OfferedGPUs(ctx context.Context) ([]Assignment, error) {
 	return localgrpc.Call(ctx, k.root, k.podResourcesSocket(), func(ctx context.Context, conn *grpc.ClientConn) ([]Assignment, error) {
 		answer, err := podresources.NewPodResourcesListerClient(conn).GetAllocatableResources(ctx, &podresources.AllocatableResourcesRequest{})
 		return gpusAmong(answer.GetDevices(), cri.Container{}), err

@@ -76,7 +76,7 @@ func (k *Kubelet) OtherPlugin(ctx context.Context, ours []v1alpha1.GPU) *OtherPl
 		return nil
 	}
 	// Any of these could serve network cards. The kubelet knows whether one of them serves GPUs.
-	offered, _ := k.offeredGPUs(ctx)
+	offered, _ := k.OfferedGPUs(ctx)
 	at := slices.IndexFunc(offered, func(device Assignment) bool {
 		uuid, _ := v1alpha1.ParseDeviceID(device.ID)
 		return !slices.ContainsFunc(ours, func(gpu v1alpha1.GPU) bool { return gpu.Has(uuid) })

@@ -63,7 +63,7 @@ func (p *OtherPlugin) KeepRegistered(ctx context.Context, resources []string, di
 	var dropped []string
 	awaitDropped := func(timeout time.Duration, done func() bool) error {
 		return wait.PollUntilContextTimeout(ctx, timeout/100, timeout, true, func(ctx context.Context) (bool, error) {
-			offered, err := k.offeredGPUs(ctx)
+			offered, err := k.OfferedGPUs(ctx)
 			dropped = slices.DeleteFunc(slices.Sorted(maps.Keys(sockets)), func(resource string) bool {
 				return err != nil || slices.ContainsFunc(offered, func(device Assignment) bool { return device.Resource == resource })
 			})
