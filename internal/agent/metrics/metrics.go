@@ -44,23 +44,25 @@ const maxScrapes = 8
 
 // Handler serves the metrics. The parameter `names` takes the place of the chart's choice, so that `gpuwright top` finds those that it reads.
 func Handler(snapshot func() Snapshot) http.Handler {
-	serve := func(names Names) http.Handler {
-		registry := prometheus.NewRegistry()
-		registry.MustRegister(collector(func() Snapshot {
-			taken := snapshot()
-			taken.Names = cmp.Or(names, taken.Names)
-			return taken
-		}))
-		// Compression would keep a megabyte, to save a few kilobytes inside the cluster.
-		return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: maxScrapes, DisableCompression: true})
-	}
-	handlers := map[Names]http.Handler{"": serve(""), OldNames: serve(OldNames), NewNames: serve(NewNames), BothNames: serve(BothNames)}
+	inFlight := make(chan struct{}, maxScrapes)
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if handler, known := handlers[Names(request.URL.Query().Get("names"))]; known {
-			handler.ServeHTTP(w, request)
-		} else {
+		names := Names(request.URL.Query().Get("names"))
+		if !slices.Contains([]Names{"", OldNames, NewNames, BothNames}, names) {
 			http.Error(w, "names has to be old, new or both", http.StatusBadRequest)
+			return
 		}
+		select {
+		case inFlight <- struct{}{}:
+			defer func() { <-inFlight }()
+		default:
+			http.Error(w, "too many scrapes at once", http.StatusServiceUnavailable)
+			return
+		}
+		taken, registry := snapshot(), prometheus.NewRegistry()
+		taken.Names = cmp.Or(names, taken.Names)
+		registry.MustRegister(collector(func() Snapshot { return taken }))
+		// Compression would keep a megabyte, to save a few kilobytes inside the cluster.
+		promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, DisableCompression: true}).ServeHTTP(w, request)
 	})
 }
 

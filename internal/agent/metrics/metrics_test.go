@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/common/expfmt"
@@ -83,4 +84,23 @@ func TestAGPUInstanceHasItsOwnMemoryAndPodAndNothingIsCountedTwice(t *testing.T)
 		"DEV_GPU_TEMP DRIVER_VERSION=580 50",
 		"DEV_FB_USED DRIVER_VERSION=580 GPU_I_ID=1 GPU_I_PROFILE=3g.40gb 10",
 		"DEV_FB_USED DRIVER_VERSION=580 GPU_I_ID=2 GPU_I_PROFILE=1g.10gb container=m example_com_team=vision namespace=n pod=c pod_label_pod=forged 20")
+}
+
+func TestScrapesShareOneLimitWhateverNamesTheyAskFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		release := make(chan struct{})
+		defer close(release)
+		handler := Handler(func() Snapshot { <-release; return oneCard(nil) })
+		get := func(target string) int {
+			response := httptest.NewRecorder()
+			handler.ServeHTTP(response, httptest.NewRequestWithContext(t.Context(), http.MethodGet, target, nil))
+			return response.Code
+		}
+		for range maxScrapes {
+			go get("/metrics")
+		}
+		if synctest.Wait(); get("/metrics?names=old") != http.StatusServiceUnavailable {
+			t.Error("a scrape past the limit is served")
+		}
+	})
 }

@@ -38,9 +38,9 @@ type knownRefusal struct {
 	finding  *v1alpha1.Finding
 }
 
-func (a *Agents) daemonSet(ctx context.Context) (*appsv1.DaemonSet, error) {
+func (a *Agents) daemonSet(ctx context.Context, options ...client.GetOption) (*appsv1.DaemonSet, error) {
 	agents := &appsv1.DaemonSet{}
-	if err := a.Client.Get(ctx, client.ObjectKey{Namespace: a.Namespace, Name: v1alpha1.AgentName}, agents); err != nil {
+	if err := a.Client.Get(ctx, client.ObjectKey{Namespace: a.Namespace, Name: v1alpha1.AgentName}, agents, options...); err != nil {
 		return nil, client.IgnoreNotFound(err)
 	}
 	return agents, nil
@@ -48,9 +48,11 @@ func (a *Agents) daemonSet(ctx context.Context) (*appsv1.DaemonSet, error) {
 
 // Installed returns when the DaemonSet was made, or the zero time if there is none.
 func (a *Agents) Installed(ctx context.Context) (time.Time, error) {
-	var agents appsv1.DaemonSet
-	err := a.Client.Get(ctx, client.ObjectKey{Namespace: a.Namespace, Name: v1alpha1.AgentName}, &agents, client.UnsafeDisableDeepCopy)
-	return agents.CreationTimestamp.Time, client.IgnoreNotFound(err)
+	agents, err := a.daemonSet(ctx, client.UnsafeDisableDeepCopy)
+	if agents == nil {
+		return time.Time{}, err
+	}
+	return agents.CreationTimestamp.Time, nil
 }
 
 func (a *Agents) refusal(ctx context.Context, agents *appsv1.DaemonSet) (*v1alpha1.Finding, error) {

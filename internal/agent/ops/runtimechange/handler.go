@@ -68,10 +68,15 @@ func (m *Manager) putJSON(file string, content any) error {
 	return errors.Join(err, m.Root.Put(host.File{Path: file, Content: encoded, Mode: 0o644}))
 }
 
+func (m *Manager) readSettings() (settings runtimeshim.Settings, found bool) {
+	content, _ := m.Root.ReadFile(m.settingsFile())
+	found = json.Unmarshal(content, &settings) == nil
+	return settings, found
+}
+
 // wrappedProgram is what a handler that an admin configures is to become. It stays once the handler has made a container in this boot, which no other program could stop.
 func (m *Manager) wrappedProgram(runtime *cri.Runtime) string {
-	var settings runtimeshim.Settings
-	if content, _ := m.Root.ReadFile(m.settingsFile()); json.Unmarshal(content, &settings) == nil && m.HandlerUsed() {
+	if settings, found := m.readSettings(); found && m.HandlerUsed() {
 		return settings.Runtime
 	}
 	return runtime.OCIRuntime(m.Root, isHandler)
@@ -125,8 +130,7 @@ func (m *Manager) restrictHandler(policy *v1alpha1.RuntimePolicy) error {
 	if m.state.Dir == "" {
 		return nil
 	}
-	var settings runtimeshim.Settings
-	if content, _ := m.Root.ReadFile(m.settingsFile()); json.Unmarshal(content, &settings) == nil {
+	if settings, found := m.readSettings(); found {
 		settings.Namespaces = policy.HandlerNamespaces
 		return m.putJSON(m.settingsFile(), settings)
 	}
