@@ -44,6 +44,8 @@ const (
 	firstRetry = time.Second
 	// podPoll is for a withheld card. The kubelet does not tell when a pod has let go.
 	podPoll = 3 * time.Second
+	// runtimePatience is how long a container waits for a restarted runtime to be asked. It leaves an allocation time to answer.
+	runtimePatience = 3 * time.Second
 	// longestPass allows for every probe's timeout, and for a driver that is copied on a slow disk.
 	longestPass = 15 * time.Minute
 )
@@ -315,10 +317,16 @@ func (a *Agent) describe(ctx context.Context, uuids []string) (*inject.Descripti
 	}
 	if latest.report.Blocker != nil || !latest.Survey.StillTrue(a.Root, uuids) {
 		if err := a.awaitPass(ctx); err != nil {
-			return nil, fmt.Errorf("the node's driver or runtime has changed and is still being examined: %w", err)
+			return nil, fmt.Errorf("the node's driver has changed and is still being examined: %w", err)
 		}
-		latest = a.latest.Load()
+	} else if latest.Survey.RuntimeRestarted(a.Root) {
+		ctx, cancel := context.WithTimeout(ctx, runtimePatience)
+		defer cancel()
+		if a.awaitPass(ctx) != nil {
+			return latest.description, inject.ErrRuntimeNotAsked
+		}
 	}
+	latest = a.latest.Load()
 	if blocker := latest.report.Blocker; blocker != nil {
 		return nil, fmt.Errorf("%s: %s", blocker.Reason, findings.Explain(blocker, latest.Survey.Platform.Distribution).Message)
 	}

@@ -3,6 +3,7 @@ package inject
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,6 +22,9 @@ type Description struct {
 	// GPUs is keyed by UUID, and has the MIG devices too.
 	GPUs map[string]cdi.ContainerEdits
 }
+
+// ErrRuntimeNotAsked comes with a description that is still true of the driver and the GPUs, while the runtime may have lost CDI.
+var ErrRuntimeNotAsked = errors.New("the container runtime has restarted, and has yet to say what it supports")
 
 // Describer returns a description that is true, at this moment, for these GPUs.
 type Describer func(ctx context.Context, uuids []string) (*Description, error)

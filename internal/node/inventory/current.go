@@ -10,12 +10,9 @@ import (
 	"github.com/gpuwright/gpuwright/internal/node/host"
 )
 
-// StillTrue reports, without running a probe, whether the host still is as surveyed for these GPUs.
+// StillTrue reports, without running a probe, whether the driver and these GPUs still are as surveyed.
 func (s *Survey) StillTrue(root host.Root, uuids []string) bool {
 	if s.Driver == nil || root.LoadedDriver() != s.LoadedDriver || !editsHold(root, &s.Driver.Edits) {
-		return false
-	}
-	if s.Runtime != nil && s.Runtime.Restarted(root) {
 		return false
 	}
 	for _, uuid := range uuids {
@@ -25,6 +22,11 @@ func (s *Survey) StillTrue(root host.Root, uuids []string) bool {
 		}
 	}
 	return true
+}
+
+// RuntimeRestarted reports whether the runtime has started again since the survey, perhaps with other settings.
+func (s *Survey) RuntimeRestarted(root host.Root) bool {
+	return s.Runtime != nil && s.Runtime.Restarted(root)
 }
 
 func (c *Card) stillTrue(root host.Root) bool {

@@ -104,7 +104,9 @@ func (p *Plugin) Allocate(ctx context.Context, request *api.AllocateRequest) (*a
 			return nil, err
 		}
 		description, err := p.Describe(ctx, uuids)
-		if err != nil {
+		// An error here ends the pod, whereas one from PreStartContainer, which asks again, only delays it.
+		checkedLater := errors.Is(err, inject.ErrRuntimeNotAsked) && p.options().GetPreStartRequired()
+		if err != nil && !checkedLater {
 			return nil, err
 		}
 		answer, err := description.Answer(uuids)

@@ -57,3 +57,36 @@ func TestAContainerStartsOnlyOnAnAnswerThatCanBeVerified(t *testing.T) {
 		t.Error("a container started on another card's node")
 	}
 }
+
+func TestASlowRuntimeDelaysAPodAndDoesNotEndIt(t *testing.T) {
+	h := hosttest.New(t)
+	description := &inject.Description{Method: v1alpha1.InjectionCDI, Driver: &probe.Driver{}, GPUs: map[string]cdi.ContainerEdits{"GPU-a": {}}}
+	doubt := inject.ErrRuntimeNotAsked
+	plugin := New(v1alpha1.ResourceGPU, Config{Root: h.Root, StaleChanged: func() {}, Grant: func(string, []string) error { return nil },
+		Describe: func(context.Context, []string) (*inject.Description, error) { return description, doubt }})
+	allocate := func() error {
+		_, err := plugin.Allocate(t.Context(), &api.AllocateRequest{ContainerRequests: []*api.ContainerAllocateRequest{{DevicesIds: []string{"GPU-a"}}}})
+		return err
+	}
+	start := func() error {
+		_, err := plugin.PreStartContainer(t.Context(), &api.PreStartContainerRequest{DevicesIds: []string{"GPU-a"}})
+		return err
+	}
+
+	if plugin.Set(Offer{Dir: kubelet.DevicePluginDir, NoPreStart: true}); allocate() == nil {
+		t.Error("a pod was admitted although nothing will check its answer")
+	}
+	plugin.Set(Offer{Dir: kubelet.DevicePluginDir})
+	if err := allocate(); err != nil {
+		t.Fatalf("the pod was rejected: %v", err)
+	}
+	if start() == nil {
+		t.Error("the container started before the runtime had been asked")
+	}
+	if doubt = nil; start() != nil {
+		t.Errorf("the container does not start: %v", start())
+	}
+	if description.Method = v1alpha1.InjectionMounts; start() == nil {
+		t.Error("the container started with a CDI name, on a runtime that has lost CDI")
+	}
+}
