@@ -32,12 +32,12 @@ func (a *Agent) observe(ctx context.Context, result, earlier *outcome) {
 		result.Again, result.Soon = left.Again, left.Soon
 	case len(s.Cards) == 0: // such a node is only read: no probe runs and nothing is written there
 	default:
+		a.resumeOffer(ctx, s)
 		s.AskRuntime(ctx, a.PodUID)
 		if a.standAside(ctx, result, earlier); s.Blocker == nil {
 			a.handover.GiveWay(ctx, &result.Pass)
 		}
 		if s.Blocker == nil {
-			a.resumeOffer(ctx, s)
 			a.examine(ctx, result, earlier, rules, rebooted)
 			injection = &result.injection.Injection
 		}

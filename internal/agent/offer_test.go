@@ -134,6 +134,9 @@ func TestARestartedAgentOffersWhatWasProvedBeforeItAsksTheDriver(t *testing.T) {
 		"a loss":         {func(f *fixture) { f.unplug(1) }, false},
 		"a new rule":     {func(f *fixture) { f.setNode("uid", v1alpha1.GPURule{Hidden: true}) }, false},
 		"another plugin": {func(f *fixture) { f.Listen(kubelet.DevicePluginDir + "/nvidia-gpu.sock") }, false},
+		"a handback": {func(f *fixture) {
+			f.setSpec(v1alpha1.GPUNodeSpec{Handover: v1alpha1.NodeHandover{Step: v1alpha1.HandoverRelease}})
+		}, false},
 	} {
 		f := newFixture(t, 1)
 		f.pass()

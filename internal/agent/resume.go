@@ -5,20 +5,29 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/agent/publish/deviceplugin"
 	"github.com/gpuwright/gpuwright/internal/node/inventory"
 )
 
-// resumePatience is how long a resumed offer stands without a first pass. An allocation cannot wait much longer.
-const resumePatience = 2 * time.Second
+const (
+	// resumePatience is how long a resumed offer stands without a first pass. An allocation cannot wait much longer.
+	resumePatience = 2 * time.Second
+	// registrationLead is how long the probes, two processes for each GPU, leave the processors to the plugin's registration.
+	registrationLead = 100 * time.Millisecond
+)
 
-// resumeOffer gives the kubelet, before any probe has run, the GPUs that the agent before us has proved in this boot.
+// resumeOffer gives the kubelet, before the runtime or the driver is asked, the GPUs that the agent before us has proved in this boot.
 // The kubelet fails every GPU pod that comes while it has no plugin, whereas an allocation can wait for the first pass.
 func (a *Agent) resumeOffer(ctx context.Context, s *inventory.Survey) {
 	saved := a.resumable
 	if saved == nil || saved.BootID != a.Root.BootID() || saved.Driver != s.LoadedDriver ||
 		saved.Spec.Provisional || saved.Spec.Allocation == v1alpha1.AllocationDRA || mayTakeDevices(&saved.Spec, &a.state.Spec) {
+		return
+	}
+	if s.Blocker != nil || saved.OtherPlugin != nil || a.state.Spec.Handover.Step != "" || s.Kubelet.OtherPlugin(ctx, nil) != nil {
 		return
 	}
 	sameCards := slices.EqualFunc(saved.GPUs, s.Cards, func(gpu v1alpha1.GPU, card inventory.Card) bool { return gpu.UUID == card.UUID })
@@ -37,6 +46,7 @@ func (a *Agent) resumeOffer(ctx context.Context, s *inventory.Survey) {
 	offer := deviceplugin.Offer{Stance: deviceplugin.Offering, Dir: s.Kubelet.DevicePluginDir, Devices: devices(s, report)}
 	a.plugins.Set(offer)
 	time.AfterFunc(resumePatience, func() { a.suspendResumedOffer(ctx, offer) })
+	_ = wait.PollUntilContextTimeout(ctx, registrationLead/20, registrationLead, false, func(context.Context) (bool, error) { return a.registration.Load() != nil, nil })
 }
 
 // suspendResumedOffer has the queue wait for a slow first pass, and not run into it. The scheduler may know of the offer by now, so that takes a pause.

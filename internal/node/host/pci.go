@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path"
 	"slices"
 	"strconv"
@@ -65,24 +66,26 @@ func (r Root) readPCIDevice(address string) (gpu PCIDevice, isGPU bool, err erro
 	if err != nil {
 		return gpu, false, err
 	}
-	vendor, err := r.ReadFile(path.Join(dir, "vendor"))
+	// A server has hundreds of devices. As a root of its own, the directory is not resolved again for each attribute.
+	attributes := Root(path.Join(string(r), dir))
+	vendor, err := attributes.ReadFile("vendor")
 	if err != nil || strings.TrimSpace(string(vendor)) != vendorNVIDIA {
 		return gpu, false, err
 	}
-	class, err := r.ReadFile(path.Join(dir, "class"))
+	class, err := attributes.ReadFile("class")
 	if err != nil {
 		return gpu, false, err
 	}
 	gpu = PCIDevice{
 		Address:  address,
-		DeviceID: firstHexWord(r.Value(path.Join(dir, "device"))),
+		DeviceID: firstHexWord(attributes.Value("device")),
 		Class:    firstHexWord(string(class)),
 		Bridges:  strings.Split(strings.TrimPrefix(path.Dir(dir), "/sys/devices/"), "/"),
 	}
-	if node, err := strconv.ParseInt(r.Value(path.Join(dir, "numa_node")), 10, 32); err == nil && node >= 0 {
+	if node, err := strconv.ParseInt(attributes.Value("numa_node"), 10, 32); err == nil && node >= 0 {
 		gpu.NUMANode = new(int32(node))
 	}
-	if driver, err := r.Resolve(path.Join(dir, "driver")); err == nil && path.Dir(driver) != dir {
+	if driver, err := os.Readlink(path.Join(string(attributes), "driver")); err == nil {
 		gpu.Driver = path.Base(driver)
 	}
 	return gpu, slices.Contains(gpuClasses, gpu.Class), nil
