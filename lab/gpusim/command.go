@@ -32,6 +32,7 @@ const ControlUsage = `  status                             print the driver's st
   renumber                           rotate the GPUs' device minors
   driver VERSION [--libraries-only]  install or replace the driver, or all but its loaded module
   cuda-mask reject|accept            whether cuInit fails when a GPU's device node refuses to open
+  drm-modeset on|off                 whether nvidia_drm holds the GPUs, as with modeset=1
   kernel RELEASE                     later boots claim to run this kernel
   quirk VERSION QUIRK                that driver, from an image, fails to compile, to load or to do cuda;
                                      or its build or its loading waits (stall, freeze); or full-size, or none
@@ -51,9 +52,10 @@ type (
 		version userspace.Version
 		quirk   driver.Quirk
 	}
-	kernelCommand struct{ release string }
-	maskCommand   struct{ reject bool }
-	gpuCommand    struct {
+	kernelCommand  struct{ release string }
+	maskCommand    struct{ reject bool }
+	modesetCommand struct{ on bool }
+	gpuCommand     struct {
 		index  int
 		action gpuAction
 	}
@@ -65,6 +67,7 @@ func (driverCommand) isCommand()   {}
 func (quirkCommand) isCommand()    {}
 func (kernelCommand) isCommand()   {}
 func (maskCommand) isCommand()     {}
+func (modesetCommand) isCommand()  {}
 func (gpuCommand) isCommand()      {}
 
 var errUnknownCommand = errors.New("unknown GPU command")
@@ -89,6 +92,8 @@ func parseWords(words []string) (command, error) {
 		return kernelCommand{words[1]}, nil
 	case words[0] == "cuda-mask" && len(words) == 2 && (words[1] == "reject" || words[1] == "accept"):
 		return maskCommand{words[1] == "reject"}, nil
+	case words[0] == "drm-modeset" && len(words) == 2 && (words[1] == "on" || words[1] == "off"):
+		return modesetCommand{words[1] == "on"}, nil
 	case words[0] == "quirk" && len(words) == 3:
 		version, err := userspace.ParseVersion(words[1])
 		return quirkCommand{version, driver.Quirk(words[2])}, err

@@ -27,7 +27,7 @@ func (l announcingListener) Accept() (net.Conn, error) {
 func serveNode(t *testing.T) string {
 	// The path is too long for a socket address.
 	stateDir := filepath.Join(t.TempDir(), strings.Repeat("deep", 30))
-	if err := Create(stateDir, Config{Name: "node", Hardware: Hardware{Count: 2, Model: "A100"}, HostDriver: true}); err != nil {
+	if err := Create(stateDir, Config{Name: "node", Hardware: Hardware{"A100", "A100"}, HostDriver: true}); err != nil {
 		t.Fatal(err)
 	}
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")

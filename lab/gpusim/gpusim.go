@@ -34,7 +34,7 @@ type (
 	MIGStatus = driver.MIGStatus
 )
 
-// ParseHardware reads "2xA100", "8xH100", "1xT4", "0" and the like.
+// ParseHardware reads "2xA100", "8xH100", "1xT4+1xL4", "0" and the like.
 func ParseHardware(text string) (Hardware, error) { return hardware.ParseSpec(text) }
 
 // Artifacts locates the compiled programs and libraries.

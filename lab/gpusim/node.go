@@ -72,7 +72,7 @@ func Create(stateDir string, config Config) error {
 	if err != nil {
 		return err
 	}
-	state := driver.NewState(config.Hardware.Count, "")
+	state := driver.NewState(len(config.Hardware), "")
 	state.EagerUVM, state.NoAutoload, state.Kernel, state.SecureBoot = config.EagerUVM, config.NoAutoload, config.Kernel, config.SecureBoot
 	if config.HostDriver {
 		state.LibraryVersion = DefaultDriverVersion

@@ -136,6 +136,8 @@ func (s *server) run(ctx context.Context, request controlRequest) error {
 		return s.driver.SetNextKernel(cmd.release)
 	case maskCommand:
 		return s.driver.SetCUDARejectsMask(cmd.reject)
+	case modesetCommand:
+		return s.driver.SetDRMModeset(cmd.on)
 	case renumberCommand:
 		return s.driver.Renumber()
 	case driverCommand:

@@ -14,14 +14,16 @@ import (
 )
 
 const nodeKeysHelp = `A node is NAME[:key=value,...], with these keys (the first value is the default):
-  distro           kubeadm, k3s, rke2, microk8s, k0s, kind, charmed, canonical, talos, okd, docker, gke, custom
+  distro           kubeadm, k3s, rke2, microk8s, k0s, kind, charmed, canonical, talos, okd, docker, gke, bottlerocket, custom
   containerd       the distribution's, 2, 1.7, 1.6
   cgroup-driver    systemd, cgroupfs
   default-runtime  runc, nvidia
-  gpus             2xA100, 8xH100, 1xT4, 1xK80, 0, ...
+  oci-runtime      runc, crun-1.21, crun-1.27
+  gpus             2xA100, 8xH100, 1xT4, 1xA30+2xL4, 0, ...
   passed           all, or how many of them a kind node is given
+  platform-plugin  false, true: a gke pool that leaves its GPUs to Google's plugin
   driver           host, none
-  os               the distribution's, ubuntu24.04, ubuntu22.04, debian12, rhel9, rocky9, scos, cos, talos`
+  os               the distribution's, ubuntu24.04, ubuntu22.04, debian12, rhel9, rocky9, scos, cos, talos, bottlerocket`
 
 func upCommand() *cobra.Command {
 	var settings spec.Cluster
@@ -36,6 +38,7 @@ func upCommand() *cobra.Command {
 	}
 	kubernetes := kubernetesFlag(cmd)
 	cmd.Flags().BoolVar(&settings.AllowPrivileged, "allow-privileged", true, "let the API server accept privileged pods")
+	cmd.Flags().BoolVar(&settings.MutatingPolicies, "mutating-policies", false, "turn on mutating admission policies in Kubernetes 1.34; later releases have them")
 	cmd.Flags().StringVar(&podSecurity, "pod-security", "privileged", "level enforced in unlabeled namespaces: privileged, baseline or restricted")
 	cmd.RunE = withLab(func(ctx context.Context, lab cluster.Lab, args []string) error {
 		nodes, err := spec.ParseNodes(args)

@@ -35,7 +35,7 @@ type Driver struct {
 func New(machine *hardware.Machine, majors Majors, state State, publish func(before, after State) error) *Driver {
 	d := &Driver{machine: machine, majors: majors, state: state, publish: publish, sessions: map[uint64]*session{}, changed: make(chan struct{})}
 	for index, card := range machine.GPUs {
-		g := &gpu{GPU: card, index: index, model: machine.Model, conditions: state.Lasting[index]}
+		g := &gpu{GPU: card, index: index, model: card.Model, conditions: state.Lasting[index]}
 		g.readings, g.meters = g.idleReadings(), meters{started: time.Now(), sums: map[string]uint64{}}
 		d.gpus = append(d.gpus, g)
 	}
@@ -55,7 +55,7 @@ func (d *Driver) setState(next State) error {
 func (d *Driver) setStateReloading(next State, reload bool) error {
 	released := slices.DeleteFunc(slices.Clone(d.gpus), func(g *gpu) bool { return !reload && d.state.Drives(g.index) == next.Drives(g.index) })
 	for _, g := range released {
-		next.MIG[g.index] = d.migAfterReload(next.MIG[g.index])
+		next.MIG[g.index] = d.migAfterReload(g, next.MIG[g.index])
 	}
 	if err := d.publish(d.state, next); err != nil {
 		return err
@@ -115,6 +115,11 @@ func (d *Driver) Renumber() error {
 // SetCUDARejectsMask chooses how cuInit treats a GPU whose device node refuses to open.
 func (d *Driver) SetCUDARejectsMask(rejects bool) error {
 	return d.change(func(next *State) { next.CUDARejectsMask = rejects })
+}
+
+// SetDRMModeset lasts across reboots.
+func (d *Driver) SetDRMModeset(on bool) error {
+	return d.change(func(next *State) { next.DRMModeset = on })
 }
 
 // SetVersion records that another version of the driver is installed. Without

@@ -19,7 +19,7 @@ const (
 )
 
 func newDriver(count int, model string) *Driver {
-	machine := hardware.NewMachine("node", hardware.Spec{Count: count, Model: model})
+	machine := hardware.NewMachine("node", slices.Repeat(hardware.Spec{model}, count))
 	return New(machine, Majors{}, NewState(count, testVersion).Booted(), func(_, _ State) error { return nil })
 }
 

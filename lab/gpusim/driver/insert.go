@@ -43,7 +43,7 @@ func (d *Driver) insertModule(words []string) error {
 		return errBusy // insmod tries again for as long as this lasts
 	case file.Name == mainModule && !slices.Contains(next.InTree, "ecc"), file.Name != mainModule && file.Version != next.ModuleVersion:
 		return errNotFound // a symbol
-	case file.Name == mainModule && (quirk == QuirkLoad || !next.hasFreeGPU() || !d.machine.Model.Takes(file.Version, file.Flavor)):
+	case file.Name == mainModule && (quirk == QuirkLoad || !next.hasFreeGPU() || !slices.ContainsFunc(d.gpus, func(g *gpu) bool { return g.model.Takes(file.Version, file.Flavor) })):
 		return errNoDevice
 	case file.Name == mainModule:
 		next.ModuleVersion, next.Inserted, next.Loads = file.Version, &file, next.Loads+1

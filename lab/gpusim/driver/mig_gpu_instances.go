@@ -15,7 +15,7 @@ type CreationFailures struct{ After, Count int }
 func (d *Driver) FailCreations(index int, failures CreationFailures) error {
 	return d.editGPU(index, func(g *gpu) error {
 		if g.model.MIG == nil {
-			return fmt.Errorf("MIG is not simulated on the %s: use an A100 or an H100", g.model.Name)
+			return fmt.Errorf("MIG is not simulated on the %s: use an A30, an A100 or an H100", g.model.Name)
 		}
 		g.failures = failures
 		return nil
@@ -41,7 +41,8 @@ func engineFields(engines mig.Engines) fields {
 
 // profile finds the one that the first argument names.
 func (c call) profile(find func(*mig.Card, int) (mig.Profile, bool)) (mig.Profile, error) {
-	if card := c.gpu.model.MIG; card != nil {
+	const firstToListWithMIGOff = "550"
+	if card := c.gpu.model.MIG; card != nil && (c.mig().Enabled || c.driver.state.ModuleVersion >= firstToListWithMIGOff) {
 		if profile, found := find(card, int(c.arguments[0])); found {
 			return profile, nil
 		}
@@ -60,7 +61,7 @@ func (c call) describeProfile(find func(*mig.Card, int) (mig.Profile, bool)) (fi
 	}
 	reply := engineFields(p.Engines)
 	reply["id"], reply["name"], reply["slices"], reply["size"] = p.ID, p.Name, p.Slices, p.Size
-	reply["instances"], reply["multiprocessors"], reply["mebibytes"] = p.MaxInstances, p.Multiprocessors, p.MemoryMiB
+	reply["instances"], reply["multiprocessors"], reply["mebibytes"] = c.gpu.model.MIG.ReportedInstances(p), p.Multiprocessors, p.MemoryMiB
 	reply["migEnabled"], reply["remaining"] = c.mig().Enabled, c.gpu.model.MIG.Remaining(c.mig().layout(), p.Name)
 	reply["count"] = len(p.Starts)
 	for i, start := range p.Starts {
@@ -99,7 +100,7 @@ func (c call) addInstance(p mig.Profile, start int) (fields, error) {
 	if err := c.gpu.admitCreation(); err != nil {
 		return nil, err
 	}
-	state, instance := c.mig(), GPUInstance{handle: c.driver.newID(), ID: p.InstanceID(start), profile: p, start: start}
+	state, instance := c.mig(), GPUInstance{handle: c.driver.newID(), ID: c.gpu.model.MIG.InstanceID(p, start), profile: p, start: start}
 	state.Instances = append(slices.Clone(state.Instances), instance)
 	slices.SortFunc(state.Instances, func(a, b GPUInstance) int { return cmp.Compare(a.ID, b.ID) })
 	return c.instanceFields(instance), c.driver.setMIG(c.gpu, state)

@@ -17,7 +17,7 @@ func (c call) setMIGMode() (fields, error) {
 	case state.Enabled == enable:
 	case resets && state.Passthrough:
 		return fields{"activation": "reset-required"}, d.setMIG(g, state)
-	case d.openElsewhere(c.session, g) || resets && d.heldByDaemon(g):
+	case d.openElsewhere(c.session, g) || resets && d.heldInKernel(g):
 		return fields{"activation": "busy"}, d.setMIG(g, state)
 	case resets:
 		g.powerLimit = 0
@@ -27,9 +27,9 @@ func (c call) setMIGMode() (fields, error) {
 }
 
 // migAfterReload is a GPU's state once the driver has let go of it.
-func (d *Driver) migAfterReload(state MIGState) MIGState {
+func (d *Driver) migAfterReload(g *gpu, state MIGState) MIGState {
 	next := state.restarted(state.Stored)
-	if state.Passthrough && d.machine.Model.ResetsForMIG() {
+	if state.Passthrough && g.model.ResetsForMIG() {
 		next.Enabled = state.Enabled
 	}
 	return next

@@ -1,5 +1,7 @@
 package driver
 
+import "slices"
+
 // Stubbornness says what a GPU's faults outlive.
 type Stubbornness int
 
@@ -69,7 +71,7 @@ func (c call) reset() (fields, error) {
 		return nil, errLost
 	case c.mig().Passthrough:
 		return nil, errUnsupported
-	case d.openElsewhere(c.session, g) || d.heldByDaemon(g):
+	case d.openElsewhere(c.session, g) || d.heldInKernel(g):
 		return nil, errBusy
 	}
 	if state := c.mig(); state.Enabled || state.Pending {
@@ -90,6 +92,11 @@ func (d *Driver) openElsewhere(caller *session, g *gpu) bool {
 		}
 	}
 	return g.blockedCalls > 0
+}
+
+// heldInKernel is true while the persistence daemon or nvidia_drm keeps a GPU initialized.
+func (d *Driver) heldInKernel(g *gpu) bool {
+	return d.heldByDaemon(g) || d.state.DRMModeset && slices.Contains(d.state.Modules(), "nvidia_drm")
 }
 
 func (d *Driver) heldByDaemon(g *gpu) bool {

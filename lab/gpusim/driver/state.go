@@ -32,6 +32,8 @@ type State struct {
 	SecureBoot bool   `json:"secureBoot,omitempty"`
 	// CUDARejectsMask has cuInit fail while a GPU's device node exists and refuses to open.
 	CUDARejectsMask bool `json:"cudaRejectsMask,omitempty"`
+	// DRMModeset is nvidia_drm's parameter modeset, with which that module holds every GPU.
+	DRMModeset bool `json:"drmModeset,omitempty"`
 	// Quirks is keyed by version.
 	Quirks map[string]Quirk `json:"quirks,omitempty"`
 

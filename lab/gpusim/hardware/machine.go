@@ -32,6 +32,7 @@ type PCIDevice struct {
 // GPU is one card.
 type GPU struct {
 	*PCIDevice
+	Model        Model
 	UUID, Serial string
 	// Links holds the far end of each NVLink, or nothing when the links are not connected.
 	Links []*PCIDevice
@@ -40,32 +41,29 @@ type GPU struct {
 // Machine is all the PCI hardware of a node.
 type Machine struct {
 	ProductName, ProductUUID string
-	Model                    Model
-	GPUs                     []GPU // in PCI address order
-	NVSwitches               []*PCIDevice
-	Devices                  []*PCIDevice // GPUs and NVSwitches included
+	// Model is the first GPU's, which decides the board and its fabric.
+	Model      Model
+	GPUs       []GPU // in PCI address order
+	NVSwitches []*PCIDevice
+	Devices    []*PCIDevice // GPUs and NVSwitches included
 }
 
 // NewMachine lays out a machine. The same name always gives the same UUIDs and serial numbers.
 func NewMachine(name string, spec Spec) *Machine {
 	m := &Machine{ProductName: "Lab Server", ProductUUID: formatUUID(sha256.Sum256([]byte(name)))}
 	firstNode, lastNode := NoNUMA, NoNUMA
-	if spec.Count > 1 {
+	if len(spec) > 1 {
 		firstNode, lastNode = 0, 1
 	}
 	m.addBoardDevices(firstNode, lastNode)
-	if spec.Count == 0 {
+	if len(spec) == 0 {
 		return m
 	}
-	m.Model = models[spec.Model]
+	m.Model = models[spec[0]]
 	m.ProductName = m.Model.MachineName
-	m.addGPUs(name, spec.Count)
-	switch m.Model.Interconnect {
-	case NVLinkBridge:
-		m.bridgePairs()
-	case NVSwitch:
+	m.addGPUs(name, spec)
+	if m.bridgePairs(); m.Model.Interconnect == NVSwitch {
 		m.addNVSwitches(firstNode)
-	case PCIeOnly:
 	}
 	return m
 }
@@ -99,10 +97,11 @@ func (m *Machine) addBoardDevices(firstNode, lastNode int) {
 
 // addGPUs puts each pair of GPUs under a PCIe switch with a host bridge of its
 // own, and splits the pairs between two NUMA nodes.
-func (m *Machine) addGPUs(name string, count int) {
+func (m *Machine) addGPUs(name string, spec Spec) {
 	const firstRootBus, busesPerPair = 0x17, 0x30
+	count := len(spec)
 	if count == 1 {
-		m.addGPU(name, m.addRootPort(PCIAddress{Bus: firstRootBus, Slot: 1}, NoNUMA), firstRootBus+1)
+		m.addGPU(name, spec, m.addRootPort(PCIAddress{Bus: firstRootBus, Slot: 1}, NoNUMA), firstRootBus+1)
 		return
 	}
 	pairs := (count + 1) / 2
@@ -110,18 +109,20 @@ func (m *Machine) addGPUs(name string, count int) {
 		bus := uint8(firstRootBus + pair*busesPerPair)
 		upstream := m.addSwitchPort(m.addRootPort(PCIAddress{Bus: bus, Slot: 1}, 2*pair/pairs), PCIAddress{Bus: bus + 1})
 		for slot := range uint8(min(2, count-2*pair)) {
-			m.addGPU(name, m.addSwitchPort(upstream, PCIAddress{Bus: bus + 2, Slot: slot}), bus+3+slot)
+			m.addGPU(name, spec, m.addSwitchPort(upstream, PCIAddress{Bus: bus + 2, Slot: slot}), bus+3+slot)
 		}
 	}
 }
 
-func (m *Machine) addGPU(name string, port *PCIDevice, bus uint8) {
+func (m *Machine) addGPU(name string, spec Spec, port *PCIDevice, bus uint8) {
+	model := models[spec[len(m.GPUs)]]
 	seed := sha256.Sum256(fmt.Appendf(nil, "%s/gpu%d", name, len(m.GPUs)))
 	m.GPUs = append(m.GPUs, GPU{
 		PCIDevice: m.add(PCIDevice{
 			Address: PCIAddress{Bus: bus}, Parent: port, NUMANode: port.NUMANode, Driver: "nvidia",
-			Vendor: VendorNVIDIA, Device: m.Model.DeviceID, Subsystem: m.Model.SubsystemID, Class: 0x030200,
+			Vendor: VendorNVIDIA, Device: model.DeviceID, Subsystem: model.SubsystemID, Class: 0x030200,
 		}),
+		Model:  model,
 		UUID:   "GPU-" + formatUUID(seed),
 		Serial: fmt.Sprintf("132%010d", binary.BigEndian.Uint32(seed[16:])),
 	})
@@ -129,11 +130,11 @@ func (m *Machine) addGPU(name string, port *PCIDevice, bus uint8) {
 
 func (m *Machine) bridgePairs() {
 	for i := range m.GPUs {
-		peer := i ^ 1
-		if peer >= len(m.GPUs) {
+		peer, model := i^1, m.GPUs[i].Model
+		if peer >= len(m.GPUs) || model.Interconnect != NVLinkBridge || m.GPUs[peer].Model.Name != model.Name {
 			continue
 		}
-		for range m.Model.NVLinks {
+		for range model.NVLinks {
 			m.GPUs[i].Links = append(m.GPUs[i].Links, m.GPUs[peer].PCIDevice)
 		}
 	}

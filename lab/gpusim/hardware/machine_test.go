@@ -9,7 +9,7 @@ import (
 func TestEveryLayoutHasDistinctIdentitiesAndGPUsInPCIOrder(t *testing.T) {
 	for model := range models {
 		for count := 1; count <= MaxGPUs; count++ {
-			spec := Spec{Count: count, Model: model}
+			spec := slices.Repeat(Spec{model}, count)
 			machine := NewMachine("a", spec)
 			var identities []string
 			for _, device := range machine.Devices {

@@ -82,6 +82,20 @@ var models = map[string]Model{
 		Idle:  Idle{Watts: 10, Celsius: 31, SMMHz: 300, MemoryMHz: 405},
 		Power: PowerLimits{Min: 60, Default: 70, Max: 70},
 	},
+	"L4": {
+		Name: "NVIDIA L4", MachineName: "Lab Server L", DeviceID: 0x27b8, SubsystemID: 0x16ca, VBIOS: "95.04.29.00.07",
+		Architecture: 8, ComputeMajor: 8, ComputeMinor: 9,
+		MemoryBytes: 23034 * MiB, ReservedBytes: 470 * MiB, ContextBytes: 184 * MiB,
+		Idle:  Idle{Watts: 12, Celsius: 35, SMMHz: 210, MemoryMHz: 405},
+		Power: PowerLimits{Min: 40, Default: 72, Max: 72},
+	},
+	"A30": {
+		Name: "NVIDIA A30", MachineName: "Lab Server A", DeviceID: 0x20b7, SubsystemID: 0x1532, VBIOS: "92.00.66.00.04",
+		Architecture: 7, ComputeMajor: 8, ComputeMinor: 0, MIGCapable: true, Interconnect: NVLinkBridge, NVLinks: 4,
+		MemoryBytes: 24576 * MiB, ReservedBytes: 412 * MiB, ContextBytes: 228 * MiB,
+		Idle:  Idle{Watts: 28, Celsius: 30, MemoryCelsius: 31, SMMHz: 210, MemoryMHz: 1215},
+		Power: PowerLimits{Min: 100, Default: 165, Max: 165}, MIG: mig.A30,
+	},
 	"A100": {
 		Name: "NVIDIA A100 80GB PCIe", MachineName: "Lab Server A", DeviceID: 0x20b5, SubsystemID: 0x1533, VBIOS: "92.00.A0.00.05",
 		Architecture: 7, ComputeMajor: 8, ComputeMinor: 0, MIGCapable: true, Interconnect: NVLinkBridge, NVLinks: 12,

@@ -63,7 +63,7 @@ func (f FS) addProcDriver(tree filetree.Tree, state driver.State) {
 		}
 		const firstIRQ = 41
 		tree.File(fmt.Sprintf("%s/gpus/%s/information", dir, gpu.Address), fmt.Sprintf(informationFormat,
-			f.Machine.Model.Name, firstIRQ+index, gpu.UUID, strings.ToLower(f.Machine.Model.VBIOS),
+			gpu.Model.Name, firstIRQ+index, gpu.UUID, strings.ToLower(gpu.Model.VBIOS),
 			gpu.Address, state.Minors[index], state.ModuleVersion))
 		addInstances(tree, state.MIG[index], state.Minors[index])
 	}

@@ -56,6 +56,9 @@ func (f FS) addModules(tree filetree.Tree, state driver.State) {
 		if strings.HasPrefix(module, "nvidia") {
 			tree.File(dir+"/version", state.ModuleVersion+"\n")
 		}
+		if module == "nvidia_drm" {
+			tree.File(dir+"/parameters/modeset", map[bool]string{true: "Y\n", false: "N\n"}[state.DRMModeset])
+		}
 		if module == "mlx5_ib" && f.Machine.Model.FabricOverInfiniBand {
 			tree.File("sys/class/infiniband/mlx5_0/device/vpd", "SMDL=SW_MNG\n")
 		}

@@ -29,6 +29,8 @@ type Card struct {
 	Slices, SliceMultiprocessors int
 	Engines                      Engines
 	Profiles                     []Profile
+	// Miscounts has NVML give the instance counts of an A100.
+	Miscounts bool
 }
 
 // Named finds a profile by its name.
@@ -51,6 +53,26 @@ func (c *Card) find(matches func(Profile) bool) (Profile, bool) {
 		return c.Profiles[i], true
 	}
 	return Profile{}, false
+}
+
+// ReportedInstances is the count that NVML gives for a profile.
+func (c *Card) ReportedInstances(p Profile) int {
+	if theirs, found := A100.ByIndex(p.Index); found && c.Miscounts {
+		return theirs.MaxInstances
+	}
+	return p.MaxInstances
+}
+
+// A30 has four slices. mig-parted says that NVML's counts are wrong for it, and not how.
+var A30 = &Card{
+	Slices: 4, SliceMultiprocessors: 14, Engines: Engines{4, 4, 1, 1}, Miscounts: true,
+	Profiles: []Profile{
+		{"1g.6gb", 0, 14, 1, 1, []int{0, 1, 2, 3}, 4, 5952, 14, Engines{1, 0, 0, 0}},
+		{"1g.6gb+me", 7, 21, 1, 1, []int{0, 1, 2, 3}, 1, 5952, 14, Engines{1, 1, 1, 1}},
+		{"2g.12gb", 1, 5, 2, 2, []int{0, 2}, 2, 11968, 28, Engines{2, 2, 0, 0}},
+		{"2g.12gb+me", 8, 6, 2, 2, []int{0, 2}, 1, 11968, 28, Engines{2, 2, 1, 1}},
+		{"4g.24gb", 3, 0, 4, 4, []int{0}, 1, 24000, 56, Engines{4, 4, 1, 1}},
+	},
 }
 
 // A100 is the A100 80GB PCIe.

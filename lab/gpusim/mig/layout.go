@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// memorySlices is the same on all of these cards.
-const memorySlices = 8
+// memorySlices is what the largest profile takes.
+func (c *Card) memorySlices() int { return c.Profiles[len(c.Profiles)-1].Size }
 
 // Placed is a GPU instance: a profile's name, and its first memory slice.
 type Placed struct {
@@ -16,7 +16,7 @@ type Placed struct {
 
 // Check returns nil if the card can hold all of these instances at once, and otherwise the first rule that they break.
 func (c *Card) Check(layout []Placed) error {
-	var holders [memorySlices]*Placed
+	holders := make([]*Placed, c.memorySlices())
 	counts := map[string]int{}
 	computeSlices, engines := c.Slices, c.Engines
 	for _, placed := range layout {
@@ -70,4 +70,6 @@ func (c *Card) Remaining(layout []Placed, profile string) int {
 
 // InstanceID returns the ID of an instance that starts at a memory slice. IDs number the
 // nodes of the tree that halves the memory: 0 is all of it, 1 and 2 its halves, and so on.
-func (p Profile) InstanceID(start int) int { return memorySlices/p.Size - 1 + start/p.Size }
+func (c *Card) InstanceID(p Profile, start int) int {
+	return c.memorySlices()/p.Size - 1 + start/p.Size
+}

@@ -79,7 +79,7 @@ func newRig(t *testing.T, version Version) *rig {
 func (r *rig) boot(t *testing.T, model string) *driver.Driver {
 	state := driver.NewState(2, string(r.version))
 	state.EagerUVM = true
-	machine := hardware.NewMachine("node", hardware.Spec{Count: 2, Model: model})
+	machine := hardware.NewMachine("node", hardware.Spec{model, model})
 	r.kernel = t.TempDir()
 	kernel := kernelfs.FS{Machine: machine, Majors: r.majors, Dir: r.kernel}
 	must(t, kernel.Update(driver.State{}, state.Booted()))

@@ -118,6 +118,14 @@ func (l Lab) Fetch(ctx context.Context, kubernetes spec.Kubernetes) (parts.Set, 
 	return parts.Fetch(ctx, shared, kubernetes)
 }
 
+func (l Lab) fetchCrun(ctx context.Context) (string, error) {
+	shared, err := Cache(l.log)
+	if err != nil {
+		return "", err
+	}
+	return parts.FetchCrun(ctx, shared)
+}
+
 func (l Lab) path(names ...string) string { return filepath.Join(l.dir, filepath.Join(names...)) }
 
 func (l Lab) readState() (state, error) {

@@ -53,6 +53,9 @@ func (l Lab) Reboot(ctx context.Context, name string, hard bool) error {
 }
 
 func (l Lab) addNodes(ctx context.Context, s state, specs []spec.Node) error {
+	if s.Parts.Crun == "" && slices.ContainsFunc(specs, spec.Node.NeedsCrun) {
+		return errors.New("this lab has no crun: give `lab up` a node with that oci-runtime")
+	}
 	existing, err := l.nodes()
 	if err != nil {
 		return err

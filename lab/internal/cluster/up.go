@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -43,6 +44,11 @@ func (l Lab) Up(ctx context.Context, cluster spec.Cluster, nodes []spec.Node) er
 		}
 		if s.Parts, err = l.Fetch(ctx, cluster.Kubernetes); err != nil {
 			return err
+		}
+		if slices.ContainsFunc(nodes, spec.Node.NeedsCrun) {
+			if s.Parts.Crun, err = l.fetchCrun(ctx); err != nil {
+				return err
+			}
 		}
 		if err := l.destroy(ctx); err != nil {
 			return fmt.Errorf("remove what an earlier lab left: %w", err)

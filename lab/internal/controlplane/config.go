@@ -112,6 +112,9 @@ func (c ControlPlane) apiServerArgs() []string {
 		"--service-account-key-file=" + c.path("tokens.crt"),
 		"--service-account-signing-key-file=" + c.path("tokens.key"),
 	}
+	if minor := c.Spec.Kubernetes.Minor; c.Spec.MutatingPolicies && (minor == 34 || minor == 35) {
+		args = append(args, "--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true")
+	}
 	if c.Spec.Audited != "" {
 		args = append(args, "--audit-policy-file="+c.path("audit.yaml"), "--audit-log-path="+c.AuditLog(), "--audit-log-maxsize=10000")
 	}

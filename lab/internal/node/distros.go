@@ -1,6 +1,9 @@
 package node
 
 import (
+	"cmp"
+	"strings"
+
 	"github.com/gpuwright/gpuwright/lab/gpusim"
 	"github.com/gpuwright/gpuwright/lab/internal/spec"
 	"github.com/gpuwright/gpuwright/lab/internal/standin"
@@ -105,16 +108,16 @@ var layouts = map[spec.Distro]layout{
 	},
 	spec.Talos: {
 		Kubeconfig: "/etc/kubernetes/kubeconfig-kubelet", RegistryHosts: "/etc/cri/conf.d/hosts", CDIDir: "/run/cdi",
-		programs: map[string]string{"/usr/local/bin/kubelet": kubeletProgram},
-		links:    map[string]string{"/usr/local/glibc/lib": "usr/lib", shellDir + "/sh": "/usr/bin/dash"},
-		dirs:     []string{"/usr/local/glibc/usr/lib"},
-		absent:   []string{"/usr/bin/sh", "/usr/bin/bash", "/usr/sbin/ldconfig", "/etc/ld.so.cache", modprobeProgram},
+		programs: map[string]string{"/usr/local/bin/kubelet": kubeletProgram, "/usr/local/sbin/ldconfig": ldconfigProgram},
+		links:    map[string]string{"/usr/bin/ldconfig": "/usr/local/sbin/ldconfig", "/usr/local/lib64": "lib", shellDir + "/sh": "/usr/bin/dash"},
+		absent:   []string{"/usr/bin/sh", "/usr/bin/bash", "/etc/ld.so.cache", modprobeProgram},
 		mounts: []mountRule{
 			{dir: "/etc/cni"}, {dir: "/etc/kubernetes"}, {dir: "/opt"}, {dir: "/usr/libexec/kubernetes"}, {dir: "/tmp", noexec: true},
+			{dir: "/var", noexec: true}, {dir: "/var/lib/containerd"},
 		},
 		readOnlyRoot:  true,
 		gpuLabels:     talosExtensions,
-		driver:        gpusim.Layout{LibDir: "usr/local/glibc/usr/lib", BinDir: "usr/local/bin", DataDir: "usr/local/share", Uncached: true, NoHelper: true},
+		driver:        gpusim.Layout{LibDir: "usr/local/lib", BinDir: "usr/local/bin", Uncached: true, NoHelper: true},
 		nvidiaRuntime: "/usr/local/bin/nvidia-container-runtime", eagerUVM: true,
 	},
 	spec.OKD: {
@@ -160,6 +163,15 @@ var layouts = map[spec.Distro]layout{
 		},
 		eagerUVM: true,
 	},
+	spec.Bottlerocket: {
+		layers:       []string{stockContainerd, stockKubelet},
+		links:        map[string]string{shellDir + "/sh": "/usr/bin/dash"},
+		absent:       []string{"/usr/bin/sh", "/usr/bin/bash"},
+		mounts:       []mountRule{{dir: "/etc", noexec: true}, {dir: "/opt"}, {dir: "/tmp", noexec: true}},
+		readOnlyRoot: true, providerID: "aws:///us-west-2a/",
+		driver:        gpusim.Layout{LibDir: "usr/lib/nvidia/tesla", BinDir: "usr/libexec/nvidia/tesla/bin", NoHelper: true},
+		nvidiaRuntime: usualNVIDIARuntime, eagerUVM: true,
+	},
 	spec.Custom: {
 		Socket: "/run/acme/engine/api.sock", KubeletRoot: "/var/acme/node", CDIDir: "/var/acme/devices.d",
 		Kubeconfig: "/etc/acme/credentials", ClusterCA: "/etc/acme/ca.crt", StaticPods: "/etc/acme/pods", RegistryHosts: "/etc/acme/registries",
@@ -177,15 +189,18 @@ func talosExtensions(n spec.Node) map[string]string {
 	}
 	return map[string]string{
 		"extensions.talos.dev/nvidia-container-toolkit-lts":       gpusim.DefaultDriverVersion + "-v1.18.1",
-		"extensions.talos.dev/nvidia-open-gpu-kernel-modules-lts": gpusim.DefaultDriverVersion + "-v1.12.0",
+		"extensions.talos.dev/nvidia-open-gpu-kernel-modules-lts": gpusim.DefaultDriverVersion + "-v1.14.0",
 	}
 }
 
 func gkeAccelerator(n spec.Node) map[string]string {
-	if n.GPUs.Count == 0 {
+	if len(n.GPUs) == 0 {
 		return nil
 	}
 	names := map[string]string{"K80": "nvidia-tesla-k80", "T4": "nvidia-tesla-t4", "A100": "nvidia-a100-80gb", "H100": "nvidia-h100-80gb"}
-	// The lab has no plugin of Google's, so this is a node pool that has turned it off.
-	return map[string]string{"cloud.google.com/gke-accelerator": names[n.GPUs.Model], "cloud.google.com/gke-gpu": "true", "gke-no-default-nvidia-gpu-device-plugin": "true"}
+	labels := map[string]string{"cloud.google.com/gke-accelerator": cmp.Or(names[n.GPUs[0]], "nvidia-"+strings.ToLower(n.GPUs[0])), "cloud.google.com/gke-gpu": "true"}
+	if !n.PlatformPlugin {
+		labels["gke-no-default-nvidia-gpu-device-plugin"] = "true"
+	}
+	return labels
 }

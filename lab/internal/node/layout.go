@@ -14,6 +14,7 @@ import (
 const (
 	kubeletProgram    = "/usr/bin/kubelet"
 	containerdProgram = "/usr/bin/containerd"
+	ldconfigProgram   = "/usr/sbin/ldconfig"
 	// standIn is the lab's own program, which acts as the name that it is given; see package standin.
 	standIn = "stand-in"
 )

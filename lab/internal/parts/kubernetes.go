@@ -41,28 +41,34 @@ func kubernetesFromConda(release spec.Kubernetes) cache.Entry {
 		Task:   fmt.Sprintf("downloading Kubernetes %s, helm and runc from conda-forge", release),
 		Inputs: packages,
 		Build: func(ctx context.Context, job *cache.Job) error {
-			prefix := filepath.Join(job.Scratch, "prefix")
-			micromamba := func(args ...string) error {
-				where := []string{"--yes", "--root-prefix", filepath.Join(job.Scratch, "root"), "--prefix", prefix}
-				return job.Command(ctx, "micromamba", append(args, where...)...).Run()
-			}
-			if err := micromamba(append([]string{"create", "--override-channels", "--channel", "conda-forge"}, packages...)...); err != nil {
-				return fmt.Errorf("micromamba (--kubernetes=1.37 does without it): %w", err)
-			}
-			// Only to take the prefix off the user's list of conda environments again.
-			defer func() { _ = micromamba("env", "remove") }()
-
-			// This runc hides the older one of the base system, and needs a newer libseccomp than is there.
-			tree := files.NewTree(filepath.Join(job.Out, nodeDir))
-			tree.Install("usr/sbin/runc", filepath.Join(prefix, "bin/runc"))
-			tree.Install("usr/lib/x86_64-linux-gnu/libseccomp.so.2.6.0", filepath.Join(prefix, "lib/libseccomp.so.2"))
-			tree.Symlink("usr/lib/x86_64-linux-gnu/libseccomp.so.2", "libseccomp.so.2.6.0")
-			if err := tree.Err(); err != nil {
-				return err
-			}
-			return layOutKubernetes(filepath.Join(prefix, "bin"), job.Out)
+			return withCondaPackages(ctx, job, packages, func(prefix string) error {
+				// This runc hides the older one of the base system, and needs a newer libseccomp than is there.
+				tree := files.NewTree(filepath.Join(job.Out, nodeDir))
+				tree.Install("usr/sbin/runc", filepath.Join(prefix, "bin/runc"))
+				tree.Install("usr/lib/x86_64-linux-gnu/libseccomp.so.2.6.0", filepath.Join(prefix, "lib/libseccomp.so.2"))
+				tree.Symlink("usr/lib/x86_64-linux-gnu/libseccomp.so.2", "libseccomp.so.2.6.0")
+				if err := tree.Err(); err != nil {
+					return err
+				}
+				return layOutKubernetes(filepath.Join(prefix, "bin"), job.Out)
+			})
 		},
 	}
+}
+
+// withCondaPackages has packages of conda-forge installed under a prefix for as long as use runs.
+func withCondaPackages(ctx context.Context, job *cache.Job, packages []string, use func(prefix string) error) error {
+	prefix := filepath.Join(job.Scratch, "prefix")
+	micromamba := func(args ...string) error {
+		where := []string{"--yes", "--root-prefix", filepath.Join(job.Scratch, "root"), "--prefix", prefix}
+		return job.Command(ctx, "micromamba", append(args, where...)...).Run()
+	}
+	if err := micromamba(append([]string{"create", "--override-channels", "--channel", "conda-forge"}, packages...)...); err != nil {
+		return fmt.Errorf("micromamba (--kubernetes=1.37 with runc does without it): %w", err)
+	}
+	// Only to take the prefix off the user's list of conda environments again.
+	defer func() { _ = micromamba("env", "remove") }()
+	return use(prefix)
 }
 
 func kubernetesFromSource(release spec.Kubernetes) cache.Entry {

@@ -25,8 +25,9 @@ type Set struct {
 	Images     string                     `json:"images"`
 	Proxy      string                     `json:"proxy"`
 	GPUSim     gpusim.Artifacts           `json:"gpusim"`
-	// AppArmor is set only where nodes use it.
+	// AppArmor and Crun are set only where nodes use them.
 	AppArmor string `json:"apparmor,omitempty"`
+	Crun     string `json:"crun,omitempty"`
 }
 
 // hostTools are the Debian packages that the builds need, each with a program or file that shows it is there.
@@ -45,7 +46,7 @@ func (s Set) ClientDir() string { return filepath.Join(s.Kubernetes, clientDir) 
 
 // NodeLayers returns the directories that make up a node's root file system, topmost first.
 func (s Set) NodeLayers(containerd spec.Containerd) []string {
-	return withoutEmpty(s.AppArmor, s.Containerd[containerd], filepath.Join(s.Kubernetes, nodeDir), s.Base)
+	return withoutEmpty(s.AppArmor, s.Crun, s.Containerd[containerd], filepath.Join(s.Kubernetes, nodeDir), s.Base)
 }
 
 // AllNodeLayers returns the layers of every kind of node.
@@ -55,7 +56,7 @@ func (s Set) AllNodeLayers() []string {
 
 // Dirs returns every directory of the cache that a lab reads.
 func (s Set) Dirs() []string {
-	dirs := withoutEmpty(s.Base, s.Kubernetes, s.Etcd, s.Images, s.Proxy, s.GPUSim.CacheDir, s.AppArmor)
+	dirs := withoutEmpty(s.Base, s.Kubernetes, s.Etcd, s.Images, s.Proxy, s.GPUSim.CacheDir, s.AppArmor, s.Crun)
 	return slices.AppendSeq(dirs, maps.Values(s.Containerd))
 }
 

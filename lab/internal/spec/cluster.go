@@ -67,6 +67,8 @@ type Cluster struct {
 	AllowPrivileged bool       `json:"allowPrivileged"`
 	// PodSecurity is enforced in every namespace but kube-system that has no label of its own.
 	PodSecurity PodSecurity `json:"podSecurity"`
+	// MutatingPolicies turns on mutating admission policies in the releases that have them in beta.
+	MutatingPolicies bool `json:"mutatingPolicies,omitempty"`
 	// Audited is a group of users whose requests the API server logs.
 	Audited string `json:"audited,omitempty"`
 }

@@ -7,18 +7,19 @@ type Distro string
 
 // The values of the distro key.
 const (
-	Kubeadm   Distro = "kubeadm"
-	K3s       Distro = "k3s"
-	RKE2      Distro = "rke2"
-	MicroK8s  Distro = "microk8s"
-	K0s       Distro = "k0s"
-	Kind      Distro = "kind"
-	Charmed   Distro = "charmed"
-	Canonical Distro = "canonical"
-	Talos     Distro = "talos"
-	OKD       Distro = "okd"
-	Docker    Distro = "docker"
-	GKE       Distro = "gke"
+	Kubeadm      Distro = "kubeadm"
+	K3s          Distro = "k3s"
+	RKE2         Distro = "rke2"
+	MicroK8s     Distro = "microk8s"
+	K0s          Distro = "k0s"
+	Kind         Distro = "kind"
+	Charmed      Distro = "charmed"
+	Canonical    Distro = "canonical"
+	Talos        Distro = "talos"
+	OKD          Distro = "okd"
+	Docker       Distro = "docker"
+	GKE          Distro = "gke"
+	Bottlerocket Distro = "bottlerocket"
 	// Custom imitates nothing: it has every path where no distribution does.
 	Custom Distro = "custom"
 )
@@ -35,19 +36,20 @@ type shipped struct {
 const never = 1000
 
 var distros = map[Distro]shipped{
-	Kubeadm:   {},
-	K3s:       {containerd2From: 32},
-	RKE2:      {containerd2From: 32},
-	MicroK8s:  {containerd17From: 33, containerd2From: 35, fixedRuntime: true},
-	K0s:       {containerd2From: 36},
-	Kind:      {containerd2From: 32, os: "debian12"},
-	Charmed:   {containerd2From: never},
-	Canonical: {containerd17From: 33, containerd2From: 35},
-	Talos:     {containerd2From: 31, os: "talos"},
-	OKD:       {os: "scos", fixedRuntime: true},
-	Docker:    {fixedRuntime: true},
-	GKE:       {containerd2From: 33, os: "cos"},
-	Custom:    {},
+	Kubeadm:      {},
+	K3s:          {containerd2From: 32},
+	RKE2:         {containerd2From: 32},
+	MicroK8s:     {containerd17From: 33, containerd2From: 35, fixedRuntime: true},
+	K0s:          {containerd2From: 36},
+	Kind:         {containerd2From: 32, os: "debian12"},
+	Charmed:      {containerd2From: never},
+	Canonical:    {containerd17From: 33, containerd2From: 35},
+	Talos:        {containerd2From: 31, os: "talos"},
+	OKD:          {os: "scos", fixedRuntime: true},
+	Docker:       {fixedRuntime: true},
+	GKE:          {containerd2From: 33, os: "cos"},
+	Bottlerocket: {containerd2From: 33, os: "bottlerocket"},
+	Custom:       {},
 }
 
 // Distros returns all distributions, sorted.

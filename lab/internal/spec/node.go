@@ -53,6 +53,16 @@ const (
 	RuntimeNVIDIA Runtime = "nvidia"
 )
 
+// OCIRuntime is the program behind a node's default handler.
+type OCIRuntime string
+
+// The values of the oci-runtime key. The older crun makes a container's root read-only before it runs the hooks.
+const (
+	Runc    OCIRuntime = "runc"
+	Crun121 OCIRuntime = "crun-1.21"
+	Crun127 OCIRuntime = "crun-1.27"
+)
+
 // Node describes one machine of a lab. Containerd is empty until the user or [Node.For] picks one.
 type Node struct {
 	Name           string          `json:"name"`
@@ -63,7 +73,10 @@ type Node struct {
 	Driver         Driver          `json:"driver"`
 	OS             OS              `json:"os"`
 	DefaultRuntime Runtime         `json:"defaultRuntime"`
-	SecureBoot     bool            `json:"secureBoot,omitempty"`
+	OCIRuntime     OCIRuntime      `json:"ociRuntime"`
+	// PlatformPlugin is for a GKE pool that has not turned Google's device plugin off.
+	PlatformPlugin bool `json:"platformPlugin,omitempty"`
+	SecureBoot     bool `json:"secureBoot,omitempty"`
 	// Proxy cuts the node off from the package mirror, and gives its runtime the lab's proxy.
 	Proxy bool `json:"proxy,omitempty"`
 	// Passed is how many GPUs a kind node is given. Nil means all.
@@ -103,7 +116,7 @@ func parseNode(arg string) (Node, error) {
 	if err := CheckName(name); err != nil {
 		return Node{}, err
 	}
-	node := Node{Name: name, Distro: Kubeadm, CgroupDriver: CgroupSystemd, Driver: DriverHost, DefaultRuntime: RuntimeRunc}
+	node := Node{Name: name, Distro: Kubeadm, CgroupDriver: CgroupSystemd, Driver: DriverHost, DefaultRuntime: RuntimeRunc, OCIRuntime: Runc}
 	if err := node.set("gpus", defaultGPUs); err != nil {
 		return Node{}, err
 	}
@@ -122,23 +135,30 @@ func (n Node) check() error {
 	case n.Passed != nil && n.Distro != Kind:
 		return errors.New("passed is for distro=kind, whose GPUs are passed in from an outer host")
 	case n.WithheldGPUs() < 0:
-		return fmt.Errorf("passed=%d is more than the node's %d GPUs", *n.Passed, n.GPUs.Count)
+		return fmt.Errorf("passed=%d is more than the node's %d GPUs", *n.Passed, len(n.GPUs))
 	case n.DefaultRuntime != RuntimeRunc && distros[n.Distro].fixedRuntime:
 		return fmt.Errorf("the lab cannot change the default runtime of %s: use another distro", n.Distro)
 	case n.Proxy && n.Distro != Kubeadm && n.Distro != Charmed:
 		return errors.New("proxy is for distro=kubeadm and distro=charmed")
+	case n.OCIRuntime != Runc && n.Distro != Kubeadm && n.Distro != OKD:
+		return errors.New("oci-runtime is for distro=kubeadm and distro=okd")
+	case n.PlatformPlugin && n.Distro != GKE:
+		return errors.New("platform-plugin is for distro=gke")
 	case n.Distro == OKD && n.Containerd == Containerd16:
 		return errors.New("CRI-O has CDI, which containerd 1.6 cannot do for it: use 1.7 or 2")
 	}
 	return nil
 }
 
+// NeedsCrun reports whether the node's lab has to fetch crun.
+func (n Node) NeedsCrun() bool { return n.OCIRuntime != Runc }
+
 // WithheldGPUs returns how many of the outer host's GPUs are not passed in.
 func (n Node) WithheldGPUs() int {
 	if n.Passed == nil {
 		return 0
 	}
-	return n.GPUs.Count - *n.Passed
+	return len(n.GPUs) - *n.Passed
 }
 
 func (n *Node) apply(settings []string) error {
@@ -175,6 +195,10 @@ func (n *Node) set(key, value string) (err error) {
 		n.GPUs, err = gpusim.ParseHardware(value)
 	case "default-runtime":
 		n.DefaultRuntime, err = oneOf(key, value, RuntimeRunc, RuntimeNVIDIA)
+	case "oci-runtime":
+		n.OCIRuntime, err = oneOf(key, value, Runc, Crun121, Crun127)
+	case "platform-plugin":
+		n.PlatformPlugin, err = truth(key, value)
 	case "secure-boot":
 		n.SecureBoot, err = truth(key, value)
 	case "proxy":
@@ -186,7 +210,7 @@ func (n *Node) set(key, value string) (err error) {
 		}
 		n.Passed = new(int(count))
 	default:
-		err = fmt.Errorf("unknown key %q: use distro, containerd, cgroup-driver, default-runtime, gpus, passed, driver, os, secure-boot or proxy", key)
+		err = fmt.Errorf("unknown key %q: use distro, containerd, cgroup-driver, default-runtime, oci-runtime, gpus, passed, driver, os, platform-plugin, secure-boot or proxy", key)
 	}
 	return err
 }

@@ -21,15 +21,16 @@ type osRelease struct {
 }
 
 var osReleases = map[OS]osRelease{
-	defaultOS:     {"Ubuntu", "Ubuntu 24.04.3 LTS", "ubuntu", "debian", "24.04", "noble"},
-	"ubuntu22.04": {"Ubuntu", "Ubuntu 22.04.5 LTS", "ubuntu", "debian", "22.04", "jammy"},
-	"ubuntu20.04": {"Ubuntu", "Ubuntu 20.04.6 LTS", "ubuntu", "debian", "20.04", "focal"},
-	"debian12":    {"Debian GNU/Linux", "Debian GNU/Linux 12 (bookworm)", "debian", "", "12", "bookworm"},
-	RHEL9:         {"Red Hat Enterprise Linux", "Red Hat Enterprise Linux 9.6 (Plow)", "rhel", "fedora", "9.6", ""},
-	"scos":        {"CentOS Stream CoreOS", "CentOS Stream CoreOS 9.0", "scos", "rhel fedora", "9.0", ""},
-	"cos":         {"Container-Optimized OS", "Container-Optimized OS from Google", "cos", "", "125", ""},
-	"talos":       {"Talos", "Talos (v1.12.0)", "talos", "", "v1.12.0", ""},
-	"rocky9":      {"Rocky Linux", "Rocky Linux 9.6 (Blue Onyx)", "rocky", "rhel centos fedora", "9.6", ""},
+	defaultOS:      {"Ubuntu", "Ubuntu 24.04.3 LTS", "ubuntu", "debian", "24.04", "noble"},
+	"ubuntu22.04":  {"Ubuntu", "Ubuntu 22.04.5 LTS", "ubuntu", "debian", "22.04", "jammy"},
+	"ubuntu20.04":  {"Ubuntu", "Ubuntu 20.04.6 LTS", "ubuntu", "debian", "20.04", "focal"},
+	"debian12":     {"Debian GNU/Linux", "Debian GNU/Linux 12 (bookworm)", "debian", "", "12", "bookworm"},
+	RHEL9:          {"Red Hat Enterprise Linux", "Red Hat Enterprise Linux 9.6 (Plow)", "rhel", "fedora", "9.6", ""},
+	"scos":         {"CentOS Stream CoreOS", "CentOS Stream CoreOS 9.0", "scos", "rhel fedora", "9.0", ""},
+	"cos":          {"Container-Optimized OS", "Container-Optimized OS from Google", "cos", "", "125", ""},
+	"talos":        {"Talos", "Talos (v1.14.0)", "talos", "", "v1.14.0", ""},
+	"bottlerocket": {"Bottlerocket", "Bottlerocket OS 1.50.0 (aws-k8s-1.34-nvidia)", "bottlerocket", "", "1.50.0", ""},
+	"rocky9":       {"Rocky Linux", "Rocky Linux 9.6 (Blue Onyx)", "rocky", "rhel centos fedora", "9.6", ""},
 }
 
 // kernels are the releases that nodes claim to run. A system that is not listed shows the real one.

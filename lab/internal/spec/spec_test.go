@@ -24,9 +24,9 @@ func TestParseNodes(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := []Node{
-		{Name: "n1", Distro: Kubeadm, CgroupDriver: CgroupSystemd, GPUs: hardware(t, "2xA100"), Driver: DriverHost, OS: "ubuntu24.04", DefaultRuntime: RuntimeRunc},
-		{Name: "old-one", Distro: Kubeadm, Containerd: Containerd16, CgroupDriver: CgroupFS, GPUs: hardware(t, "1xT4"), Driver: DriverNone, OS: RHEL9, DefaultRuntime: RuntimeRunc},
-		{Name: "k", Distro: Kind, CgroupDriver: CgroupSystemd, GPUs: hardware(t, "2xA100"), Driver: DriverHost, OS: "debian12", DefaultRuntime: RuntimeNVIDIA, Passed: new(1)},
+		{Name: "n1", Distro: Kubeadm, CgroupDriver: CgroupSystemd, GPUs: hardware(t, "2xA100"), Driver: DriverHost, OS: "ubuntu24.04", DefaultRuntime: RuntimeRunc, OCIRuntime: Runc},
+		{Name: "old-one", Distro: Kubeadm, Containerd: Containerd16, CgroupDriver: CgroupFS, GPUs: hardware(t, "1xT4"), Driver: DriverNone, OS: RHEL9, DefaultRuntime: RuntimeRunc, OCIRuntime: Runc},
+		{Name: "k", Distro: Kind, CgroupDriver: CgroupSystemd, GPUs: hardware(t, "2xA100"), Driver: DriverHost, OS: "debian12", DefaultRuntime: RuntimeNVIDIA, OCIRuntime: Runc, Passed: new(1)},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("nodes (-want +got):\n%s", diff)
