@@ -1,6 +1,6 @@
 //go:build linux && cgo
 
-// gpuwright-hook is the OCI hook that gpuwright's CDI spec names. Its commands are NVIDIA's own.
+// gpuwright-hook is the OCI hook that gpuwright's CDI spec names. All but one of its commands are NVIDIA's own.
 // Under another name it is the runtime handler. It is linked statically, because the container runtime runs it on the host.
 package main
 
@@ -33,18 +33,25 @@ func main() {
 }
 
 // run stops at the first command that fails, as a runtime does with hooks.
-func run(logger *logrus.Logger, chain [][]string) error {
-	if len(chain) > 1 {
-		if err := keepState(); err != nil {
-			return fmt.Errorf("reading the container's state: %w", err)
-		}
+func run(logger *logrus.Logger, chain [][]string) (err error) {
+	if err := keepState(); err != nil {
+		return fmt.Errorf("reading the container's state: %w", err)
 	}
+	container, err := readContainer(os.Stdin)
+	if err != nil {
+		return fmt.Errorf("reading the container's state: %w", err)
+	}
+	restore := container.makeRootWritable()
+	defer func() { err = errors.Join(err, restore()) }()
 	for _, args := range chain {
-		_, _ = os.Stdin.Seek(0, io.SeekStart) // a single command reads the runtime's pipe
+		if _, err := os.Stdin.Seek(0, io.SeekStart); err != nil {
+			return err
+		}
 		command := commands.ConfigureCDIHookCommand(logger, &cli.Command{
 			Name:  "gpuwright-hook",
 			Usage: "prepare a container for the NVIDIA driver",
 		})
+		command.Commands = append(command.Commands, hostDriverCommand(container))
 		if err := command.Run(context.Background(), args); err != nil && !nothingToMask(err) {
 			return fmt.Errorf("%s: %w", args[min(1, len(args)-1)], err)
 		}
@@ -59,7 +66,9 @@ func keepState() error {
 		return err
 	}
 	state := os.NewFile(uintptr(descriptor), "state")
-	_, err = io.Copy(state, os.Stdin)
+	if _, err = io.Copy(state, os.Stdin); err == nil {
+		_, err = state.Seek(0, io.SeekStart)
+	}
 	os.Stdin = state
 	return err
 }

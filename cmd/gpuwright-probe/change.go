@@ -71,6 +71,9 @@ func setMIGMode(card nvml.Device, enabled bool) error {
 	}
 	switch activation {
 	case nvml.ERROR_IN_USE:
+		if heldByDRM() {
+			return probe.Fail(v1alpha1.ReasonMIGNeedsReboot, "The new MIG mode is pending, as %s. It takes effect when the node has been rebooted", drmHolds)
+		}
 		return probe.Fail(v1alpha1.ReasonMIGNeedsReset, "The new MIG mode is pending, as another program holds the card")
 	case nvml.ERROR_RESET_REQUIRED, nvml.ERROR_NOT_SUPPORTED: // the latter is about the reset, in a virtual machine
 		return probe.Fail(v1alpha1.ReasonMIGNeedsReboot, "The new MIG mode is pending, and takes effect when the node has been rebooted")

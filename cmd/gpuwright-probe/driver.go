@@ -3,7 +3,6 @@
 package main
 
 import (
-	"debug/elf"
 	"errors"
 	"fmt"
 	"os"
@@ -16,6 +15,8 @@ import (
 	"github.com/NVIDIA/nvidia-container-toolkit/pkg/nvcdi"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/model/distro"
+	"github.com/gpuwright/gpuwright/internal/node/driverfiles"
 	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
@@ -64,7 +65,7 @@ func (f finder) describeDriver() (*probe.Driver, error) {
 	if result != nvml.SUCCESS {
 		return nil, fmt.Errorf("NVML gave no driver version: %w", result)
 	}
-	described := &probe.Driver{Version: version, LibraryDir: filepath.Dir(library.path), Sonames: map[string]string{}}
+	described := &probe.Driver{Version: version, LibraryDir: filepath.Dir(library.path)}
 	if cuda, result := library.SystemGetCudaDriverVersion(); result == nvml.SUCCESS {
 		described.CUDAVersion = fmt.Sprintf("%d.%d", cuda/1000, cuda%1000/10)
 	}
@@ -78,11 +79,7 @@ func (f finder) describeDriver() (*probe.Driver, error) {
 		return nil, fmt.Errorf("listing the driver's files: %w", err)
 	}
 	described.Edits = *edits.ContainerEdits
-	for _, mount := range described.Edits.Mounts {
-		if soname := readSoname(mount.HostPath); soname != "" {
-			described.Sonames[mount.HostPath] = soname
-		}
-	}
+	driverfiles.Complete(described, f.Root)
 	return described, nil
 }
 
@@ -108,28 +105,17 @@ func (d *driver) editsGenerator() (nvcdi.Interface, error) {
 		options = append(options, nvcdi.WithLibrarySearchPaths([]string{dir}))
 	}
 	// A driver under a prefix has its programs and its ICD files there too, and nvcdi learns of such places only so.
-	if prefix := filepath.Dir(dir); !slices.Contains([]string{"/", "/usr", "/usr/lib", "/lib"}, prefix) {
-		dataDirs := strings.Join([]string{prefix, prefix + "/etc", prefix + "/share", "/usr/local/share", "/usr/share"}, ":")
-		if err := errors.Join(os.Setenv("PATH", prefix+"/bin"), os.Setenv("XDG_DATA_DIRS", dataDirs)); err != nil {
-			return nil, err
-		}
+	var programDirs, dataDirs []string
+	for prefix := dir; !slices.Contains([]string{"/", "/usr", "/usr/lib", "/lib"}, prefix); prefix = filepath.Dir(prefix) {
+		programDirs, dataDirs = append(programDirs, prefix+"/bin", prefix), append(dataDirs, prefix, prefix+"/etc", prefix+"/share")
+	}
+	if err := errors.Join(
+		os.Setenv("PATH", strings.Join(append(programDirs, distro.ProgramDirs...), ":")),
+		os.Setenv("XDG_DATA_DIRS", strings.Join(append(dataDirs, "/usr/local/share", "/usr/share"), ":")),
+	); err != nil {
+		return nil, err
 	}
 	return nvcdi.New(options...)
-}
-
-func readSoname(path string) string {
-	if !strings.Contains(filepath.Base(path), ".so") {
-		return ""
-	}
-	file, err := elf.Open(path)
-	if err != nil {
-		return ""
-	}
-	defer func() { _ = file.Close() }()
-	if names, err := file.DynString(elf.DT_SONAME); err == nil && len(names) == 1 {
-		return names[0]
-	}
-	return ""
 }
 
 // silent drops nvcdi's log, which is dozens of warnings about optional files on a healthy host.

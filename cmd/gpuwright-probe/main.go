@@ -70,8 +70,10 @@ func run(root string, find finder, command string, arguments []string) error {
 		return find.watch(arguments)
 	case probe.CommandSelfTest:
 		return selfTest(argument)
+	case probe.CommandReach:
+		os.Exit(reach(arguments))
 	}
-	return errors.New("usage: gpuwright-probe [-root DIR] [-driver-dir DIR | -driver-root DIR [-persist]] driver | gpu PCI-ADDRESS | cuda UUID [PCI-ADDRESS] | reset PCI-ADDRESS NVIDIA-SMI | mig PCI-ADDRESS JSON | power PCI-ADDRESS MILLIWATTS | watch PCI-ADDRESS... | selftest FILE")
+	return errors.New("usage: gpuwright-probe [-root DIR] [-driver-dir DIR | -driver-root DIR [-persist]] driver | gpu PCI-ADDRESS | cuda UUID [PCI-ADDRESS] | reset PCI-ADDRESS NVIDIA-SMI | mig PCI-ADDRESS JSON | power PCI-ADDRESS MILLIWATTS | watch PCI-ADDRESS... | selftest FILE | reach DEVICE...")
 }
 
 // enterHost makes the host's root our own. NVIDIA's code opens /dev, /proc and /sys by fixed paths and

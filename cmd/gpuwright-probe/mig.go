@@ -4,7 +4,9 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 
 	nvlib "github.com/NVIDIA/go-nvlib/pkg/nvlib/device"
@@ -16,6 +18,12 @@ import (
 	"github.com/gpuwright/gpuwright/internal/model/mig"
 	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
+
+// pciIDOfA30 is of the card whose instance counts NVML has wrong, as NVIDIA's mig-parted has found.
+const pciIDOfA30 = 0x20B710DE
+
+// coherentByDriver matches the mode in which the driver, and not the kernel, manages the memory of a GH200 or a GB200.
+var coherentByDriver = regexp.MustCompile(`(?m)^CoherentGPUMemoryMode: "?driver`)
 
 // check turns NVML's result into an error that says what was tried.
 func check(result nvml.Return, doing string) error {
@@ -43,7 +51,7 @@ func readMIGMode(card nvml.Device, modes *probe.Modes) {
 	}
 }
 
-// describeMIG reads the profiles, which a card gives with MIG off too, and the devices.
+// describeMIG reads the profiles, which a card gives with MIG off too from about branch 550, and the devices.
 func describeMIG(library *driver, device nvml.Device, generator nvcdi.Interface, gpu *probe.GPU) error {
 	if !gpu.MIGCapable {
 		return nil
@@ -52,8 +60,17 @@ func describeMIG(library *driver, device nvml.Device, generator nvcdi.Interface,
 	if err != nil {
 		return err
 	}
-	if gpu.MIGProfiles, err = readProfiles(card); err != nil || !gpu.MIGEnabled {
+	if !gpu.MIGEnabled && gpu.AddressingMode == "ATS" && coherentByDriver.MatchString(machine.Value("/proc/driver/nvidia/params")) {
+		return errors.New("MIG cannot be on while the nvidia module has NVreg_CoherentGPUMemoryMode=driver; load it with numa there")
+	}
+	if gpu.MIGProfiles, err = readProfiles(card); err != nil {
 		return err
+	}
+	if pci, result := card.GetPciInfo(); result == nvml.SUCCESS && pci.PciDeviceId == pciIDOfA30 {
+		mig.Profiles(gpu.MIGProfiles).Recount()
+	}
+	if !gpu.MIGEnabled {
+		return nil
 	}
 	gpu.MIGEdits = map[string]cdi.ContainerEdits{}
 	err = card.VisitMigDevices(func(_ int, device nvlib.MigDevice) error {

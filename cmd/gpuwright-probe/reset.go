@@ -5,6 +5,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os/exec"
 	"strings"
@@ -13,6 +14,11 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
+
+const drmHolds = "the module nvidia_drm is loaded with modeset=1"
+
+// heldByDRM is true where the kernel's display code has every card open. To unload it would take /dev/dri from the pods on all cards.
+func heldByDRM() bool { return machine.Value("/sys/module/nvidia_drm/parameters/modeset") == "Y" }
 
 // reset runs nvidia-smi, since NVML has no call for it.
 func (f finder) reset(pciAddress, smi string, mounts *privateMounts) error {
@@ -26,9 +32,13 @@ func (f finder) reset(pciAddress, smi string, mounts *privateMounts) error {
 		cmd.Env = []string{"LD_PRELOAD=" + library.path}
 		cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 		output, err := cmd.CombinedOutput()
-		if err != nil && bytes.Contains(output, []byte("being used by one or more other processes")) {
+		switch inUse := bytes.Contains(output, []byte("being used by one or more other processes")); {
+		case err == nil:
+		case inUse && heldByDRM(): // no wait would end that, so the try counts
+			err = errors.New("no GPU can be reset while " + drmHolds)
+		case inUse:
 			err = probe.Fail(v1alpha1.ReasonRepairBlocked, "nvidia-smi says that another program holds the GPU, such as a monitoring tool")
-		} else if err != nil {
+		default:
 			err = fmt.Errorf("nvidia-smi failed (%w): %s", err, output)
 		}
 		return string(output), err

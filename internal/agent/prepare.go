@@ -95,7 +95,7 @@ func (a *Agent) prepareInjection(description *inject.Description, injection inve
 	if err != nil || !described {
 		return err
 	}
-	if err := a.linkDevices(description); err != nil || injection.Method != v1alpha1.InjectionCDI {
+	if err := a.prepareDevices(description); err != nil || injection.Method != v1alpha1.InjectionCDI {
 		return err
 	}
 
@@ -143,13 +143,22 @@ func (a *Agent) installHook(hookPath string) error {
 	return nil
 }
 
-// linkDevices makes the /dev/char links that udev makes for other devices. systemd knows a container's
-// devices by those names, and a daemon-reload takes away every device that has none.
-func (a *Agent) linkDevices(description *inject.Description) error {
+// prepareDevices makes the /dev/char links that udev makes for other devices. systemd knows a container's
+// devices by those names, and a daemon-reload takes away every device that has none. It also makes the twins that plain mounts need.
+func (a *Agent) prepareDevices(description *inject.Description) error {
 	for _, node := range description.DeviceNodes(description.UUIDs()) {
 		link := fmt.Sprintf("/dev/char/%d:%d", node.Major, node.Minor)
 		if err := a.journal.Symlink(".."+strings.TrimPrefix(node.Path, "/dev"), link); err != nil {
 			return err
+		}
+		if twin := description.OpenTwin(node); twin != "" {
+			number := host.DeviceNumber{Major: uint32(node.Major), Minor: uint32(node.Minor)}
+			if err := a.journal.MakePrivateDir(inject.OpenNodesDir); err != nil {
+				return err
+			}
+			if err := a.journal.MakeDevice(twin, number); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -27,6 +27,7 @@ type container struct {
 
 // newContainer does to the device plugin's answer what the kubelet and containerd do.
 func newContainer(description *inject.Description, uuid string) (*container, error) {
+	description.HostNodesOnly = true // since nothing may be made on this machine
 	answer, err := description.Answer([]string{uuid})
 	if err != nil {
 		return nil, err

@@ -99,6 +99,9 @@ func Sockets() (sockets []string) {
 	return append(sockets, "/run/crio/crio.sock", "/run/cri-dockerd.sock", "/run/containerd/containerd.sock")
 }
 
+// ProgramDirs lists where Flatcar, NixOS and Bottlerocket keep the driver's programs, away from its libraries.
+var ProgramDirs = []string{"/opt/bin", "/run/current-system/sw/bin", "/usr/libexec/nvidia/tesla/bin"}
+
 // DriverDirs lists where drivers are kept that the linker may not know of.
 func DriverDirs() (dirs []string) {
 	for i := range All {

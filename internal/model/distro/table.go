@@ -4,7 +4,11 @@ import "github.com/gpuwright/gpuwright/api/v1alpha1"
 
 type fixes = map[v1alpha1.Reason]string
 
-const shippedClass = "take runtimeClassName out of your pods, which get their GPUs without it; the distribution ships this RuntimeClass whether or not a handler exists"
+// AddHandler gives every GPU node the handler that the RuntimeClass nvidia of k3s and RKE2 names.
+const AddHandler = "`echo '{apiVersion: gpuwright.io/v1alpha1, kind: GPUPolicy, metadata: {name: nvidia-handler}, spec: {runtime: {handler: nvidia}}}' | kubectl apply -f -`"
+
+const shippedClass = "the distribution ships this RuntimeClass without a handler. Take runtimeClassName out of your pods, which get their GPUs without it, " +
+	"or add the handler, for which each node restarts its runtime once: " + AddHandler
 
 // gkePool needs all three parts: the DaemonSet that the label turns off also finishes GKE's own install of the driver.
 const gkePool = "create the node pool with gpu-driver-version=disabled in --accelerator and the label gke-no-default-nvidia-gpu-device-plugin=true, " +
@@ -65,7 +69,7 @@ var All = []Distribution{
 	},
 	{
 		Name: "talos", osImage: "Talos", osID: "talos", way: talosWay,
-		driverDirs: []string{"/usr/local/glibc/usr/lib", "/usr/local/glibc/lib"},
+		driverDirs: []string{"/usr/local/lib", "/usr/local/glibc/usr/lib", "/usr/local/glibc/lib"},
 		Fixes: fixes{
 			v1alpha1.ReasonDriverNotInstalled: "add NVIDIA's kernel module and container toolkit extensions to the node's Talos image, and list nvidia and nvidia_uvm under machine.kernel.modules",
 			v1alpha1.ReasonDriverNotLoaded:    "list nvidia and nvidia_uvm under machine.kernel.modules in the node's machine config",

@@ -3,7 +3,6 @@ package mig
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -65,7 +64,7 @@ func (ps Profiles) find(name string) (*v1alpha1.MIGProfile, error) {
 	return nil, fmt.Errorf("it has no profile %s, only %s", name, strings.Join(names, ", "))
 }
 
-// Wanted returns the layout that a rule asks of a card, which is nil if it asks for none, or why the card cannot have that.
+// Wanted returns the layout that a rule asks of a card that has MIG, which is nil if it asks for none, or why the card cannot have that.
 func (ps Profiles) Wanted(rule *v1alpha1.GPURule) (*Layout, error) {
 	counts := rule.MIG
 	switch {
@@ -73,9 +72,8 @@ func (ps Profiles) Wanted(rule *v1alpha1.GPURule) (*Layout, error) {
 		return &Layout{}, nil
 	case rule.MIGLayout == v1alpha1.MIGLayoutExisting, rule.MIGLayout == "" && len(counts) == 0:
 		return nil, nil
-	case len(ps) == 0:
-		return nil, errors.New("it has no MIG")
-	case rule.MIGLayout == v1alpha1.MIGLayoutEnabled:
+	// Branch 535 lists the profiles only once MIG is on, so there that is the first step toward any layout.
+	case rule.MIGLayout == v1alpha1.MIGLayoutEnabled, len(ps) == 0:
 		return &Layout{Enabled: true}, nil
 	case rule.MIGLayout == v1alpha1.MIGLayoutBalanced:
 		counts = ps.balanced()

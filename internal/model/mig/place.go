@@ -21,6 +21,17 @@ var pools = []struct {
 	{"optical flow engines", func(p *v1alpha1.MIGProfile) int { return int(p.Engines.OFA) }},
 }
 
+// Recount sets how many instances each profile allows from its places and its engines, for a card on which NVML's count is wrong.
+func (ps Profiles) Recount() {
+	for i := range ps {
+		for ps[i].Most = len(ps[i].Placements); ps[i].Most > 1; ps[i].Most-- {
+			if _, err := ps.Place(Layout{Counts: map[string]int{ps[i].Name: ps[i].Most}}); err == nil {
+				break
+			}
+		}
+	}
+}
+
 // Place finds a place for each device of a layout, or says why there is none.
 func (ps Profiles) Place(layout Layout) ([]Instance, error) {
 	var wanted []*v1alpha1.MIGProfile

@@ -146,6 +146,15 @@ func (j *Journal) Symlink(target, hostPath string) error {
 	return os.Symlink(target, path)
 }
 
+// MakePrivateDir makes a directory that only root can enter.
+func (j *Journal) MakePrivateDir(hostPath string) error {
+	path, err := j.create(ChangeDir, hostPath)
+	if err != nil {
+		return err
+	}
+	return os.MkdirAll(path, 0o700)
+}
+
 // MakeDevice makes a character device node that everybody may open, as NVIDIA's own tools do.
 // A node with another number is left over from an earlier load of the module, and is replaced.
 func (j *Journal) MakeDevice(hostPath string, number DeviceNumber) error {

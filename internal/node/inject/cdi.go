@@ -4,12 +4,12 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strings"
 
 	deviceplugin "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 	cdi "tags.cncf.io/container-device-interface/specs-go"
 
 	"github.com/gpuwright/gpuwright/internal/node/inject/hookchain"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 const (
@@ -21,14 +21,12 @@ const (
 	SpecName = "gpuwright.json"
 )
 
-// cdiAnswer names devices by UUID. The kubelet replays it at each container start, and the
+// addCDINames names devices by UUID. The kubelet replays the answer at each container start, and the
 // runtime then resolves the names against the spec of that moment.
-func cdiAnswer(uuids []string) *deviceplugin.ContainerAllocateResponse {
-	answer := &deviceplugin.ContainerAllocateResponse{Envs: map[string]string{visibleDevices: noInjection}}
+func addCDINames(answer *deviceplugin.ContainerAllocateResponse, uuids []string) {
 	for _, uuid := range uuids {
 		answer.CdiDevices = append(answer.CdiDevices, &deviceplugin.CDIDevice{Name: CDIName(uuid)})
 	}
-	return answer
 }
 
 // CDIName is what a runtime knows a GPU or a MIG device by.
@@ -36,46 +34,27 @@ func CDIName(uuid string) string { return cdiKind + "=" + uuid }
 
 // Spec returns the CDI spec, in the oldest version that can express it, with the hook at hookPath.
 func (d *Description) Spec(hookPath string) (*cdi.Spec, error) {
-	spec := &cdi.Spec{Kind: cdiKind, ContainerEdits: withHook(d.Driver.Edits, hookPath)}
-	spec.ContainerEdits.Mounts = programsOnPath(spec.ContainerEdits.Mounts)
-	for _, hook := range slices.Backward(spec.ContainerEdits.Hooks) {
-		if slices.Contains(hook.Args, linkCommand) {
-			hook.Args = slices.Concat(hook.Args, d.aliasArgs())
-			break
-		}
+	spec := &cdi.Spec{Kind: cdiKind, ContainerEdits: forContainer(d.Driver.Edits, hookPath)}
+	common := &spec.ContainerEdits
+	common.Mounts = programsOnPath(common.Mounts)
+	sources32 := d.libraries32(libraryDirs32[0])
+	for _, target := range slices.Sorted(maps.Keys(sources32)) {
+		common.Mounts = append(common.Mounts, &cdi.Mount{HostPath: sources32[target], ContainerPath: target, Options: []string{"ro", "nosuid", "nodev", "bind"}})
 	}
-	spec.ContainerEdits.Hooks = hookchain.Join(spec.ContainerEdits.Hooks, hookPath)
+	common.Hooks = hookchain.Join(d.completeHooks(common.Hooks), hookPath)
 	for _, uuid := range d.UUIDs() {
-		spec.Devices = append(spec.Devices, cdi.Device{Name: uuid, ContainerEdits: withHook(d.GPUs[uuid], hookPath)})
+		spec.Devices = append(spec.Devices, cdi.Device{Name: uuid, ContainerEdits: forContainer(d.GPUs[uuid], hookPath)})
 	}
 	var err error
 	spec.Version, err = cdi.MinimumRequiredVersion(spec)
 	return spec, err
 }
 
-// aliasArgs repeats, in the other image layout, links such as libGLX_indirect.so.0. The driver sits where
-// the host has it, and the linker's cache finds a library there only under its own names.
-func (d *Description) aliasArgs() (args []string) {
-	links := d.links()
-	for _, link := range slices.Sorted(maps.Keys(links)) {
-		library := links[link].ContainerPath
-		if stem, _, _ := strings.Cut(path.Base(library), ".so"); strings.HasPrefix(path.Base(link), stem+".so") {
-			continue
-		}
-		for _, alias := range containerPaths(link) {
-			if alias != link {
-				args = append(args, "--link", library+"::"+alias)
-			}
-		}
-	}
-	return args
-}
-
 // programsOnPath moves programs from the host's own prefix, such as GKE's, to where a container looks for them.
 func programsOnPath(mounts []*cdi.Mount) (placed []*cdi.Mount) {
 	for _, mount := range mounts {
 		moved := *mount
-		if isProgram(mount.ContainerPath) {
+		if probe.IsProgram(mount.ContainerPath) {
 			moved.ContainerPath = containerPaths(mount.ContainerPath)[0]
 		}
 		placed = append(placed, &moved)
@@ -83,7 +62,15 @@ func programsOnPath(mounts []*cdi.Mount) (placed []*cdi.Mount) {
 	return placed
 }
 
-func withHook(edits cdi.ContainerEdits, hookPath string) cdi.ContainerEdits {
+// forContainer returns a copy that names the hook where the host has it, and whose device nodes any user can open.
+func forContainer(edits cdi.ContainerEdits, hookPath string) cdi.ContainerEdits {
+	edits.DeviceNodes = slices.Clone(edits.DeviceNodes)
+	for i, node := range edits.DeviceNodes {
+		if closedToOthers(node) {
+			edits.DeviceNodes[i] = new(*node)
+			edits.DeviceNodes[i].FileMode = new(*node.FileMode | 0o666)
+		}
+	}
 	hooks := edits.Hooks
 	edits.Hooks = nil
 	for _, hook := range hooks {

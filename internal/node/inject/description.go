@@ -5,8 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
+	"path"
 	"slices"
+	"strings"
 
 	deviceplugin "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 	cdi "tags.cncf.io/container-device-interface/specs-go"
@@ -21,7 +24,19 @@ type Description struct {
 	Driver *probe.Driver
 	// GPUs is keyed by UUID, and has the MIG devices too.
 	GPUs map[string]cdi.ContainerEdits
+	// NoForwardCompatibility is true with a card that NVIDIA's CUDA forward-compatibility packages refuse.
+	NoForwardCompatibility bool
+	// HostNodesOnly is true where a device node has to have the same path on the host and in a container.
+	HostNodesOnly bool
 }
+
+const (
+	// Where NVIDIA's runtime is the default, it would add whatever GPUs the image's own value asks for.
+	visibleDevices = "NVIDIA_VISIBLE_DEVICES"
+	noInjection    = "void"
+	// gpuUUIDs tells a container what the other variable no longer does.
+	gpuUUIDs = "GPUWRIGHT_GPU_UUIDS"
+)
 
 // ErrRuntimeNotAsked comes with a description that is still true of the driver and the GPUs, while the runtime may have lost CDI.
 var ErrRuntimeNotAsked = errors.New("the container runtime has restarted, and has yet to say what it supports")
@@ -40,10 +55,25 @@ func (d *Description) Answer(uuids []string) (*deviceplugin.ContainerAllocateRes
 			return nil, fmt.Errorf("%s is not usable now; `kubectl get gpunodes` says why", uuid)
 		}
 	}
+	// PATH and LD_LIBRARY_PATH are never set: our value would replace the image's.
+	answer := &deviceplugin.ContainerAllocateResponse{Envs: map[string]string{visibleDevices: noInjection, gpuUUIDs: strings.Join(uuids, ",")}}
 	if d.Method == v1alpha1.InjectionCDI {
-		return cdiAnswer(uuids), nil
+		addCDINames(answer, uuids)
+	} else {
+		d.addPlainMounts(answer, uuids)
 	}
-	return d.plainAnswer(uuids), nil
+	return answer, nil
+}
+
+// Undelivered has a sentence for each of the driver's files that containers on this node lack.
+func (d *Description) Undelivered() []string {
+	sentences := slices.Clone(d.Driver.Undelivered)
+	if d.Method != v1alpha1.InjectionCDI {
+		for _, program := range slices.Sorted(maps.Keys(d.Driver.Loaders)) {
+			sentences = append(sentences, fmt.Sprintf("Pods lack %s: it needs the host's loader %s, which only CDI can stand in for", path.Base(program), d.Driver.Loaders[program]))
+		}
+	}
+	return sentences
 }
 
 // DeviceNodes lists the host's device nodes that a container with these GPUs needs.
@@ -58,4 +88,13 @@ func (d *Description) DeviceNodes(uuids []string) []*cdi.DeviceNode {
 		}
 	}
 	return nodes
+}
+
+// closedToOthers is true for a node that only root or a group of the host can open. A MIG capability only has to be readable.
+func closedToOthers(node *cdi.DeviceNode) bool {
+	needed := fs.FileMode(0o006)
+	if strings.HasPrefix(node.Path, "/dev/nvidia-caps/") {
+		needed = 0o004
+	}
+	return node.FileMode != nil && *node.FileMode&needed != needed
 }

@@ -3,7 +3,6 @@ package inject
 import (
 	"encoding/json"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 
@@ -70,7 +69,7 @@ func TestPlainAnswer(t *testing.T) {
 			t.Errorf("%s comes from %q, want %q", target, sources[target], source)
 		}
 	}
-	if diff := cmp.Diff(map[string]string{"NVIDIA_VISIBLE_DEVICES": "void", "TRITON_LIBCUDA_PATH": "/usr/lib64"}, answer.GetEnvs()); diff != "" {
+	if diff := cmp.Diff(map[string]string{"NVIDIA_VISIBLE_DEVICES": "void", "GPUWRIGHT_GPU_UUIDS": "GPU-b", "TRITON_LIBCUDA_PATH": "/usr/lib64"}, answer.GetEnvs()); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -96,21 +95,62 @@ func TestCDINamesGPUsByUUIDAndTheHookByItsPlace(t *testing.T) {
 	}
 }
 
+// commands returns what the spec's one hook runs, each as a line.
+func commands(t *testing.T, description *Description) (lines []string) {
+	t.Helper()
+	spec, err := description.Spec("/gpuwright-hook")
+	if err != nil || len(spec.ContainerEdits.Hooks) != 1 {
+		t.Fatalf("the spec is %+v, %v", spec, err)
+	}
+	for _, args := range hookchain.Split(spec.ContainerEdits.Hooks[0].Args) {
+		lines = append(lines, strings.Join(args[1:], " "))
+	}
+	return lines
+}
+
 func TestOneHookRunsAllCommands(t *testing.T) {
 	description := describe(t, v1alpha1.InjectionCDI)
-	var want [][]string
+	var want []string
 	for _, hook := range description.Driver.Edits.Hooks {
-		want = append(want, slices.Clone(hook.Args))
-	}
-	want[1] = append(want[1], description.aliasArgs()...)
-	for range 2 { // the description stays as it was
-		spec, err := description.Spec("/gpuwright-hook")
-		if err != nil || len(spec.ContainerEdits.Hooks) != 1 {
-			t.Fatalf("the spec is %+v, %v", spec, err)
+		if hook.Args[1] == cacheCommand {
+			want = append(want, strings.Join(description.linkArgs(), " "), strings.Join(description.hostDriverArgs(), " "))
 		}
-		if diff := cmp.Diff(want, hookchain.Split(spec.ContainerEdits.Hooks[0].Args)); diff != "" {
+		want = append(want, strings.Join(hook.Args[1:], " "))
+	}
+	for range 2 { // the description stays as it was
+		if diff := cmp.Diff(want, commands(t, description)); diff != "" {
 			t.Error(diff)
 		}
+	}
+}
+
+func TestAConsumerCardGetsNoForwardCompatibilityPackage(t *testing.T) {
+	description := describe(t, v1alpha1.InjectionCDI)
+	for _, description.NoForwardCompatibility = range []bool{false, true} {
+		all := strings.Join(commands(t, description), "\n")
+		if want := !description.NoForwardCompatibility; strings.Contains(all, compatCommand) != want || strings.Contains(all, "--forward-compatibility") != want {
+			t.Errorf("with forward compatibility %t, the hook runs:\n%s", want, all)
+		}
+	}
+}
+
+func TestAnyUserCanOpenAContainersDeviceNodes(t *testing.T) {
+	description := describe(t, v1alpha1.InjectionMounts)
+	closed := &cdi.DeviceNode{Path: "/dev/nvidia0", FileMode: new(os.FileMode(0o660))}
+	description.GPUs["GPU-a"] = cdi.ContainerEdits{DeviceNodes: []*cdi.DeviceNode{closed}}
+	source := func() string {
+		answer, _ := description.Answer([]string{"GPU-a"})
+		return answer.GetDevices()[len(answer.GetDevices())-1].GetHostPath()
+	}
+	if got := source(); got != OpenNodesDir+"/nvidia0" {
+		t.Errorf("the node comes from %s", got)
+	}
+	if description.HostNodesOnly = true; source() != closed.Path {
+		t.Errorf("under CRI-O the node comes from %s", source())
+	}
+	spec, _ := description.Spec("/gpuwright-hook")
+	if got := *spec.Devices[0].ContainerEdits.DeviceNodes[0].FileMode; got != 0o666 || *closed.FileMode != 0o660 {
+		t.Errorf("the mode is %o in the spec and %o in the description", got, *closed.FileMode)
 	}
 }
 

@@ -1,18 +1,18 @@
 package inject
 
 import (
+	"cmp"
 	"path"
 	"runtime"
 	"slices"
 	"strings"
 
 	cdi "tags.cncf.io/container-device-interface/specs-go"
+
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
-const (
-	rhelLibraryDir = "/usr/lib64"
-	linkCommand    = "create-symlinks"
-)
+const rhelLibraryDir = "/usr/lib64"
 
 // libraryDirs are searched by glibc without any cache, in Debian's layout and in RHEL's.
 // The image cannot be seen from here, so every library goes into both.
@@ -21,11 +21,14 @@ var libraryDirs = []string{
 	rhelLibraryDir,
 }
 
+// libraryDirs32 are the same for 32-bit programs, in Debian's layout and in Arch's. RHEL's is where Arch has 64-bit libraries.
+var libraryDirs32 = []string{"/usr/lib/i386-linux-gnu", "/usr/lib32"}
+
 // containerPaths says where an image of any layout looks for a file that CDI would put at name.
 func containerPaths(name string) []string {
 	dir, file := path.Split(name)
 	switch parent := path.Base(dir); {
-	case isProgram(name):
+	case probe.IsProgram(name):
 		return []string{path.Join("/usr/bin", file)}
 	case !strings.Contains(file, ".so") || strings.Contains(dir, "/xorg/"):
 		return []string{name}
@@ -39,17 +42,21 @@ func containerPaths(name string) []string {
 	return paths
 }
 
-func isProgram(name string) bool {
-	parent := path.Base(path.Dir(name))
-	return parent == "bin" || parent == "sbin"
-}
-
 // loadedAs is the container path of a mount, with a library's file name replaced by its SONAME.
 func (d *Description) loadedAs(mount *cdi.Mount) string {
 	if soname := d.Driver.Sonames[mount.HostPath]; soname != "" {
 		return path.Join(path.Dir(mount.ContainerPath), path.Base(soname))
 	}
 	return mount.ContainerPath
+}
+
+// libraries32 maps the paths of the 32-bit libraries in one directory of a container to the host's files.
+func (d *Description) libraries32(dir string) map[string]string {
+	sources := map[string]string{}
+	for _, library := range d.Driver.Libraries32 {
+		sources[path.Join(dir, path.Base(cmp.Or(d.Driver.Sonames[library], library)))] = library
+	}
+	return sources
 }
 
 // links maps each link that the driver's hooks make, from "--link target::link", to the mount that it ends at.

@@ -1,43 +1,55 @@
 package inject
 
 import (
+	"cmp"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
 	deviceplugin "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 	cdi "tags.cncf.io/container-device-interface/specs-go"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
 )
 
 const (
-	// Where NVIDIA's runtime is the default, it would add whatever GPUs the image's own value asks for.
-	visibleDevices = "NVIDIA_VISIBLE_DEVICES"
-	noInjection    = "void"
+	// OpenNodesDir has, for root alone, twins of the device nodes that the host keeps from ordinary users.
+	// A runtime gives a container's node the mode of the one that it is told to copy.
+	OpenNodesDir = "/run/gpuwright-dev"
+	// providerLibraryDir is where CUDA's images expect a host's driver. It leads their LD_LIBRARY_PATH, and so wins over their linker cache.
+	providerLibraryDir = "/usr/local/nvidia/lib64"
 )
+
+// inCompatPackage are the libraries of which CUDA's images have a copy of their own.
+var inCompatPackage = []string{"libcuda.so.1", "libnvidia-nvvm.so.4", "libnvidia-ptxjitcompiler.so.1"}
 
 // PlainLimitations says what plain mounts lack, having no hooks.
 var PlainLimitations = []string{
-	"The linker cache is not rebuilt: `ldconfig -p` does not list the driver, and an image's own libcuda.so.1 wins",
-	"CUDA forward-compatibility libraries in an image are not selected",
+	"The linker cache is not rebuilt: `ldconfig -p` does not list the driver, and a libcuda.so.1 that an image lists there wins, unless its LD_LIBRARY_PATH has " + providerLibraryDir,
+	"CUDA forward-compatibility libraries are used only if they come first in LD_LIBRARY_PATH",
 	"A pod has to be recreated before its containers can restart on a new driver or new device numbers",
-	"Non-root containers need the host's video and render groups in supplementalGroups to open /dev/dri",
+	"A pod's own value of NVIDIA_VISIBLE_DEVICES stays, and only NVIDIA's runtime acts on it",
 }
 
-func (d *Description) plainAnswer(uuids []string) *deviceplugin.ContainerAllocateResponse {
-	// PATH and LD_LIBRARY_PATH are never set: our value would replace the image's.
-	answer := &deviceplugin.ContainerAllocateResponse{Envs: map[string]string{
-		visibleDevices: noInjection,
-		// Triton, which vLLM and torch.compile use, otherwise looks for libcuda with `ldconfig -p`.
-		"TRITON_LIBCUDA_PATH": rhelLibraryDir,
-	}}
+func (d *Description) addPlainMounts(answer *deviceplugin.ContainerAllocateResponse, uuids []string) {
+	// Triton, which vLLM and torch.compile use, otherwise looks for libcuda with `ldconfig -p`.
+	answer.Envs["TRITON_LIBCUDA_PATH"] = rhelLibraryDir
 	for _, node := range d.DeviceNodes(uuids) {
-		answer.Devices = append(answer.Devices, &deviceplugin.DeviceSpec{ContainerPath: node.Path, HostPath: node.Path, Permissions: "rw"})
+		answer.Devices = append(answer.Devices, &deviceplugin.DeviceSpec{ContainerPath: node.Path, HostPath: cmp.Or(d.OpenTwin(node), node.Path), Permissions: "rw"})
 	}
 	sources := d.plainMounts()
 	for _, target := range slices.Sorted(maps.Keys(sources)) {
 		answer.Mounts = append(answer.Mounts, &deviceplugin.Mount{ContainerPath: target, HostPath: sources[target], ReadOnly: true})
 	}
-	return answer
+}
+
+// OpenTwin returns the path in OpenNodesDir that stands in for a device node, or nothing if the node itself will do.
+func (d *Description) OpenTwin(node *cdi.DeviceNode) string {
+	if d.Method == v1alpha1.InjectionCDI || d.HostNodesOnly || !closedToOthers(node) {
+		return ""
+	}
+	return path.Join(OpenNodesDir, path.Base(node.Path))
 }
 
 // plainMounts maps container paths to host files. What a hook would make as a link becomes one more mount.
@@ -48,11 +60,18 @@ func (d *Description) plainMounts() map[string]string {
 	}
 	sources := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(named)) {
-		if mount := named[name]; worksAsPlainMount(mount) {
+		if mount := named[name]; worksAsPlainMount(mount) && d.Driver.Loaders[mount.HostPath] == "" {
 			for _, target := range containerPaths(name) {
 				sources[target] = mount.HostPath
 			}
+			if slices.Contains(inCompatPackage, path.Base(name)) {
+				sources[path.Join(providerLibraryDir, path.Base(name))] = mount.HostPath
+			}
 		}
+	}
+	maps.Copy(sources, d.Driver.Aliases)
+	for _, dir := range libraryDirs32 {
+		maps.Copy(sources, d.libraries32(dir))
 	}
 	return sources
 }

@@ -44,6 +44,9 @@ func editsHold(root host.Root, edits *cdi.ContainerEdits) bool {
 		if number, err := root.DeviceNumber(node.Path); err != nil || int64(number.Major) != node.Major || int64(number.Minor) != node.Minor {
 			return false
 		}
+		if info, err := root.Stat(node.Path); err != nil || node.FileMode != nil && info.Mode().Perm() != node.FileMode.Perm() {
+			return false
+		}
 	}
 	return !slices.ContainsFunc(edits.Mounts, func(mount *cdi.Mount) bool { return !root.Exists(mount.HostPath) })
 }

@@ -3,10 +3,12 @@ package inventory
 import (
 	"maps"
 	"path"
+	"slices"
 
 	cdi "tags.cncf.io/container-device-interface/specs-go"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/node/cri"
 	"github.com/gpuwright/gpuwright/internal/node/host"
 	"github.com/gpuwright/gpuwright/internal/node/inject"
 	"github.com/gpuwright/gpuwright/internal/node/probe"
@@ -14,6 +16,9 @@ import (
 
 // hookDirs are tried in turn, since hardened hosts mount /var, and often /run, noexec.
 var hookDirs = []string{host.StateDir + "/bin", "/opt/gpuwright/bin", "/run/gpuwright/bin", "/etc/gpuwright/bin"}
+
+// consumerBrands are missing from the list of brands that a CUDA forward-compatibility package carries.
+var consumerBrands = []string{"GeForce", "GeForceRTX", "Titan", "TitanRTX", "NVS", "Grid"}
 
 // Injection is the choice of method for a host.
 type Injection struct {
@@ -65,8 +70,11 @@ func (s *Survey) Describe(method v1alpha1.InjectionMethod) *inject.Description {
 		return nil
 	}
 	description := &inject.Description{Method: method, Driver: s.Driver, GPUs: map[string]cdi.ContainerEdits{}}
+	// CRI-O refuses a privileged container any other node under a path that the host has too.
+	description.HostNodesOnly = s.Runtime != nil && s.Runtime.Name == cri.CRIO
 	for _, card := range s.Cards {
 		if card.Probed != nil {
+			description.NoForwardCompatibility = description.NoForwardCompatibility || slices.Contains(consumerBrands, card.Probed.Brand)
 			description.GPUs[card.UUID] = card.Probed.Edits
 			maps.Copy(description.GPUs, card.Probed.MIGEdits)
 		}

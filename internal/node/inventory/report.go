@@ -7,8 +7,12 @@ import (
 	"github.com/gpuwright/gpuwright/internal/model/plan"
 )
 
-// maxHandlers is the API's limit.
-const maxHandlers = 64
+// The API's limits.
+const (
+	maxHandlers    = 64
+	maxLimitations = 16
+	maxLimitation  = 256
+)
 
 // DefaultReport is what an agent with no policy would report.
 func (s *Survey) DefaultReport(injection *v1alpha1.Injection) v1alpha1.Report {
@@ -19,6 +23,14 @@ func (s *Survey) DefaultReport(injection *v1alpha1.Injection) v1alpha1.Report {
 func (s *Survey) Report(planned *plan.Plan) v1alpha1.Report {
 	report := v1alpha1.Report{Platform: &s.Platform, Kubelet: &s.Kubelet.Kubelet, Injection: planned.Input.Facts.Injection}
 	planned.Describe(&report)
+	if report.Injection != nil && s.Driver != nil {
+		report.Injection = report.Injection.DeepCopy()
+		for _, sentence := range s.Describe(report.Injection.Method).Undelivered() {
+			if len(report.Injection.Limitations) < maxLimitations {
+				report.Injection.Limitations = append(report.Injection.Limitations, text.Line(sentence, maxLimitation))
+			}
+		}
+	}
 	if s.LoadedDriver != "" {
 		report.Driver = &v1alpha1.Driver{Version: text.Line(s.LoadedDriver, maxFact)}
 		if s.Driver != nil {

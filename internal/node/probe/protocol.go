@@ -5,6 +5,9 @@ package probe
 
 import (
 	"fmt"
+	"path"
+	"runtime"
+	"slices"
 
 	cdi "tags.cncf.io/container-device-interface/specs-go"
 
@@ -30,6 +33,14 @@ const (
 	CommandWatch = "watch"
 	// CommandSelfTest is for a GPU pod, and gives no Answer: it takes a file, and lists there the UUIDs that work.
 	CommandSelfTest = "selftest"
+	// CommandReach is for a container with a GPU, and gives no Answer. It takes device nodes, opens them, loads the driver, and starts no work.
+	CommandReach = "reach"
+)
+
+// The exit codes of CommandReach.
+const (
+	ExitNoDevice  = 3
+	ExitNoLibrary = 4
 )
 
 // HookName is the file name of the CDI hook. The probe's edits name it in /, and its user supplies the directory.
@@ -65,6 +76,24 @@ type Driver struct {
 	Edits cdi.ContainerEdits `json:"edits"`
 	// Sonames gives, for each mounted library's host path, the name that programs load it by.
 	Sonames map[string]string `json:"sonames,omitempty"`
+	// Libraries32 are the host paths of the 32-bit libraries.
+	Libraries32 []string `json:"libraries32,omitempty"`
+	// Aliases gives, for each path that a configuration file names, the host path of the library that is meant.
+	Aliases map[string]string `json:"aliases,omitempty"`
+	// Loaders gives, by host path, the dynamic loader of each program that does not name the usual one.
+	Loaders map[string]string `json:"loaders,omitempty"`
+	// Undelivered has a sentence for each file that no container can be given.
+	Undelivered []string `json:"undelivered,omitempty"`
+}
+
+// Loader is where every image with glibc has the dynamic loader.
+var Loader = map[string]string{"amd64": "/lib64/ld-linux-x86-64.so.2", "arm64": "/lib/ld-linux-aarch64.so.1"}[runtime.GOARCH]
+
+// IsProgram tells one of the driver's programs, such as nvidia-smi, from its other files.
+func IsProgram(file string) bool {
+	return slices.Contains([]string{
+		"nvidia-smi", "nvidia-debugdump", "nvidia-persistenced", "nvidia-cuda-mps-control", "nvidia-cuda-mps-server", "nvidia-imex", "nvidia-imex-ctl", "nvidia-xconfig",
+	}, path.Base(file))
 }
 
 // GPU describes one card.

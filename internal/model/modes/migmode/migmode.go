@@ -17,21 +17,27 @@ type Mode struct{}
 
 // Check implements device.Mode.
 func (Mode) Check(rule *v1alpha1.GPURule, d *facts.Device) error {
-	switch {
-	case rule.Offer().MIG == "":
+	if rule.Offer().MIG == "" {
 		return nil
-	case !d.MIGCapable:
-		return errors.New("it has no MIG")
-	case len(d.Hardware.MIGProfiles) == 0:
-		return errors.New(cmp.Or(d.Hardware.MIGError, "its driver lists no MIG profiles, which an old one does only after `nvidia-smi -mig 1`"))
 	}
-	_, err := mig.Profiles(d.Hardware.MIGProfiles).Wanted(rule)
+	_, err := wantedOf(rule, d)
 	return err
+}
+
+func wantedOf(rule *v1alpha1.GPURule, d *facts.Device) (*mig.Layout, error) {
+	switch hardware := d.Hardware; {
+	case rule.Offer().MIG == "":
+	case !d.MIGCapable:
+		return nil, errors.New("it has no MIG")
+	case len(hardware.MIGProfiles) == 0 && (hardware.MIGError != "" || hardware.Layout.Enabled):
+		return nil, errors.New(cmp.Or(hardware.MIGError, "its driver lists no MIG profiles"))
+	}
+	return mig.Profiles(d.Hardware.MIGProfiles).Wanted(rule)
 }
 
 // Plan implements device.Mode.
 func (Mode) Plan(d *device.Device) {
-	wanted, err := mig.Profiles(d.Hardware.MIGProfiles).Wanted(&d.Rule)
+	wanted, err := wantedOf(&d.Rule, &d.Device)
 	if err != nil {
 		d.Unready, d.Unprovable = true, d.Hardware.Layout.Enabled
 		d.AddHold(v1alpha1.HoldMisconfigured, findings.New(v1alpha1.ReasonPolicyDoesNotFit, "The card cannot follow its rule: %v", err))

@@ -2,10 +2,21 @@
 package hookchain
 
 import (
+	"path"
 	"slices"
+	"strings"
 
 	cdi "tags.cncf.io/container-device-interface/specs-go"
 )
+
+// HostDriverCommand is the hook's one command that is not NVIDIA's. It covers an image's copies of the libraries that it is given.
+const HostDriverCommand = "use-host-driver"
+
+// Stem is how the names of all versions of a library begin, as in libcuda.so.
+func Stem(library string) string {
+	name, _, _ := strings.Cut(path.Base(library), ".so")
+	return name + ".so"
+}
 
 // then stands between two commands. No shell sees it.
 const then = ";"
