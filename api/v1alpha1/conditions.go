@@ -55,6 +55,7 @@ const (
 	ReasonTaintNotTolerated    Reason = "TaintNotTolerated"
 	ReasonImagePullFailed      Reason = "ImagePullFailed"
 	ReasonImageVersionMismatch Reason = "ImageVersionMismatch"
+	ReasonRootNotShared        Reason = "RootNotShared"
 	ReasonPodFailing           Reason = "PodFailing"
 )
 
@@ -91,6 +92,7 @@ const (
 const (
 	ReasonHostUnreadable        Reason = "HostUnreadable"
 	ReasonHostSetupFailed       Reason = "HostSetupFailed"
+	ReasonContainerCheckFailed  Reason = "ContainerCheckFailed"
 	ReasonRivalPlugin           Reason = "RivalPlugin"
 	ReasonPlatformNotSupported  Reason = "PlatformNotSupported"
 	ReasonGPUNotPassedIn        Reason = "GPUNotPassedIn"

@@ -96,6 +96,8 @@ type Agent struct {
 	// hookErr is why the last try to install it, at hookTried, has failed.
 	hookErr   error
 	hookTried time.Time
+	// checks has, for each method, the last trial that did not pass.
+	checks map[v1alpha1.InjectionMethod]containerCheck
 	// probedAll is when the watched cards were last asked in full.
 	probedAll time.Time
 	// fabricSince is when cards were first found outside their fabric.
@@ -109,6 +111,9 @@ type Agent struct {
 	// wake asks for a pass; a channel sent on refresh also does, and is closed after it.
 	wake    chan struct{}
 	refresh chan chan struct{}
+
+	// doubted has the UUIDs of the cards whose CUDA check has to be made again.
+	doubted sync.Map
 
 	// usageDue asks for a new look at who uses the GPUs.
 	usageDue chan struct{}
@@ -160,6 +165,7 @@ type outcome struct {
 // New reads what an earlier agent left on the host.
 func New(config Config, link *Link) (*Agent, error) {
 	a := &Agent{Config: config, link: link, wake: make(chan struct{}, 1), refresh: make(chan chan struct{}), usageDue: make(chan struct{}, 1)}
+	a.checks = map[v1alpha1.InjectionMethod]containerCheck{}
 	a.usage.Store(&usage.Usage{})
 	a.occupied.Store(&facts.Holdings{})
 	a.probedAll, a.shownChanged = time.Now(), make(chan struct{}, 1)

@@ -11,7 +11,7 @@ import (
 	"github.com/gpuwright/gpuwright/internal/node/inventory"
 )
 
-// checkCUDA proves each card before it is offered, once for each boot and driver, and again when another is lost.
+// checkCUDA proves each card before it is offered, once for each boot and driver, and again when another is lost or an XID casts doubt on it.
 // A card that a workload had at the time is proven when that has let go.
 func (a *Agent) checkCUDA(ctx context.Context, s *inventory.Survey, devices []device.Device, rebooted, newlyLost bool) {
 	settled := map[string]v1alpha1.CUDACheck{}
@@ -31,6 +31,9 @@ func (a *Agent) checkCUDA(ctx context.Context, s *inventory.Survey, devices []de
 		// It is checked when it returns. A new driver has to be proven, though, and may have no other card.
 		if a.health.Out(&card.GPU) && !a.driver.Unproven() {
 			continue
+		}
+		if _, doubted := a.doubted.LoadAndDelete(card.UUID); doubted {
+			delete(settled, card.UUID)
 		}
 		if card.CUDACheck = settled[card.UUID]; card.CUDACheck == v1alpha1.CUDACheckInUse && isFree(ctx, s, card) {
 			card.CUDACheck = ""

@@ -47,6 +47,10 @@ func (a *Agent) hear(notice probe.Notice) {
 	if notice.Failure != nil && notice.Failure.Reason == v1alpha1.ReasonGPUUnresponsive {
 		a.Prober.NoteHang(card.PCIAddress)
 	}
+	if a.health.CastsDoubt(notice.XID) {
+		a.doubted.Store(card.UUID, true)
+		a.requestPass()
+	}
 	changed := a.health.Hear(&card.GPU, notice)
 	if changed {
 		a.show()

@@ -68,7 +68,7 @@ func (a *Agent) specWith(rules []v1alpha1.GPURule) *v1alpha1.GPUNodeSpec {
 	return &spec
 }
 
-// examine asks the driver and each card, tries CUDA, prepares the host for injection, and takes the next step toward a driver.
+// examine asks the driver and each card, tries CUDA, prepares the host for injection, takes the next step toward a driver, and tries a container.
 func (a *Agent) examine(ctx context.Context, result, earlier *outcome, rules []v1alpha1.GPURule, rebooted bool) {
 	s, began := result.Survey, time.Now()
 	if a.driver.PointAtDriver(s); s.Blocker != nil {
@@ -93,8 +93,8 @@ func (a *Agent) examine(ctx context.Context, result, earlier *outcome, rules []v
 	if s.Runtime != nil || rebooted || a.state.Injection.Method != v1alpha1.InjectionCDI || a.state.Spec.Host.Injection == v1alpha1.InjectionMounts {
 		a.state.Injection = s.ChooseInjection(a.Root)
 	}
-	if err := a.hookObstacle(s); err != nil {
-		a.state.Injection = inventory.PlainMounts(text.Line("the hook that CDI needs cannot be installed: "+err.Error(), maxWhy))
+	if err := a.cdiObstacle(s); err != nil {
+		a.state.Injection = inventory.PlainMounts(text.Line(err.Error(), maxWhy))
 	}
 	result.injection = a.state.Injection
 	draft := a.draft(s)
@@ -115,5 +115,7 @@ func (a *Agent) examine(ctx context.Context, result, earlier *outcome, rules []v
 		s.Block(findings.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot prepare the host: %v", err))
 	}
 	next := a.driver.Step(ctx, s, a.specWith(rules))
-	result.Again, result.Soon = next.Again, next.Soon
+	if result.Again, result.Soon = next.Again, next.Soon; !result.Again && s.Blocker == nil && result.description != nil {
+		a.checkContainer(ctx, result, draft.Devices)
+	}
 }

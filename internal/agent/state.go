@@ -30,6 +30,8 @@ type state struct {
 	Driver string         `json:"driver"`
 	// Injection is the method that this boot's pods have been given.
 	Injection inventory.Injection `json:"injection,omitzero"`
+	// CheckedSetup names the setup in which a trial container has last reached a GPU.
+	CheckedSetup string `json:"checkedSetup,omitempty"`
 	// OtherPlugin is saved only on a node that the agent has examined. Any other is not written to, and has it in its GPUNode.
 	OtherPlugin *v1alpha1.OtherPlugin `json:"otherPlugin,omitempty"`
 	// APIOutage is when the API server was last found away. The next agent has to wait for the scheduler as long as this one would.

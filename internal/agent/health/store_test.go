@@ -106,9 +106,9 @@ func (f *fixture) wantNow(want ...string) {
 
 func TestAnXIDLastsUntilItsRecovery(t *testing.T) {
 	f := newFixture(t)
-	f.xid(0, 109)
+	f.xid(0, 110)
 	f.xid(1, 151)
-	f.xid(1, 109) // which needs less
+	f.xid(1, 110) // which needs less
 	f.wantNow("GPUError Reset", "GPUError Reboot")
 	f.restart()
 	f.values[0][probe.EnergyMillijoules] = 5000
@@ -131,11 +131,11 @@ func TestAResetDoesNotEndAnXIDThatNeedsAReboot(t *testing.T) {
 
 func TestAPolicyOverridesTheTableAndNotTheDriver(t *testing.T) {
 	f := newFixture(t)
-	f.xid(0, 109)
+	f.xid(0, 110)
 	f.xid(1, 79)
 	f.values[1][probe.RecoveryAction] = 1
 	f.want("GPUError Reset", "RecoveryRequired Reset")
-	f.spec.Health.XIDs = []v1alpha1.XIDRule{{Codes: []int32{79, 109}, Action: v1alpha1.XIDIgnore}, {Codes: []int32{109, 13}, Action: v1alpha1.XIDReboot}}
+	f.spec.Health.XIDs = []v1alpha1.XIDRule{{Codes: []int32{79, 110}, Action: v1alpha1.XIDIgnore}, {Codes: []int32{110, 13}, Action: v1alpha1.XIDReboot}}
 	f.want("", "RecoveryRequired Reset")
 	f.xid(0, 13)
 	f.want("GPUError Reboot", "RecoveryRequired Reset")
@@ -171,7 +171,7 @@ func TestALinkThatStaysDownOutlastsARebootAndNotAClear(t *testing.T) {
 	f.spec.Orders = []v1alpha1.GPUOrder{{UUID: "GPU-0", Cleared: "once"}}
 	f.want("", "")
 	// The order holds for what came before it.
-	f.xid(0, 109)
+	f.xid(0, 110)
 	f.restart()
 	f.want("GPUError Reset", "")
 }
@@ -314,6 +314,7 @@ func TestStateFormat1(t *testing.T) {
 	f.FaultStore = nil
 	f.restart()
 	f.spec = v1alpha1.GPUNodeSpec{Health: v1alpha1.HealthPolicy{Repair: v1alpha1.RecoveryReboot}, Orders: []v1alpha1.GPUOrder{{UUID: "GPU-1", Cleared: "x"}}}
+	f.spec.Health.XIDs = []v1alpha1.XIDRule{{Codes: []int32{109}, Action: v1alpha1.XIDReset}} // as it was by default then
 	f.want("GPUError Reset", "GPUFlapping Manual")
 	if report := f.report(); f.remedy() != v1alpha1.RecoveryReboot || report.Incidents[0].Pods[0] != "n/p" || !strings.Contains(report.GPUs[0].Problem.Evidence, "refused") {
 		t.Errorf("the report is %+v", report)

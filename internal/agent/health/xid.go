@@ -17,26 +17,26 @@ type knownXID struct {
 // should it do more, the driver's recovery action or a reading will show that.
 var knownXIDs = func() map[int32]knownXID {
 	known := map[int32]knownXID{
-		13:  {v1alpha1.XIDApplication, "graphics engine exception"},
-		31:  {v1alpha1.XIDApplication, "illegal memory access"},
-		43:  {v1alpha1.XIDApplication, "the GPU stopped a program"},
-		94:  {v1alpha1.XIDApplication, "contained memory error"},
-		46:  {v1alpha1.XIDReset, "the GPU stopped processing"},
-		48:  {v1alpha1.XIDReset, "double-bit memory error"},
-		62:  {v1alpha1.XIDReset, "a microcontroller halted"},
-		64:  {v1alpha1.XIDReset, "bad memory could not be retired"},
-		74:  {v1alpha1.XIDReset, "NVLink error"},
-		95:  {v1alpha1.XIDReset, "uncontained memory error"},
-		109: {v1alpha1.XIDReset, "context switch timeout"},
-		119: {v1alpha1.XIDReset, "the firmware did not answer"},
-		120: {v1alpha1.XIDReset, "firmware error"},
-		140: {v1alpha1.XIDReset, "unrecovered memory error"},
-		143: {v1alpha1.XIDReset, "the GPU failed to initialize"},
-		167: {v1alpha1.XIDReset, "fatal PCIe timeout"},
-		169: {v1alpha1.XIDReset, "a microcontroller halted"},
-		54:  {v1alpha1.XIDReboot, "auxiliary power is not connected"},
-		79:  {v1alpha1.XIDReboot, "the GPU has fallen off the bus"},
-		151: {v1alpha1.XIDReboot, "key rotation error"},
+		13:                {v1alpha1.XIDApplication, "graphics engine exception"},
+		31:                {v1alpha1.XIDApplication, "illegal memory access"},
+		43:                {v1alpha1.XIDApplication, "the GPU stopped a program"},
+		94:                {v1alpha1.XIDApplication, "contained memory error"},
+		xidContextTimeout: {v1alpha1.XIDApplication, "context switch timeout"},
+		46:                {v1alpha1.XIDReset, "the GPU stopped processing"},
+		48:                {v1alpha1.XIDReset, "double-bit memory error"},
+		62:                {v1alpha1.XIDReset, "a microcontroller halted"},
+		64:                {v1alpha1.XIDReset, "bad memory could not be retired"},
+		74:                {v1alpha1.XIDReset, "NVLink error"},
+		95:                {v1alpha1.XIDReset, "uncontained memory error"},
+		119:               {v1alpha1.XIDReset, "the firmware did not answer"},
+		120:               {v1alpha1.XIDReset, "firmware error"},
+		140:               {v1alpha1.XIDReset, "unrecovered memory error"},
+		143:               {v1alpha1.XIDReset, "the GPU failed to initialize"},
+		167:               {v1alpha1.XIDReset, "fatal PCIe timeout"},
+		169:               {v1alpha1.XIDReset, "a microcontroller halted"},
+		54:                {v1alpha1.XIDReboot, "auxiliary power is not connected"},
+		79:                {v1alpha1.XIDReboot, "the GPU has fallen off the bus"},
+		151:               {v1alpha1.XIDReboot, "key rotation error"},
 	}
 	for _, xid := range []int32{110, 136, 155, 156, 158, 173, 175} {
 		known[xid] = knownXID{action: v1alpha1.XIDReset}
@@ -52,6 +52,8 @@ var knownXIDs = func() map[int32]knownXID {
 
 const (
 	xidLost = 79
+	// xidContextTimeout is mostly a program's doing, and NVIDIA's device plugin ignores it.
+	xidContextTimeout = 109
 	// XIDRecoveryChanged only announces the driver's new recovery action.
 	XIDRecoveryChanged = 154
 )
@@ -74,6 +76,13 @@ func recoveryFor(xid int32, policy *v1alpha1.HealthPolicy) v1alpha1.Recovery {
 		return v1alpha1.RecoveryReboot
 	}
 	return ""
+}
+
+// CastsDoubt reports whether an XID leaves it to a CUDA check whether the GPU stays in service.
+func (s *FaultStore) CastsDoubt(xid int32) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return xid == xidContextTimeout && actionFor(xid, &s.spec.Health) == v1alpha1.XIDApplication
 }
 
 func nameXID(xid int32) string {

@@ -93,11 +93,12 @@ func TestWaitingNeverLooksBroken(t *testing.T) {
 
 func TestOfPod(t *testing.T) {
 	for _, test := range []struct {
-		waiting string
-		last    corev1.ContainerStateTerminated
-		want    v1alpha1.Reason
+		waiting, message string
+		last             corev1.ContainerStateTerminated
+		want             v1alpha1.Reason
 	}{
 		{waiting: "ContainerCreating"},
+		{waiting: "CreateContainerError", message: `path "/" is mounted on "/" but it is not a shared or slave mount`, want: v1alpha1.ReasonRootNotShared},
 		{waiting: "CrashLoopBackOff", last: corev1.ContainerStateTerminated{ExitCode: 78}, want: v1alpha1.ReasonImageVersionMismatch},
 		{waiting: "ImagePullBackOff", want: v1alpha1.ReasonImagePullFailed},
 		{waiting: "CrashLoopBackOff", last: corev1.ContainerStateTerminated{ExitCode: 1}, want: v1alpha1.ReasonPodFailing},
@@ -105,7 +106,7 @@ func TestOfPod(t *testing.T) {
 		{waiting: "CrashLoopBackOff", last: corev1.ContainerStateTerminated{ExitCode: 255, Reason: "Unknown"}},
 	} {
 		pod := &corev1.Pod{Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{
-			State:                corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: test.waiting}},
+			State:                corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: test.waiting, Message: test.message}},
 			LastTerminationState: corev1.ContainerState{Terminated: &test.last},
 		}}}}
 		var got v1alpha1.Reason

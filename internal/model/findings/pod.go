@@ -2,6 +2,7 @@ package findings
 
 import (
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -19,6 +20,9 @@ func OfPod(pod *corev1.Pod) *v1alpha1.Finding {
 		}
 		if CannotPull(waiting) {
 			return New(v1alpha1.ReasonImagePullFailed, "Pod %s cannot pull its image: %s", name, waiting.Message)
+		}
+		if strings.Contains(waiting.Message, "is not a shared or slave mount") {
+			return New(v1alpha1.ReasonRootNotShared, "Pod %s cannot start, as the node's root is a private mount", name)
 		}
 		switch waiting.Reason {
 		case "CreateContainerError", "CreateContainerConfigError":
