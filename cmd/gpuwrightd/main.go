@@ -67,6 +67,7 @@ func run(ctx context.Context, args []string) error {
 	nodeSelector := flags.String("node-selector", "", "the nodes that the agent runs on (controller only)")
 	driverImage := flags.String("driver-image", driverimage.Repository, "the repository of NVIDIA's driver images (controller only)")
 	maxUnavailable := flags.Int("max-unavailable", 1, "the most nodes in maintenance at once (controller only)")
+	bypass := flags.Bool("bypass-runtime-class", false, "the cluster has the chart's mutating admission policy (controller only)")
 	breaker := budget.DefaultBreaker
 	flags.IntVar(&breaker.MaxNodes, "max-failing-nodes", breaker.MaxNodes, "repair stops when more nodes than this have a faulty GPU (controller only)")
 	flags.IntVar(&breaker.MaxPercent, "max-failing-percent", breaker.MaxPercent, "and more than this share of the GPU nodes (controller only)")
@@ -109,6 +110,6 @@ func run(ctx context.Context, args []string) error {
 	}
 	return controller.Run(ctx, config, controller.Config{
 		Namespace: namespace, NodeSelector: selector, HealthAddress: healthAddress, MetricsAddress: controllerMetricsAddress,
-		DriverImage: *driverImage, MaxUnavailable: *maxUnavailable, Breaker: breaker,
+		DriverImage: *driverImage, MaxUnavailable: *maxUnavailable, Breaker: breaker, MayBypassRuntimeClass: *bypass,
 	})
 }

@@ -54,6 +54,8 @@ type Config struct {
 	// MaxUnavailable caps the nodes in maintenance.
 	MaxUnavailable int
 	Breaker        budget.Breaker
+	// MayBypassRuntimeClass is true where the chart has made its mutating admission policy.
+	MayBypassRuntimeClass bool
 }
 
 // Run works until stop ends and another controller can take over.
@@ -120,7 +122,7 @@ func Run(stop context.Context, restConfig *rest.Config, config Config) error {
 	}
 	grants := &maintenance.Reconciler{Client: manager.GetClient(), Live: manager.GetAPIReader(), ClusterLimit: config.MaxUnavailable, Breaker: config.Breaker, Queue: queue}
 	policyReconciler := &policystatus.Reconciler{Client: manager.GetClient()}
-	classReconciler := &runtimeclass.Reconciler{Client: manager.GetClient(), Live: manager.GetAPIReader()}
+	classReconciler := &runtimeclass.Reconciler{Client: manager.GetClient(), Live: manager.GetAPIReader(), MayBypass: config.MayBypassRuntimeClass}
 	deviceClasses := &deviceclass.Reconciler{Client: manager.GetClient(), Live: manager.GetAPIReader()}
 	watcher, err := client.NewWithWatch(restConfig, client.Options{Scheme: scheme, Mapper: manager.GetRESTMapper(), HTTPClient: manager.GetHTTPClient()})
 	if err != nil {

@@ -71,3 +71,12 @@ resources: {{ toJson . }}
 {{- define "gpuwright.readinessProbe" -}}
 {httpGet: {path: /readyz, port: 8081}, periodSeconds: 2, timeoutSeconds: 2, failureThreshold: 5}
 {{- end }}
+
+{{/* Empty on a cluster without such policies, and where gpuwright does not see every node: another's plugin may need the class. */}}
+{{- define "gpuwright.mutatingPolicyAPI" -}}
+{{- $found := "" }}
+{{- range list "admissionregistration.k8s.io/v1beta1" "admissionregistration.k8s.io/v1" }}
+{{- if $.Capabilities.APIVersions.Has (print . "/MutatingAdmissionPolicy") }}{{ $found = . }}{{ end }}
+{{- end }}
+{{- if not (omit (.Values.agent.nodeSelector | default dict) "kubernetes.io/os") }}{{ $found }}{{ end }}
+{{- end }}

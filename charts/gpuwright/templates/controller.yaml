@@ -62,6 +62,9 @@ spec:
             - {{ printf "-node-selector=%s" (join "," $terms) | quote }}
             - {{ printf "-driver-image=%s" .Values.driverImage | quote }}
             - -max-unavailable={{ int .Values.maintenance.maxUnavailable }}
+            {{- if include "gpuwright.mutatingPolicyAPI" . }}
+            - -bypass-runtime-class
+            {{- end }}
             {{- with .Values.repair }}
             - -max-failing-nodes={{ int .maxFailingNodes }}
             - -max-failing-percent={{ int .maxFailingPercent }}

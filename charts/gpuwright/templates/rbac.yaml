@@ -61,9 +61,9 @@ rules:
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
   # It waits for CRDs of its own release.
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [gpunodes.gpuwright.io, gpupolicies.gpuwright.io], verbs: [get]}
-  # The RuntimeClass nvidia, which is made only where NVIDIA's operator is absent.
+  # The RuntimeClass nvidia, which is made only where NVIDIA's operator is absent. Somebody else's gets an annotation at most.
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [create]}
-  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], resourceNames: [nvidia], verbs: [list, watch, delete]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], resourceNames: [nvidia], verbs: [list, watch, patch, delete]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [clusterpolicies.nvidia.com], verbs: [list, watch]}
   - {apiGroups: [nvidia.com], resources: [clusterpolicies], verbs: [list]}
   # The classes for DRA, and which pods have a GPU through a claim.

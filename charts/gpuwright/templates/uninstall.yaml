@@ -21,7 +21,7 @@ rules:
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [gpuwright.io], resources: [gpunodes], verbs: [list, patch, delete]}
   - {apiGroups: [gpuwright.io], resources: [gpunodes/status], verbs: [patch]}
-  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], resourceNames: [nvidia], verbs: [get, delete]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], resourceNames: [nvidia], verbs: [get, patch, delete]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses], resourceNames: [gpu.nvidia.com, mig.nvidia.com], verbs: [get, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/model/distro"
 )
 
 // What is said of many settings.
@@ -67,6 +68,9 @@ func (c *conversion) readOperator() {
 	o.refuseIfOn("migManager.gpuClientsConfig.name", "gpuwright stops no host service for a MIG change, and names any program that holds the card")
 	if class := o.at("operator.runtimeClass"); !class.isEmpty() && class.value() != v1alpha1.RuntimeClassName {
 		class.refuse("gpuwright makes only the RuntimeClass nvidia: take this name out of your pods, which need none")
+	}
+	if socket := variables(o.at("toolkit.env"))["CONTAINERD_SOCKET"]; strings.Contains(socket.value(), "/k3s/") {
+		socket.drop(noRuntimeEdits + ". Before Kubernetes 1.36, pods that keep runtimeClassName: nvidia need its handler: " + distro.AddHandler)
 	}
 	c.readAllocation()
 	c.readPlugin()

@@ -217,6 +217,10 @@ func (t *Teardown) cleanCluster(ctx context.Context) error {
 	}
 	if class != nil && v1alpha1.IsOurs(class) {
 		objects = append(objects, class)
+	} else if class != nil {
+		if err := classes.SetBypassed(ctx, t.Client, class, false); err != nil {
+			return err
+		}
 	}
 	for _, class := range classes.DeviceClasses() {
 		class.Labels = nil

@@ -34,9 +34,13 @@ func CRD() *metav1.PartialObjectMetadata {
 	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition"}}
 }
 
-// Assess says if pods that name the class cannot start on a node. Either argument may be nil.
+func lacksHandler(class *nodev1.RuntimeClass, runtime *v1alpha1.Runtime) bool {
+	return runtime != nil && len(runtime.Handlers) > 0 && !slices.Contains(runtime.Handlers, class.Handler)
+}
+
+// Assess says if GPU pods that name the class cannot start on a node. Either argument may be nil.
 func Assess(class *nodev1.RuntimeClass, runtime *v1alpha1.Runtime) *v1alpha1.Finding {
-	if class == nil || runtime == nil || len(runtime.Handlers) == 0 || slices.Contains(runtime.Handlers, class.Handler) {
+	if class == nil || !lacksHandler(class, runtime) || classes.Bypassed(class) {
 		return nil
 	}
 	return findings.New(v1alpha1.ReasonRuntimeClassHandlerMissing,
@@ -77,11 +81,13 @@ func policyHandler(gpuNodes []*v1alpha1.GPUNode, class *nodev1.RuntimeClass) (co
 	return common
 }
 
-// Reconciler makes and replaces our own class, and never touches another's.
+// Reconciler makes and replaces our own class, and at most has GPU pods bypass another's.
 type Reconciler struct {
 	Client client.Client
 	// Live reads what the cache does not hold.
 	Live client.Reader
+	// MayBypass is true where an admission policy acts on v1alpha1.AnnotationBypassed.
+	MayBypass bool
 
 	pace reconciling.Pace
 }
@@ -96,8 +102,12 @@ func (r *Reconciler) Register(manager ctrl.Manager) error {
 // Reconcile implements reconcile.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (result ctrl.Result, err error) {
 	class, err := classes.RuntimeClass(ctx, r.Client)
-	if err != nil || class != nil && !v1alpha1.IsOurs(class) {
+	if err != nil {
 		return result, err
+	}
+	theirs := class != nil && !v1alpha1.IsOurs(class)
+	if theirs && !r.MayBypass {
+		return result, classes.SetBypassed(ctx, r.Client, class, false)
 	}
 	gpuNodes, err := reconciling.GPUNodes(ctx, r.Client)
 	if err != nil {
@@ -115,6 +125,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (result ctrl
 	}
 
 	switch {
+	case theirs:
+		err = classes.SetBypassed(ctx, r.Client, class, !operator && needsBypass(class, gpuNodes))
 	// Ours stays while the nodes disagree: it still serves some, and the GPUNodes of the others say so.
 	case class != nil && (operator || common != "" && common != class.Handler):
 		err = client.IgnoreNotFound(r.Client.Delete(ctx, class, client.Preconditions{UID: &class.UID}))
@@ -128,6 +140,26 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (result ctrl
 	}
 	return result, nil
 }
+
+// needsBypass is true if the class keeps GPU pods off a node, and no GPU is served by a plugin that may need its handler.
+// It stays true through a pool's scale to zero, since the pods that bring the pool back are admitted first.
+func needsBypass(class *nodev1.RuntimeClass, gpuNodes []*v1alpha1.GPUNode) bool {
+	lacking, examined := false, false
+	for _, gpuNode := range gpuNodes {
+		status := &gpuNode.Status
+		ready := cmp.Or(meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady), &metav1.Condition{})
+		if status.OtherPlugin != nil || slices.Contains(servedByOthers, v1alpha1.Reason(ready.Reason)) {
+			return false
+		}
+		if len(status.GPUs) > 0 && status.Runtime != nil {
+			lacking, examined = lacking || lacksHandler(class, status.Runtime), true
+		}
+	}
+	// The API server refuses a pod that has a class's overhead and not the class.
+	return class.Overhead == nil && (lacking || !examined && classes.Bypassed(class))
+}
+
+var servedByOthers = []v1alpha1.Reason{v1alpha1.ReasonRivalPlugin, v1alpha1.ReasonLeftToNVIDIA, v1alpha1.ReasonOperandsDisabled, v1alpha1.ReasonPlatformNotSupported}
 
 // stillExamining reports whether a first report is due, which could be of a GPU node with another handler.
 func stillExamining(gpuNodes []*v1alpha1.GPUNode) bool {

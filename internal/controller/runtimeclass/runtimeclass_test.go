@@ -63,3 +63,28 @@ func TestTheClassFollowsTheNodes(t *testing.T) {
 		}
 	}
 }
+
+func TestAClassIsBypassedOnlyWhereThatHarmsNoOtherPlugin(t *testing.T) {
+	node := func(other *v1alpha1.OtherPlugin, handlers ...string) *v1alpha1.GPUNode {
+		return &v1alpha1.GPUNode{Status: v1alpha1.GPUNodeStatus{Report: v1alpha1.Report{GPUs: []v1alpha1.GPU{{}}, OtherPlugin: other, Runtime: &v1alpha1.Runtime{Handlers: handlers}}}}
+	}
+	without, with, served := node(nil, "runc"), node(nil, "runc", "nvidia"), node(&v1alpha1.OtherPlugin{}, "runc", "nvidia")
+	for name, test := range map[string]struct {
+		nodes        []*v1alpha1.GPUNode
+		before, want bool
+	}{
+		"one node lacks the handler":   {[]*v1alpha1.GPUNode{with, without}, false, true},
+		"all have it":                  {[]*v1alpha1.GPUNode{with}, true, false},
+		"another plugin serves a node": {[]*v1alpha1.GPUNode{without, served}, true, false},
+		"no GPU node yet":              {nil, false, false},
+		"scaled to zero":               {nil, true, true},
+	} {
+		class := &nodev1.RuntimeClass{Handler: "nvidia"}
+		if test.before {
+			class.Annotations = map[string]string{v1alpha1.AnnotationBypassed: "true"}
+		}
+		if got := needsBypass(class, test.nodes); got != test.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}
