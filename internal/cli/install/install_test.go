@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpuwright/gpuwright/internal/base/version"
 	"github.com/gpuwright/gpuwright/internal/cli/oci"
@@ -116,6 +117,26 @@ func TestAPreloadedImageIsNeverPulledUntilARegistryIsNamed(t *testing.T) {
 		installed = plan.Values
 		if manifests, err := Manifests(t.Context(), "gpuwright", installed); strings.Count(strings.Join(strings.Fields(manifests), " "), step.want) != 2 {
 			t.Errorf("want %s in both workloads (%v)", step.want, err)
+		}
+	}
+}
+
+func TestATokenThatExpiresIsNotStored(t *testing.T) {
+	const ecr = "1.dkr.ecr.us-east-1.amazonaws.com"
+	_, err := PullLogin([]byte(`{"auths": {"`+ecr+`": {"username": "AWS", "password": "hunter2"}}}`), ecr)
+	if err == nil || !strings.Contains(err.Error(), "12 hours") || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestWhatOpenShiftPutsInANamespaceDoesNotKeepIt(t *testing.T) {
+	for object, want := range map[string]bool{
+		"ServiceAccount/builder": true, "RoleBinding/system:image-pullers": true, "Secret/deployer-dockercfg-x7k2p": true, "ConfigMap/openshift-service-ca.crt": true,
+		"ServiceAccount/builder2": false, "Secret/default": false, "ConfigMap/builder": false,
+	} {
+		kind, name, _ := strings.Cut(object, "/")
+		if got := goesWithUs(kind, &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: name}}); got != want {
+			t.Errorf("%s goes with us: %t", object, got)
 		}
 	}
 }

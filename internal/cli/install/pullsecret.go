@@ -42,6 +42,11 @@ func withPullSecret(values Values) Values {
 	return values
 }
 
+// tokenLifetimes is keyed by the user name that goes with the short-lived tokens of ECR, Google's registries and ACR.
+var tokenLifetimes = map[string]string{
+	"AWS": "after 12 hours", "oauth2accesstoken": "within an hour", "_dcgcloud_token": "within an hour", "00000000-0000-0000-0000-000000000000": "after 3 hours",
+}
+
 // PullLogin returns a Docker configuration with one registry's login from another, and none of its other secrets.
 func PullLogin(dockerConfig []byte, registry string) ([]byte, error) {
 	config, err := dockerconfig.LoadFromReader(bytes.NewReader(dockerConfig))
@@ -54,6 +59,11 @@ func PullLogin(dockerConfig []byte, registry string) ([]byte, error) {
 	}
 	if found.Username == "" || found.Password == "" {
 		return nil, fmt.Errorf("it has no name and password for %s: run `docker login %[1]s` with an account that may pull", registry)
+	}
+	// Nodes would pull today, and fail at the first reboot or new node after that.
+	if lifetime := tokenLifetimes[found.Username]; lifetime != "" {
+		return nil, fmt.Errorf("its login for %s is a token that expires %s: let the nodes' own cloud identity pull, and leave this flag out, "+
+			"or name a Secret that something renews with --set imagePullSecrets[0].name=NAME", registry, lifetime)
 	}
 	type login struct {
 		Auth string `json:"auth"`

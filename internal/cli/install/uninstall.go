@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -169,9 +170,13 @@ func (r *Release) findStranger(ctx context.Context) (string, error) {
 	return "", nil
 }
 
-// goesWithUs is true of what is ours, what has an owner to answer for it, and what Kubernetes puts in every namespace.
+// goesWithUs is true of what is ours, what has an owner to answer for it, and what is in every namespace.
 func goesWithUs(kind string, object *metav1.PartialObjectMetadata) bool {
 	return kind == "Event" || v1alpha1.IsOurs(object) || len(object.OwnerReferences) > 0 ||
 		strings.HasPrefix(object.Name, "sh.helm.release.v1."+releaseName+".") ||
-		slices.Contains([]string{"ServiceAccount/default", "ConfigMap/kube-root-ca.crt", "Lease/" + v1alpha1.AppName}, kind+"/"+object.Name)
+		kind+"/"+object.Name == "Lease/"+v1alpha1.AppName || inEveryNamespace.MatchString(kind+"/"+object.Name)
 }
+
+// inEveryNamespace matches what Kubernetes and OpenShift put there.
+var inEveryNamespace = regexp.MustCompile(`^(ServiceAccount/(default|builder|deployer)|ConfigMap/(kube-root-ca|openshift-service-ca)\.crt|` +
+	`RoleBinding/system:(deployers|image-builders|image-pullers)|Secret/(default|builder|deployer)-(dockercfg|token)-.*)$`)
