@@ -91,7 +91,7 @@ func TestRightsAreExactlyTheseAndNoMore(t *testing.T) {
 			"imagestreams.image.openshift.io [get]",
 			"leases.coordination.k8s.io [create]", "leases.coordination.k8s.io [get update]",
 			"nodes [list patch watch]", "nodes/status [patch]", "poddisruptionbudgets.policy [list]", "pods [list watch]", "pods/eviction [create]", "proxies.config.openshift.io [get]",
-			"resourceclaims.resource.k8s.io [get]", "runtimeclasses.node.k8s.io [create]", "runtimeclasses.node.k8s.io [delete list watch]",
+			"resourceclaims.resource.k8s.io [get]", "runtimeclasses.node.k8s.io [create]", "runtimeclasses.node.k8s.io [delete list patch watch]",
 		},
 	} {
 		got := slices.DeleteFunc(rights(account), func(rule string) bool { return slices.Contains(everybody, rule) })

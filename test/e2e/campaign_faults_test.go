@@ -304,7 +304,7 @@ func (s *saboteur) withdrawGPU(node string) bool {
 func (s *saboteur) breakGPU(node string) bool {
 	// A GPU's fourth fault in a day keeps it out until an admin has looked.
 	const mostFaults = 3
-	index, fault := s.random.IntN(len(s.minors[node])), pick(s.random, []string{"lost", "hang", "xid 109", "xid 119", "ecc uncorrectable", "recovery reset"})
+	index, fault := s.random.IntN(len(s.minors[node])), pick(s.random, []string{"lost", "hang", "xid 110", "xid 119", "ecc uncorrectable", "recovery reset"})
 	what := faultOf(node, index)
 	minor := s.minors[node][index]
 	if s.has(what) || s.has(withdrawalOn(node)) || s.broken[what] == mostFaults {

@@ -58,7 +58,7 @@ func TestDistroRKE2IsSafeFromNVIDIAsValuesAndExplainsItsRuntimeClass(t *testing.
 	values := "toolkit:\n  env:\n  - {name: CONTAINERD_CONFIG, value: " + rke2Config + ".tmpl}\n"
 	wantOneError(t, try(t, values, "gpuwright", "install", "-f", "-"), `"toolkit" is for NVIDIA's chart`)
 
-	wantText(t, awaitFinding(t, 0, "node/rke2", v1alpha1.ReasonRuntimeClassHandlerMissing).Fix, "the distribution ships this RuntimeClass")
+	wantText(t, awaitFinding(t, 0, "node/rke2", v1alpha1.ReasonRuntimeClassHandlerMissing).Fix, "the distribution ships this RuntimeClass", "runtime: {handler: nvidia}")
 	pod := workload("rke2", "latest", 1, idle)
 	pod.Spec.RuntimeClassName = new("nvidia")
 	awaitFinding(t, 1, "pod/default/"+create(t, pod).Name, v1alpha1.ReasonRuntimeClassHandlerMissing, pod.Name)

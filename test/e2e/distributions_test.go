@@ -31,19 +31,20 @@ const (
 )
 
 var distros = map[string]distro{
-	"kubeadm":   {"kubeadm", usualSocket, usualRoot, usualDriver, "containerd"},
-	"k3s":       {"k3s", "/run/k3s/containerd/containerd.sock", usualRoot, usualDriver, "containerd"},
-	"rke2":      {"rke2", "/run/k3s/containerd/containerd.sock", usualRoot, usualDriver, "containerd"},
-	"microk8s":  {"microk8s", "/var/snap/microk8s/common/run/containerd.sock", "/var/snap/microk8s/common/var/lib/kubelet", usualDriver, "containerd"},
-	"k0s":       {"k0s", "/run/k0s/containerd.sock", "/var/lib/k0s/kubelet", usualDriver, "containerd"},
-	"kind":      {"kind", usualSocket, usualRoot, usualDriver, "containerd"},
-	"charmed":   {"charmed", usualSocket, usualRoot, usualDriver, "containerd"},
-	"canonical": {"canonical", usualSocket, usualRoot, usualDriver, "containerd"},
-	"talos":     {"talos", usualSocket, usualRoot, "/usr/local/glibc/usr/lib", "containerd"},
-	"okd":       {"openshift", "/run/crio/crio.sock", usualRoot, "/usr/lib64", "crio"},
-	"docker":    {"kubeadm", "/run/cri-dockerd.sock", usualRoot, usualDriver, "cri-dockerd dockerd"},
-	"gke":       {"gke", usualSocket, usualRoot, "/home/kubernetes/bin/nvidia/lib64", "containerd"},
-	"custom":    {"", "/run/acme/engine/api.sock", "/var/acme/node", "/opt/acme/gpu/lib", "acme-engine"},
+	"kubeadm":      {"kubeadm", usualSocket, usualRoot, usualDriver, "containerd"},
+	"k3s":          {"k3s", "/run/k3s/containerd/containerd.sock", usualRoot, usualDriver, "containerd"},
+	"rke2":         {"rke2", "/run/k3s/containerd/containerd.sock", usualRoot, usualDriver, "containerd"},
+	"microk8s":     {"microk8s", "/var/snap/microk8s/common/run/containerd.sock", "/var/snap/microk8s/common/var/lib/kubelet", usualDriver, "containerd"},
+	"k0s":          {"k0s", "/run/k0s/containerd.sock", "/var/lib/k0s/kubelet", usualDriver, "containerd"},
+	"kind":         {"kind", usualSocket, usualRoot, usualDriver, "containerd"},
+	"charmed":      {"charmed", usualSocket, usualRoot, usualDriver, "containerd"},
+	"canonical":    {"canonical", usualSocket, usualRoot, usualDriver, "containerd"},
+	"talos":        {"talos", usualSocket, usualRoot, "/usr/local/lib", "containerd"},
+	"bottlerocket": {"bottlerocket", usualSocket, usualRoot, "/usr/lib/nvidia/tesla", "containerd"},
+	"okd":          {"openshift", "/run/crio/crio.sock", usualRoot, "/usr/lib64", "crio"},
+	"docker":       {"kubeadm", "/run/cri-dockerd.sock", usualRoot, usualDriver, "cri-dockerd dockerd"},
+	"gke":          {"gke", usualSocket, usualRoot, "/home/kubernetes/bin/nvidia/lib64", "containerd"},
+	"custom":       {"", "/run/acme/engine/api.sock", "/var/acme/node", "/opt/acme/gpu/lib", "acme-engine"},
 }
 
 func distroNodes() (nodes []string) {
@@ -141,7 +142,7 @@ func TestDistroInstallRebootAndUninstallLeaveNoTrace(t *testing.T) {
 			t.Errorf("found %+v, want %+v", got, want)
 		}
 		method := status.Injection.Method
-		if node == "docker" && method != v1alpha1.InjectionMounts || (node == "okd" || node == "custom") && method != v1alpha1.InjectionCDI {
+		if node == "docker" && method != v1alpha1.InjectionMounts || slices.Contains([]string{"okd", "custom", "talos"}, node) && method != v1alpha1.InjectionCDI {
 			t.Errorf("injection is %+v", status.Injection)
 		}
 		pod := start(t, workload(node, "latest", 1, idle))

@@ -68,7 +68,7 @@ func BenchmarkWithdrawal(b *testing.B) {
 	requireEight(b)
 	var times []time.Duration
 	for b.Loop() {
-		for index, fault := range []string{"xid 109", "lost", "ecc uncorrectable", "nvlink 0 down", "recovery reboot"} {
+		for index, fault := range []string{"xid 110", "lost", "ecc uncorrectable", "nvlink 0 down", "recovery reboot"} {
 			uuid, began := hardware(b, "eight").GPUs[index].UUID, time.Now()
 			run(b, append([]string{"lab", "gpu", "eight", fmt.Sprint(index)}, strings.Fields(fault)...)...)
 			written, err := strconv.ParseFloat(onNode(b, "eight", fmt.Sprintf("while grep -q %s %s; do sleep 0.01; done; stat -c %%.6Y %[2]s", uuid, checkpoint)), 64)

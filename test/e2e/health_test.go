@@ -100,15 +100,15 @@ func TestHealthOfTwoXIDsThatNeedOppositeAnswers(t *testing.T) {
 	careless, unlucky := start(t, workload(ampere, "latest", 1, job)), start(t, workload(ampere, "latest", 1, job))
 	first, second := indexOf(t, careless), indexOf(t, unlucky)
 	breakGPU(t, ampere, fmt.Sprint(first), "xid", "94")
-	breakGPU(t, ampere, fmt.Sprint(second), "xid", "109")
+	breakGPU(t, ampere, fmt.Sprint(second), "xid", "110")
 
 	awaitEvent(t, careless, v1alpha1.ReasonGPUApplicationError, "XID 94")
-	awaitEvent(t, unlucky, v1alpha1.ReasonGPUError, "XID 109")
-	awaitEvent(t, getNode(t, ampere), v1alpha1.ReasonGPUError, "XID 109")
+	awaitEvent(t, unlucky, v1alpha1.ReasonGPUError, "XID 110")
+	awaitEvent(t, getNode(t, ampere), v1alpha1.ReasonGPUError, "XID 110")
 	if strays := append(eventsOf(t, careless, v1alpha1.ReasonGPUError), eventsOf(t, unlucky, v1alpha1.ReasonGPUApplicationError)...); len(strays) > 0 {
 		t.Errorf("a pod was told of the other's GPU: %q", strays)
 	}
-	if fault := awaitGPU(t, ampere, second, v1alpha1.ReasonGPUError).Fault; fault.Recovery != v1alpha1.RecoveryReset || fault.XID != 109 {
+	if fault := awaitGPU(t, ampere, second, v1alpha1.ReasonGPUError).Fault; fault.Recovery != v1alpha1.RecoveryReset || fault.XID != 110 {
 		t.Errorf("the fault is %+v", fault)
 	}
 	awaitGPUNode(t, ampere, v1alpha1.ReasonGPUsReady, "1/2")

@@ -116,8 +116,8 @@ func TestHealthMetricsReachPrometheusAndBothDashboards(t *testing.T) {
 	want(`{__name__=~"DCGM_FI_DEV_(MEMORY_TEMP|.*REMAP.*|NVLINK.*)", hostname="turing"}`)
 
 	applyPolicy(t, "paused", "{health: {repair: Reset}, maintenance: {maxUnavailable: 0}}")
-	run(t, "lab", "gpu", node, "0", "xid", "109")
-	want(`DCGM_FI_DEV_XID_ERRORS{hostname="`+node+`"}`, 109)
+	run(t, "lab", "gpu", node, "0", "xid", "110")
+	want(`DCGM_FI_DEV_XID_ERRORS{hostname="`+node+`"}`, 110)
 	want(`gpuwright_gpu_healthy{hostname="`+node+`", state="Unhealthy", reason="GPUError", recovery="Reset"}`, 0)
 	want(`gpuwright_node_ready{hostname="`+node+`", state="Failed", reason="GPUError"}`, 0)
 	wantPanels(map[string][]float64{

@@ -49,7 +49,7 @@ func TestHealthRepairResetsOneGPUAndEvictsOnlyItsPod(t *testing.T) {
 	victim, neighbor := start(t, workload(hopper, "latest", 1, job)), start(t, workload(hopper, "latest", 1, job))
 	bad := indexOf(t, victim)
 	resets, lift := hardware(t, hopper).GPUs[bad].Resets, protect(t, victim)
-	breakGPU(t, hopper, fmt.Sprint(bad), "xid", "109")
+	breakGPU(t, hopper, fmt.Sprint(bad), "xid", "110")
 
 	awaitCondition(t, hopper, v1alpha1.ConditionMaintenanceDue, v1alpha1.ReasonDraining, "disruption budget")
 	awaitGPUNode(t, hopper, v1alpha1.ReasonGPUsReady, "7/8")
@@ -90,7 +90,7 @@ func TestHealthRepairOfAGPUThatAnInitContainerAndAMonitorHold(t *testing.T) {
 	})
 	onNode(t, turing, "systemd-run --unit=monitor nvidia-smi --loop=1")
 	awaitHandles(t, turing, 2, 2)
-	breakGPU(t, turing, bad, "xid", "109")
+	breakGPU(t, turing, bad, "xid", "110")
 	awaitGone(t, pod)
 	awaitCondition(t, turing, v1alpha1.ConditionMaintenanceDue, v1alpha1.ReasonRepairBlocked, "another program")
 	onNode(t, turing, "systemctl stop monitor")
@@ -146,10 +146,10 @@ func TestHealthRepairThatCannotBeMadeEvictsNothing(t *testing.T) {
 	const programs = "for program in /usr/bin/systemctl /usr/sbin/reboot; do "
 	onNode(t, turing, programs+"if test -e $program -o -L $program; then mv $program $program.away; fi; done")
 	defer onNode(t, turing, programs+"if test -e $program.away -o -L $program.away; then mv $program.away $program; fi; done")
-	applyPolicy(t, "repair", "{health: {repair: Reboot, xids: [{codes: [109], action: Reboot}]}}")
+	applyPolicy(t, "repair", "{health: {repair: Reboot, xids: [{codes: [110], action: Reboot}]}}")
 	defer run(t, "kubectl", "delete", "gpupolicy", "repair")
 	run(t, "gpuwright", "status", "--wait")
-	breakGPU(t, turing, fmt.Sprint(1-indexOf(t, pod)), "xid", "109")
+	breakGPU(t, turing, fmt.Sprint(1-indexOf(t, pod)), "xid", "110")
 	awaitCondition(t, turing, v1alpha1.ConditionMaintenanceDue, v1alpha1.ReasonRepairBlocked, "neither systemctl nor reboot")
 	if gpuNode, _ := awaitGPUNode(t, turing, v1alpha1.ReasonGPUsReady, "1/2"); gpuNode.Spec.Maintenance != nil {
 		t.Errorf("the node has the grant %+v", gpuNode.Spec.Maintenance)

@@ -82,7 +82,7 @@ func TestReleaseUpgradeKeepsJobsAndAllThatThePreviousReleaseSetUp(t *testing.T) 
 	awaitDriver(t, node, firstDriver, v1alpha1.DriverFromPod)
 	awaitWatched(t, node)
 	// This XID leaves no trace on the card, so the next agent can know of it only from the fault store.
-	run(t, "lab", "gpu", node, fmt.Sprint(badGPU), "xid", "109")
+	run(t, "lab", "gpu", node, fmt.Sprint(badGPU), "xid", "110")
 	fault := awaitGPU(t, node, badGPU, v1alpha1.ReasonGPUError).Fault
 	awaitOffer(t, node, counts{whole: 4, half: 2})
 	onWhole, onMIG, protected := busyJob(t, node), start(t, requesting(node, half, 1, job)), start(t, workload(node, "latest", 1, job))
