@@ -35,7 +35,7 @@ const (
 	// AnnotationReplacedLabels marks an object that gpuwright has labeled, and holds the values that it replaced.
 	AnnotationReplacedLabels = "gpuwright.io/replaced-labels"
 
-	// AnnotationBypassed, on somebody else's RuntimeClass nvidia, has the chart's admission policy take that class out of new GPU pods.
+	// AnnotationBypassed is put on somebody else's RuntimeClass nvidia, to have the chart's admission policy take that class out of new GPU pods.
 	AnnotationBypassed = "gpuwright.io/bypassed"
 
 	// AnnotationRetry on a GPUPolicy has a halted rollout tried again whenever its value changes.
