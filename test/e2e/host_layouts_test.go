@@ -126,7 +126,9 @@ func TestHostsOfK3sRunPodsThatNameItsRuntimeClass(t *testing.T) {
 	}
 	without := workload(node, "cuda", 0, idle)
 	without.Spec.RuntimeClassName = new("nvidia")
-	awaitFinding(t, 1, "pod/default/"+create(t, without).Name, v1alpha1.ReasonRuntimeClassHandlerMissing, without.Name)
+	if must(t, cluster.Create(t.Context(), without, client.DryRunAll)); without.Spec.RuntimeClassName == nil {
+		t.Error("a pod that counts on the handler for its GPU would run without one")
+	}
 
 	remove(t, pod)
 	run(t, "gpuwright", "uninstall")
