@@ -208,6 +208,7 @@ func (m *meter) readInstances() (instances []probe.Instance) {
 		}
 		part := meter{library: m.library, device: device, values: map[probe.Field]float64{}}
 		part.readMemory()
+		m.profiler.ofInstance(m.device, id).read(part.values)
 		instances = append(instances, probe.Instance{ID: id, UUIDs: []string{uuid}, Values: part.values})
 	}
 	return instances

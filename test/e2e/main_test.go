@@ -89,6 +89,7 @@ var longTests = []string{
 	"TestHostsOfAPlatformWithItsOwnPluginAreLeftToIt",
 	"TestHostsOfEachLayoutGiveAPodTheWholeDriver",
 	"TestHostsOfK3sRunPodsThatNameItsRuntimeClass",
+	"TestHostsServeTheActivityOfEachMIGInstance",
 	"TestHostsWhoseRuntimeCannotStartAGPUContainerFallBackOrAreNotReady",
 	"TestHostsWithDRMModesetGoOnFromAResetToAReboot",
 	"TestHostsWithEitherCrunStartAPodWithAReadOnlyRoot",

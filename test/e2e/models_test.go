@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
@@ -54,4 +55,22 @@ func TestHostsKeepAGPUAfterXID109UnlessCUDAFails(t *testing.T) {
 	run(t, "lab", "gpu", node, "1", "xid", "109")
 	awaitGPU(t, node, 1, v1alpha1.ReasonCUDACheckFailed)
 	awaitGPUNode(t, node, v1alpha1.ReasonGPUsReady, "1/2")
+}
+
+func TestHostsServeTheActivityOfEachMIGInstance(t *testing.T) {
+	requireInstalled(t)
+	const node = "instances"
+	addNode(t, node+":gpus=1xH100")
+	awaitGPUNode(t, node, v1alpha1.ReasonGPUsReady, "1/1")
+	setPolicy(t, node, "gpus: [{migLayout: all-3g.40gb}]")
+	awaitOffer(t, node, counts{half: 2})
+	run(t, "lab", "gpu", node, "0", "set", "gr-active=40")
+	eventually(t, func() error {
+		served := scrapeAgent(t, node)
+		all, ofInstances := served.find("DCGM_FI_PROF_GR_ENGINE_ACTIVE"), served.find("DCGM_FI_PROF_GR_ENGINE_ACTIVE", "GPU_I_PROFILE", "3g.40gb")
+		if len(all) != 2 || len(ofInstances) != 2 {
+			return fmt.Errorf("the series are %v", all)
+		}
+		return nil
+	})
 }

@@ -106,17 +106,18 @@ func noteSoname(driver *probe.Driver, library string) {
 func noteNeeds(driver *probe.Driver, mount *cdi.Mount) error {
 	switch extension := path.Ext(mount.HostPath); {
 	case probe.IsProgram(mount.ContainerPath):
-		return noteLoader(driver, mount.HostPath)
+		noteLoader(driver, mount.HostPath)
 	case extension == ".json" || extension == ".icd":
 		return noteAliases(driver, mount.HostPath)
 	}
 	return nil
 }
 
-func noteLoader(driver *probe.Driver, program string) error {
+func noteLoader(driver *probe.Driver, program string) {
 	file, err := elf.Open(program)
 	if err != nil {
-		return fmt.Errorf("%s is not a binary, and may need any of the host's files", program)
+		driver.Undelivered = append(driver.Undelivered, fmt.Sprintf("Pods lack whatever %s runs: it is a script", program))
+		return
 	}
 	defer func() { _ = file.Close() }()
 	for _, segment := range file.Progs {
@@ -128,7 +129,6 @@ func noteLoader(driver *probe.Driver, program string) error {
 			driver.Loaders[program] = loader
 		}
 	}
-	return nil
 }
 
 func noteAliases(driver *probe.Driver, configuration string) error {

@@ -62,6 +62,14 @@ nvmlReturn_t nvmlGpmSampleGet(nvmlDevice_t device, nvmlGpmSample_t gpmSample)
 	return NVML_SUCCESS;
 }
 
+// Every instance has its card's readings.
+nvmlReturn_t nvmlGpmMigSampleGet(nvmlDevice_t device, unsigned gpuInstanceId, nvmlGpmSample_t gpmSample)
+{
+	nvmlGpuInstance_t instance;
+	TRY(nvmlDeviceGetGpuInstanceById(device, gpuInstanceId, &instance));
+	return nvmlGpmSampleGet(device, gpmSample);
+}
+
 static nvmlReturn_t compute(nvmlGpmMetric_t *metric, const struct nvmlGpmSample_st *first, const struct nvmlGpmSample_st *second)
 {
 	for (int i = 0; i < METRICS; i++) {
