@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"debug/elf"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -36,6 +37,7 @@ type hostDriver struct {
 	*container
 	version              string
 	forwardCompatibility bool
+	loaders              []string
 }
 
 func hostDriverCommand(c *container) *cli.Command {
@@ -45,8 +47,14 @@ func hostDriverCommand(c *container) *cli.Command {
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "version", Usage: "The host's driver", Destination: &driver.version},
 			&cli.BoolFlag{Name: "forward-compatibility", Usage: "Spare a CUDA forward-compatibility package that supports that driver", Destination: &driver.forwardCompatibility},
+			&cli.StringSliceFlag{Name: "loader", Usage: "A dynamic loader that one of the driver's programs names", Destination: &driver.loaders},
 		},
-		Action: func(_ context.Context, command *cli.Command) error { return driver.coverCopies(command.Args().Slice()) },
+		Action: func(_ context.Context, command *cli.Command) error {
+			for _, loader := range driver.loaders {
+				_ = driver.linkLoader(loader) // only that program suffers
+			}
+			return driver.coverCopies(command.Args().Slice())
+		},
 	}
 }
 
@@ -80,7 +88,7 @@ func (h *hostDriver) configuredDirs() (dirs []string) {
 		files = append(files, "/etc/ld.so.conf.d/"+name)
 	}
 	for _, name := range files {
-		file, err := h.open(name, 0)
+		file, err := h.openInImage(name, 0)
 		if err != nil {
 			continue
 		}
@@ -95,32 +103,58 @@ func (h *hostDriver) configuredDirs() (dirs []string) {
 	return dirs
 }
 
-// imageFiles lists a directory, unless it is on a volume: what a pod mounts, it means to use.
 func (h *hostDriver) imageFiles(name string) []string {
-	dir, err := h.open(name, os.ModeDir)
+	dir, err := h.openInImage(name, os.ModeDir)
 	if err != nil {
 		return nil
 	}
 	defer func() { _ = dir.Close() }()
-	var root, own unix.Stat_t
-	if unix.Stat(h.root, &root) != nil || unix.Fstat(int(dir.Fd()), &own) != nil || own.Dev != root.Dev {
-		return nil
-	}
 	names, _ := dir.Readdirnames(0)
 	return names
 }
 
-// open refuses a file of another type before it opens it, which could block or wake a device.
-func (h *hostDriver) open(name string, fileType os.FileMode) (*os.File, error) {
+// openInImage refuses a file of another type, which could block or wake a device, and one on another file system.
+// What a pod mounts it means to use, and the container's /proc is not masked yet.
+func (h *hostDriver) openInImage(name string, fileType os.FileMode) (*os.File, error) {
 	handle, err := pathrs.OpenInRoot(h.root, name)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = handle.Close() }()
-	if info, err := handle.Stat(); err != nil || info.Mode().Type() != fileType {
+	var root, own unix.Statfs_t
+	if err := errors.Join(unix.Statfs(h.root, &root), unix.Fstatfs(int(handle.Fd()), &own)); err != nil {
+		return nil, err
+	}
+	if info, err := handle.Stat(); err != nil || info.Mode().Type() != fileType || own.Type != root.Type || own.Fsid != root.Fsid {
 		return nil, os.ErrInvalid
 	}
 	return os.Open(descriptorPath(handle))
+}
+
+// linkLoader has the image's loader stand in for one that a host has patched in: NVIDIA's programs are built for an old glibc.
+// It replaces nothing, and makes nothing on a volume.
+func (h *hostDriver) linkLoader(loader string) error {
+	dir, err := h.makeDir(path.Dir(loader))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = dir.Close() }()
+	return unix.Symlinkat(hookchain.Loader, int(dir.Fd()), path.Base(loader))
+}
+
+func (h *hostDriver) makeDir(name string) (*os.File, error) {
+	if dir, err := h.openInImage(name, os.ModeDir); !errors.Is(err, os.ErrNotExist) || name == path.Dir(name) {
+		return dir, err
+	}
+	parent, err := h.makeDir(path.Dir(name))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = parent.Close() }()
+	if err := unix.Mkdirat(int(parent.Fd()), path.Base(name), 0o755); err != nil {
+		return nil, err
+	}
+	return h.openInImage(name, os.ModeDir)
 }
 
 func descriptorPath(file *os.File) string { return fmt.Sprint("/proc/self/fd/", file.Fd()) }
@@ -133,7 +167,7 @@ func (h *hostDriver) isForwardCompatible(library string) bool {
 	}
 	theirs, theirErr := semver.NewVersion(suffix)
 	ours, ourErr := semver.NewVersion(h.version)
-	file, err := h.open(library, 0)
+	file, err := h.openInImage(library, 0)
 	if err != nil || theirErr != nil || ourErr != nil {
 		return false
 	}
@@ -144,23 +178,19 @@ func (h *hostDriver) isForwardCompatible(library string) bool {
 	return theirs.Major() > ours.Major()
 }
 
-// cover leaves alone a link that leads nowhere, and a 32-bit library. It does cover the empty files that `docker commit` leaves.
+// cover leaves alone a link that leads nowhere or to a mount, such as the library itself, and a 32-bit library.
+// It does cover the empty files that `docker commit` leaves.
 func (h *hostDriver) cover(imageCopy, library string) error {
-	target, err := h.open(imageCopy, 0)
+	target, err := h.openInImage(imageCopy, 0)
 	if err != nil {
-		return nil //nolint:nilerr // the loader cannot open it either
+		return nil //nolint:nilerr // it is none of the image's files
 	}
 	defer func() { _ = target.Close() }()
-	source, err := h.open(library, 0)
+	source, err := pathrs.OpenInRoot(h.root, library)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = source.Close() }()
-	targetInfo, _ := target.Stat()
-	sourceInfo, _ := source.Stat()
-	if os.SameFile(sourceInfo, targetInfo) {
-		return nil
-	}
 	if parsed, err := elf.NewFile(target); err == nil && parsed.Class == elf.ELFCLASS32 {
 		return nil
 	}

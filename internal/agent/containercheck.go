@@ -23,16 +23,36 @@ import (
 	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
-// inconclusiveRetry is long, since a runtime that is slow holds up each pass that tries it.
-const inconclusiveRetry = 10 * time.Minute
+const (
+	// inconclusiveRetry is long, since a runtime that is slow holds up each pass that tries it.
+	inconclusiveRetry = 10 * time.Minute
+	// confirmationDelay is how long a failure has to last on a node that may have GPU pods. Those that have CDI cannot restart without it.
+	confirmationDelay = 15 * time.Second
+)
 
 // containerCheck is the result of trial containers that have not passed.
 type containerCheck struct {
 	// setup names what was tried.
 	setup string
-	at    time.Time
-	// failure is nil if the trial says nothing about GPUs.
-	failure error
+	retry time.Time
+	// failure is nil if no trial has said anything about GPUs. It is acted on once it is confirmed.
+	failure   error
+	confirmed bool
+}
+
+// after takes in one more round of trials that has not passed.
+func (c containerCheck) after(failure error, mayHavePods bool, now time.Time) containerCheck {
+	switch {
+	case failure == nil && c.failure == nil:
+		c.retry = now.Add(inconclusiveRetry)
+	case failure == nil:
+		c.retry = now.Add(resync)
+	case c.failure == nil && mayHavePods:
+		c.failure, c.retry = failure, now.Add(confirmationDelay)
+	default:
+		c.failure, c.confirmed, c.retry = failure, true, now.Add(resync)
+	}
+	return c
 }
 
 // setupOf changes with all that a passed check depends on.
@@ -40,12 +60,14 @@ func (a *Agent) setupOf(s *inventory.Survey, method v1alpha1.InjectionMethod) st
 	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendln(nil, a.Root.BootID(), version.Version, s.LoadedDriver, s.Runtime.Version, s.Runtime.DefaultHandler, method)))
 }
 
-// cdiObstacle says why the node does without CDI although its runtime has it. That holds until the agent or the setup changes, so that pods can restart.
+// cdiObstacle says why the node does without CDI although its runtime has it. A failed trial holds for as long as plain mounts work, and the agent and the setup stay.
 func (a *Agent) cdiObstacle(s *inventory.Survey) error {
 	if err := a.hookObstacle(s); err != nil {
 		return fmt.Errorf("the hook that CDI needs cannot be installed: %w", err)
 	}
-	if last := a.checks[v1alpha1.InjectionCDI]; last.failure != nil && s.Runtime != nil && last.setup == a.setupOf(s, v1alpha1.InjectionCDI) {
+	last := a.checks[v1alpha1.InjectionCDI]
+	retryDue := a.checks[v1alpha1.InjectionMounts].confirmed && time.Now().After(last.retry)
+	if last.confirmed && !retryDue && s.Runtime != nil && last.setup == a.setupOf(s, v1alpha1.InjectionCDI) {
 		return fmt.Errorf("a trial container failed with CDI: %w", last.failure)
 	}
 	return nil
@@ -54,43 +76,57 @@ func (a *Agent) cdiObstacle(s *inventory.Survey) error {
 // checkContainer has the runtime start a container with a GPU, once for each setup. Where CDI fails, the next step tries plain mounts.
 func (a *Agent) checkContainer(ctx context.Context, result *outcome, devices []device.Device) {
 	s, method := result.Survey, result.injection.Method
-	if s.Runtime == nil || s.RuntimeError != nil || a.setupOf(s, method) == a.state.CheckedSetup {
+	if s.Runtime == nil || a.setupOf(s, method) == a.state.CheckedSetup && !a.checks[v1alpha1.InjectionMounts].confirmed {
+		return
+	}
+	// Allocations from a resumed offer are waiting for the first pass.
+	if a.latest.Load() == nil && a.plugins.OffersAny() {
+		a.requestPass()
 		return
 	}
 	last, setup := a.checks[method], a.setupOf(s, method)
-	if age := time.Since(last.at); last.setup != setup || age > inconclusiveRetry || last.failure != nil && age > resync {
-		at := a.trialCard(s, devices)
-		if at < 0 {
-			return
-		}
-		answer, err := result.description.Answer([]string{checkedPart(&s.Cards[at])})
-		if err != nil {
-			return
-		}
-		command := []string{imagepaths.Probe, probe.CommandReach}
-		for _, node := range result.description.DeviceNodes([]string{checkedPart(&s.Cards[at])}) {
-			if slices.Contains([]string{"/dev/nvidiactl", "/dev/nvidia-uvm", fmt.Sprint("/dev/nvidia", s.Cards[at].Probed.Minor)}, node.Path) {
-				command = append(command, node.Path)
-			}
-		}
-		passed, failure := judgeTrials(answer, func(answer *deviceplugin.ContainerAllocateResponse) error {
-			return s.Runtime.Try(ctx, a.Root, a.PodUID, command, answer)
-		})
+	if last.setup != setup {
+		last = containerCheck{setup: setup}
+	}
+	if at := a.trialCard(s, devices); at >= 0 && s.RuntimeError == nil && time.Now().After(last.retry) {
+		passed, failure := a.tryCard(ctx, result, &s.Cards[at])
 		if passed {
 			slog.Info("a trial container has reached a GPU", "method", method)
 			a.state.CheckedSetup = setup
+			delete(a.checks, method)
+			delete(a.checks, v1alpha1.InjectionMounts)
 			return
 		}
-		last = containerCheck{setup, time.Now(), failure}
+		// A node that has just given up CDI has no pod with plain mounts.
+		mayHavePods := a.state.BootID == a.Root.BootID() && !a.checks[v1alpha1.InjectionCDI].confirmed
+		last = last.after(failure, mayHavePods, time.Now())
 		a.checks[method] = last
+		time.AfterFunc(time.Until(last.retry), a.requestPass)
 	}
 	switch {
-	case last.failure == nil:
-	case method == v1alpha1.InjectionCDI:
+	case !last.confirmed:
+	case method == v1alpha1.InjectionCDI && time.Now().Before(last.retry):
 		result.Again = true
 	default:
 		s.Block(findings.New(v1alpha1.ReasonContainerCheckFailed, "A trial container with a GPU failed: %v", last.failure))
 	}
+}
+
+func (a *Agent) tryCard(ctx context.Context, result *outcome, card *inventory.Card) (passed bool, failure error) {
+	uuids := []string{checkedPart(card)}
+	answer, err := result.description.Answer(uuids)
+	if err != nil {
+		return false, nil //nolint:nilerr // a MIG device that cannot be described has a finding of its own
+	}
+	command := []string{imagepaths.Probe, probe.CommandReach}
+	for _, node := range result.description.DeviceNodes(uuids) {
+		if slices.Contains([]string{"/dev/nvidiactl", "/dev/nvidia-uvm", fmt.Sprint("/dev/nvidia", card.Probed.Minor)}, node.Path) {
+			command = append(command, node.Path)
+		}
+	}
+	return judgeTrials(answer, func(answer *deviceplugin.ContainerAllocateResponse) error {
+		return result.Survey.Runtime.Try(ctx, a.Root, a.PodUID, command, answer)
+	})
 }
 
 // trialCard returns the index of a card that is in service, or -1.

@@ -2,8 +2,10 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"testing"
+	"time"
 
 	deviceplugin "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
@@ -35,5 +37,19 @@ func TestOnlyARepeatedFailureBesideAWorkingControlCondemnsAMethod(t *testing.T) 
 		if got := fmt.Sprint(passed, failure); got != test.want || tried != len(test.results) {
 			t.Errorf("%s: got %q after %d trials", name, got, tried)
 		}
+	}
+}
+
+func TestAFailureHasToLastWherePodsMayRunAndOnlyAPassEndsIt(t *testing.T) {
+	failure, now := errors.New("hook failed"), time.Now()
+	if !(containerCheck{}).after(failure, false, now).confirmed {
+		t.Error("a node that has just booted goes on with a method that fails")
+	}
+	suspected := containerCheck{}.after(failure, true, now)
+	if suspected.confirmed || suspected.after(nil, true, now).confirmed || !suspected.retry.After(now) {
+		t.Errorf("one failure gives %+v", suspected)
+	}
+	if confirmed := suspected.after(failure, true, now); !confirmed.confirmed || !confirmed.after(nil, true, now).confirmed {
+		t.Errorf("two failures give %+v, or a trial with no result ends that", confirmed)
 	}
 }

@@ -152,11 +152,7 @@ func (a *Agent) prepareDevices(description *inject.Description) error {
 			return err
 		}
 		if twin := description.OpenTwin(node); twin != "" {
-			number := host.DeviceNumber{Major: uint32(node.Major), Minor: uint32(node.Minor)}
-			if err := a.journal.MakePrivateDir(inject.OpenNodesDir); err != nil {
-				return err
-			}
-			if err := a.journal.MakeDevice(twin, number); err != nil {
+			if err := a.journal.MakeOpenTwin(twin, host.DeviceNumber{Major: uint32(node.Major), Minor: uint32(node.Minor)}); err != nil {
 				return err
 			}
 		}

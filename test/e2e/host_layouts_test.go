@@ -64,6 +64,19 @@ func TestHostsOfEachLayoutGiveAPodTheWholeDriver(t *testing.T) {
 	}
 }
 
+func TestHostsWithALoaderOfTheirOwnGiveNVIDIASMIOrSayWhyNot(t *testing.T) {
+	requireInstalled(t)
+	for node, version := range map[string]string{"loader-cdi": "2", "loader-plain": "1.7"} {
+		addNode(t, node+":gpus=1xT4,containerd="+version)
+		onNode(t, node, "ln -s /lib64 /opt/s; sed -i 's|/lib64/ld-linux|/opt/s/ld-linux|' /usr/bin/nvidia-smi; nvidia-smi -L")
+		awaitGPUNode(t, node, v1alpha1.ReasonGPUsReady, "1/1")
+		startAgentAfresh(t, node)
+	}
+	wantWholeDriver(t, "loader-cdi", "latest", "")
+	gpuNode, _ := awaitGPUNode(t, "loader-plain", v1alpha1.ReasonGPUsReady, "1/1")
+	wantText(t, fmt.Sprint(gpuNode.Status.Injection.Limitations), "Pods lack nvidia-smi", "/opt/s/ld-linux")
+}
+
 func TestHostsWithEitherCrunStartAPodWithAReadOnlyRoot(t *testing.T) {
 	requireInstalled(t)
 	addNode(t, "new-crun:gpus=1xT4,oci-runtime=crun-1.27,cgroup-driver=cgroupfs")

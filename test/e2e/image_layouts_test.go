@@ -40,6 +40,8 @@ var imageLayouts = map[string]imageLayout{
 	"old-compat":       {script: oldCompat, libraryPath: cudaLibraryPath}, // as vLLM 0.15
 	"old-compat-alone": {script: oldCompat, needsHook: true},
 	"stubs-first":      {script: "library usr/local/cuda/lib64/stubs/libcuda.so libcuda.so.1", libraryPath: "/usr/local/cuda/lib64/stubs", needsHook: true},
+	// The hook must not follow the link: as root, it would wait there for the kernel's next message.
+	"link-to-proc": {script: "ln -s /proc/kmsg etc/ld.so.conf.d/kernel.txt"},
 	// A newer driver's packages, and the empty file that `docker commit` leaves.
 	"packaged": {script: "library " + triplet + "/libcuda.so.620.10 libcuda.so.1; library " + triplet + "/libnvidia-ml.so.620.10 libnvidia-ml.so.1; : >" + triplet + "/libnvcuvid.so.1"},
 }

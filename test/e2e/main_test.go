@@ -91,6 +91,7 @@ var longTests = []string{
 	"TestHostsOfK3sRunPodsThatNameItsRuntimeClass",
 	"TestHostsServeTheActivityOfEachMIGInstance",
 	"TestHostsWhoseRuntimeCannotStartAGPUContainerFallBackOrAreNotReady",
+	"TestHostsWithALoaderOfTheirOwnGiveNVIDIASMIOrSayWhyNot",
 	"TestHostsWithDRMModesetGoOnFromAResetToAReboot",
 	"TestHostsWithEitherCrunStartAPodWithAReadOnlyRoot",
 	"TestHostsWithMixedModelsSplitAnA30OnBranch535",

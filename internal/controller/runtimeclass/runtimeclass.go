@@ -155,8 +155,14 @@ func needsBypass(class *nodev1.RuntimeClass, gpuNodes []*v1alpha1.GPUNode) bool 
 			lacking, examined = lacking || lacksHandler(class, status.Runtime), true
 		}
 	}
-	// The API server refuses a pod that has a class's overhead and not the class.
-	return class.Overhead == nil && (lacking || !examined && classes.Bypassed(class))
+	// Another handler may be a sandbox, and the API server refuses a pod that has a class's overhead and not the class.
+	if class.Handler != v1alpha1.RuntimeClassName || class.Overhead != nil {
+		return false
+	}
+	if classes.Bypassed(class) {
+		return lacking || !examined
+	}
+	return lacking && !stillExamining(gpuNodes)
 }
 
 var servedByOthers = []v1alpha1.Reason{v1alpha1.ReasonRivalPlugin, v1alpha1.ReasonLeftToNVIDIA, v1alpha1.ReasonOperandsDisabled, v1alpha1.ReasonPlatformNotSupported}

@@ -66,7 +66,7 @@ func TestTheClassFollowsTheNodes(t *testing.T) {
 
 func TestAClassIsBypassedOnlyWhereThatHarmsNoOtherPlugin(t *testing.T) {
 	node := func(other *v1alpha1.OtherPlugin, handlers ...string) *v1alpha1.GPUNode {
-		return &v1alpha1.GPUNode{Status: v1alpha1.GPUNodeStatus{Report: v1alpha1.Report{GPUs: []v1alpha1.GPU{{}}, OtherPlugin: other, Runtime: &v1alpha1.Runtime{Handlers: handlers}}}}
+		return &v1alpha1.GPUNode{Status: v1alpha1.GPUNodeStatus{Report: v1alpha1.Report{Agent: &v1alpha1.Agent{}, GPUs: []v1alpha1.GPU{{}}, OtherPlugin: other, Runtime: &v1alpha1.Runtime{Handlers: handlers}}}}
 	}
 	without, with, served := node(nil, "runc"), node(nil, "runc", "nvidia"), node(&v1alpha1.OtherPlugin{}, "runc", "nvidia")
 	for name, test := range map[string]struct {
@@ -76,6 +76,8 @@ func TestAClassIsBypassedOnlyWhereThatHarmsNoOtherPlugin(t *testing.T) {
 		"one node lacks the handler":   {[]*v1alpha1.GPUNode{with, without}, false, true},
 		"all have it":                  {[]*v1alpha1.GPUNode{with}, true, false},
 		"another plugin serves a node": {[]*v1alpha1.GPUNode{without, served}, true, false},
+		"a node has yet to report":     {[]*v1alpha1.GPUNode{without, {}}, false, false},
+		"one joins later":              {[]*v1alpha1.GPUNode{without, {}}, true, true},
 		"no GPU node yet":              {nil, false, false},
 		"scaled to zero":               {nil, true, true},
 	} {

@@ -24,7 +24,9 @@ import (
 const (
 	trialPrefix = "gpu-trial-"
 	trialUser   = 65532
-	trialPoll   = 20 * time.Millisecond
+	// removalTimeout comes on top of the trial's own.
+	removalTimeout = 3 * time.Second
+	trialPoll      = 20 * time.Millisecond
 )
 
 // TrialFailure is the verdict of a runtime that has had the time to give one.
@@ -123,7 +125,11 @@ func runToEnd(ctx context.Context, client runtimeapi.RuntimeServiceClient, reque
 		return asRefusal(err)
 	}
 	id := created.GetContainerId()
-	defer func() { _, _ = client.RemoveContainer(ctx, &runtimeapi.RemoveContainerRequest{ContainerId: id}) }()
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removalTimeout)
+		defer cancel()
+		_, _ = client.RemoveContainer(ctx, &runtimeapi.RemoveContainerRequest{ContainerId: id})
+	}()
 	if _, err := client.StartContainer(ctx, &runtimeapi.StartContainerRequest{ContainerId: id}); err != nil {
 		return asRefusal(err)
 	}

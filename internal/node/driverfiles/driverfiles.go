@@ -15,6 +15,7 @@ import (
 
 	cdi "tags.cncf.io/container-device-interface/specs-go"
 
+	"github.com/gpuwright/gpuwright/internal/node/inject/hookchain"
 	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
@@ -125,7 +126,7 @@ func noteLoader(driver *probe.Driver, program string) {
 			continue
 		}
 		name, err := io.ReadAll(segment.Open())
-		if loader := string(bytes.TrimRight(name, "\x00")); err == nil && loader != probe.Loader {
+		if loader := string(bytes.TrimRight(name, "\x00")); err == nil && loader != hookchain.Loader {
 			driver.Loaders[program] = loader
 		}
 	}

@@ -62,7 +62,7 @@ func OpenJournal(root Root) (*Journal, error) {
 }
 
 func (j *Journal) record(change Change) error {
-	if change.Kind == ChangeModule || change.Kind == ChangeSetting || strings.HasPrefix(change.Target, "/dev/") {
+	if change.Kind == ChangeModule || change.Kind == ChangeSetting || strings.HasPrefix(change.Target, "/dev/") || strings.HasPrefix(change.Target, OpenNodesDir) {
 		change.BootID = j.bootID
 	}
 	if slices.Contains(j.changes, change) {
@@ -146,13 +146,20 @@ func (j *Journal) Symlink(target, hostPath string) error {
 	return os.Symlink(target, path)
 }
 
-// MakePrivateDir makes a directory that only root can enter.
-func (j *Journal) MakePrivateDir(hostPath string) error {
-	path, err := j.create(ChangeDir, hostPath)
+// OpenNodesDir has, for root alone, twins of the device nodes that the host keeps from ordinary users.
+// A runtime gives a container's node the mode of the one that it is told to copy.
+const OpenNodesDir = "/run/gpuwright-dev"
+
+// MakeOpenTwin makes a node in OpenNodesDir.
+func (j *Journal) MakeOpenTwin(hostPath string, number DeviceNumber) error {
+	dir, err := j.create(ChangeDir, OpenNodesDir)
 	if err != nil {
 		return err
 	}
-	return os.MkdirAll(path, 0o700)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return j.MakeDevice(hostPath, number)
 }
 
 // MakeDevice makes a character device node that everybody may open, as NVIDIA's own tools do.

@@ -9,7 +9,6 @@ import (
 	cdi "tags.cncf.io/container-device-interface/specs-go"
 
 	"github.com/gpuwright/gpuwright/internal/node/inject/hookchain"
-	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 // NVIDIA's commands of the hook.
@@ -61,12 +60,6 @@ func (d *Description) linkArgs() []string {
 			}
 		}
 	}
-	// NVIDIA's programs are built for an old glibc, so the image's loader serves where a host has patched in its own.
-	for _, loader := range d.Driver.Loaders {
-		if !strings.HasPrefix(loader, "/usr/lib") && !strings.HasPrefix(loader, "/lib") { // an image has those, and one may be the loader itself
-			targets[loader] = probe.Loader
-		}
-	}
 	args := []string{linkCommand}
 	for _, link := range slices.Sorted(maps.Keys(targets)) {
 		args = append(args, "--link", targets[link]+"::"+link)
@@ -79,6 +72,9 @@ func (d *Description) hostDriverArgs() []string {
 	args := []string{hookchain.HostDriverCommand, "--version", d.Driver.Version}
 	if !d.NoForwardCompatibility {
 		args = append(args, "--forward-compatibility")
+	}
+	for _, loader := range slices.Compact(slices.Sorted(maps.Values(d.Driver.Loaders))) {
+		args = append(args, "--loader", loader)
 	}
 	for _, mount := range d.Driver.Edits.Mounts {
 		if strings.HasSuffix(mount.HostPath, d.Driver.Version) && !strings.HasSuffix(d.loadedAs(mount), d.Driver.Version) {

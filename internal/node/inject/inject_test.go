@@ -11,6 +11,7 @@ import (
 	cdi "tags.cncf.io/container-device-interface/specs-go"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/node/host"
 	"github.com/gpuwright/gpuwright/internal/node/inject/hookchain"
 	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
@@ -142,7 +143,7 @@ func TestAnyUserCanOpenAContainersDeviceNodes(t *testing.T) {
 		answer, _ := description.Answer([]string{"GPU-a"})
 		return answer.GetDevices()[len(answer.GetDevices())-1].GetHostPath()
 	}
-	if got := source(); got != OpenNodesDir+"/nvidia0" {
+	if got := source(); got != host.OpenNodesDir+"/nvidia0" {
 		t.Errorf("the node comes from %s", got)
 	}
 	if description.HostNodesOnly = true; source() != closed.Path {

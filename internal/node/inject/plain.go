@@ -11,15 +11,11 @@ import (
 	cdi "tags.cncf.io/container-device-interface/specs-go"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/node/host"
 )
 
-const (
-	// OpenNodesDir has, for root alone, twins of the device nodes that the host keeps from ordinary users.
-	// A runtime gives a container's node the mode of the one that it is told to copy.
-	OpenNodesDir = "/run/gpuwright-dev"
-	// providerLibraryDir is where CUDA's images expect a host's driver. It leads their LD_LIBRARY_PATH, and so wins over their linker cache.
-	providerLibraryDir = "/usr/local/nvidia/lib64"
-)
+// providerLibraryDir is where CUDA's images expect a host's driver. It leads their LD_LIBRARY_PATH, and so wins over their linker cache.
+const providerLibraryDir = "/usr/local/nvidia/lib64"
 
 // inCompatPackage are the libraries of which CUDA's images have a copy of their own.
 var inCompatPackage = []string{"libcuda.so.1", "libnvidia-nvvm.so.4", "libnvidia-ptxjitcompiler.so.1"}
@@ -44,12 +40,12 @@ func (d *Description) addPlainMounts(answer *deviceplugin.ContainerAllocateRespo
 	}
 }
 
-// OpenTwin returns the path in OpenNodesDir that stands in for a device node, or nothing if the node itself will do.
+// OpenTwin returns the path in host.OpenNodesDir that stands in for a device node, or nothing if the node itself will do.
 func (d *Description) OpenTwin(node *cdi.DeviceNode) string {
 	if d.Method == v1alpha1.InjectionCDI || d.HostNodesOnly || !closedToOthers(node) {
 		return ""
 	}
-	return path.Join(OpenNodesDir, path.Base(node.Path))
+	return path.Join(host.OpenNodesDir, path.Base(node.Path))
 }
 
 // plainMounts maps container paths to host files. What a hook would make as a link becomes one more mount.

@@ -6,7 +6,6 @@ package probe
 import (
 	"fmt"
 	"path"
-	"runtime"
 	"slices"
 
 	cdi "tags.cncf.io/container-device-interface/specs-go"
@@ -85,9 +84,6 @@ type Driver struct {
 	// Undelivered has a sentence for each file that no container can be given.
 	Undelivered []string `json:"undelivered,omitempty"`
 }
-
-// Loader is where every image with glibc has the dynamic loader.
-var Loader = map[string]string{"amd64": "/lib64/ld-linux-x86-64.so.2", "arm64": "/lib/ld-linux-aarch64.so.1"}[runtime.GOARCH]
 
 // IsProgram tells one of the driver's programs, such as nvidia-smi, from its other files.
 func IsProgram(file string) bool {

@@ -3,6 +3,7 @@ package hookchain
 
 import (
 	"path"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -11,6 +12,9 @@ import (
 
 // HostDriverCommand is the hook's one command that is not NVIDIA's. It covers an image's copies of the libraries that it is given.
 const HostDriverCommand = "use-host-driver"
+
+// Loader is where every image with glibc has the dynamic loader.
+var Loader = map[string]string{"amd64": "/lib64/ld-linux-x86-64.so.2", "arm64": "/lib/ld-linux-aarch64.so.1"}[runtime.GOARCH]
 
 // Stem is how the names of all versions of a library begin, as in libcuda.so.
 func Stem(library string) string {
