@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path"
 	"strings"
 	"time"
 
@@ -23,6 +24,7 @@ import (
 
 const (
 	trialPrefix = "gpu-trial-"
+	trialLog    = "gpu-trial.log"
 	trialUser   = 65532
 	// removalTimeout comes on top of the trial's own.
 	removalTimeout = 3 * time.Second
@@ -41,7 +43,7 @@ func (f *TrialFailure) Error() string {
 }
 
 // Try runs a command in one more container of a pod, from that pod's image, and removes the container again. It is as locked down as a
-// container can be, and gets what the kubelet would give it for a device plugin's answer. The kubelet ignores a container that the pod's spec lacks.
+// container can be, and gets what the kubelet would give it for a device plugin's answer. The kubelet shows no container that the pod's spec lacks, and may remove it once it has ended.
 func (r *Runtime) Try(ctx context.Context, root host.Root, podUID string, command []string, answer *deviceplugin.ContainerAllocateResponse) error {
 	_, err := localgrpc.Call(ctx, root, r.Socket, func(ctx context.Context, conn *grpc.ClientConn) (struct{}, error) {
 		client := runtimeapi.NewRuntimeServiceClient(conn)
@@ -76,6 +78,13 @@ func joinPod(ctx context.Context, client runtimeapi.RuntimeServiceClient, podUID
 	if err != nil {
 		return nil, err
 	}
+	// A kubelet that removes a container also removes every file that matches its log's path and a star.
+	// With no path, that is whatever it finds in its working directory, which is the host's root.
+	logged, err := client.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: own.GetId()})
+	logDir := path.Dir(path.Dir(logged.GetStatus().GetLogPath()))
+	if !path.IsAbs(logDir) || !strings.Contains(logDir, podUID) {
+		return nil, cmp.Or(err, errors.New("the runtime does not tell where the pod's logs are"))
+	}
 	// containerd wants the pod's cgroup from each request, and tells it here. CRI-O remembers it.
 	var info struct {
 		Config struct {
@@ -88,9 +97,10 @@ func joinPod(ctx context.Context, client runtimeapi.RuntimeServiceClient, podUID
 	name, pod := trialPrefix+strings.ToLower(rand.Text()[:5]), sandbox.GetStatus().GetMetadata()
 	return &runtimeapi.CreateContainerRequest{
 		PodSandboxId:  own.GetPodSandboxId(),
-		SandboxConfig: &runtimeapi.PodSandboxConfig{Metadata: pod, Linux: &runtimeapi.LinuxPodSandboxConfig{CgroupParent: info.Config.Linux.CgroupParent}},
+		SandboxConfig: &runtimeapi.PodSandboxConfig{Metadata: pod, LogDirectory: logDir, Linux: &runtimeapi.LinuxPodSandboxConfig{CgroupParent: info.Config.Linux.CgroupParent}},
 		Config: &runtimeapi.ContainerConfig{
 			Metadata: &runtimeapi.ContainerMetadata{Name: name},
+			LogPath:  trialLog,
 			Image:    &runtimeapi.ImageSpec{Image: cmp.Or(own.GetImageId(), own.GetImage().GetImage())},
 			Labels: map[string]string{
 				"io.kubernetes.pod.uid": podUID, "io.kubernetes.pod.namespace": pod.GetNamespace(), "io.kubernetes.pod.name": pod.GetName(), "io.kubernetes.container.name": name,
