@@ -24,7 +24,9 @@ func main() {
 	flag.StringVar(&find.Dir, "driver-dir", "", "look for the driver's libraries here alone")
 	flag.StringVar(&find.Root, "driver-root", "", "the driver has a file system of its own, here")
 	flag.BoolVar(&find.Persist, "persist", false, "turn on persistence mode for the card that is asked about")
-	flag.Parse()
+	if flag.Parse(); flag.Arg(0) == probe.CommandReach {
+		os.Exit(reach(flag.Args()[1:]))
+	}
 	if err := run(*root, find, flag.Arg(0), flag.Args()[min(1, flag.NArg()):]); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
@@ -70,10 +72,8 @@ func run(root string, find finder, command string, arguments []string) error {
 		return find.watch(arguments)
 	case probe.CommandSelfTest:
 		return selfTest(argument)
-	case probe.CommandReach:
-		os.Exit(reach(arguments))
 	}
-	return errors.New("usage: gpuwright-probe [-root DIR] [-driver-dir DIR | -driver-root DIR [-persist]] driver | gpu PCI-ADDRESS | cuda UUID [PCI-ADDRESS] | reset PCI-ADDRESS NVIDIA-SMI | mig PCI-ADDRESS JSON | power PCI-ADDRESS MILLIWATTS | watch PCI-ADDRESS... | selftest FILE | reach DEVICE...")
+	return errors.New("usage: gpuwright-probe [-root DIR] [-driver-dir DIR | -driver-root DIR [-persist]] driver | gpu PCI-ADDRESS | cuda UUID [PCI-ADDRESS] | reset PCI-ADDRESS NVIDIA-SMI | mig PCI-ADDRESS JSON | power PCI-ADDRESS MILLIWATTS | watch PCI-ADDRESS... | reach DEVICE... | selftest FILE")
 }
 
 // enterHost makes the host's root our own. NVIDIA's code opens /dev, /proc and /sys by fixed paths and
