@@ -3,7 +3,6 @@ package parts
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 
@@ -17,12 +16,8 @@ func FetchAppArmor(ctx context.Context, c cache.Cache) (string, error) {
 		Task:   "downloading AppArmor's parser from Debian " + baseSuite,
 		Inputs: []string{baseSuite},
 		Build: func(ctx context.Context, job *cache.Job) error {
-			archive, err := downloadPackage(ctx, job, "apparmor", "3.0", baseSuite)
-			if err != nil {
+			if err := extractPackage(ctx, job, "apparmor", "3.0", baseSuite); err != nil {
 				return err
-			}
-			if err := job.Command(ctx, "dpkg-deb", "--extract", archive, "unpacked").Run(); err != nil {
-				return fmt.Errorf("dpkg-deb: %w", err)
 			}
 			move := func(from, to string) error {
 				to = filepath.Join(job.Out, to)

@@ -31,12 +31,8 @@ func FetchCrun(ctx context.Context, c cache.Cache) (string, error) {
 // addDebianCrun brings Debian 13's glibc along, since a node's is older.
 func addDebianCrun(ctx context.Context, job *cache.Job) error {
 	for pkg, series := range map[string]string{"crun": "1", "libc6": "2", "libyajl2": "2"} {
-		archive, err := downloadPackage(ctx, job, pkg, series, "trixie")
-		if err != nil {
+		if err := extractPackage(ctx, job, pkg, series, "trixie"); err != nil {
 			return err
-		}
-		if err := job.Command(ctx, "dpkg-deb", "--extract", archive, "unpacked").Run(); err != nil {
-			return fmt.Errorf("dpkg-deb: %w", err)
 		}
 	}
 	unpacked := filepath.Join(job.Scratch, "unpacked/usr")

@@ -80,12 +80,8 @@ func debianPrograms(pkg, series, suite string) cache.Entry {
 		Task:   fmt.Sprintf("downloading %s %s from Debian %s", pkg, series, suite),
 		Inputs: []string{suite},
 		Build: func(ctx context.Context, job *cache.Job) error {
-			archive, err := downloadPackage(ctx, job, pkg, series, suite)
-			if err != nil {
+			if err := extractPackage(ctx, job, pkg, series, suite); err != nil {
 				return err
-			}
-			if err := job.Command(ctx, "dpkg-deb", "--extract", archive, "unpacked").Run(); err != nil {
-				return fmt.Errorf("dpkg-deb: %w", err)
 			}
 			if err := os.Mkdir(filepath.Join(job.Out, "usr"), 0o755); err != nil {
 				return err
@@ -93,6 +89,18 @@ func debianPrograms(pkg, series, suite string) cache.Entry {
 			return os.Rename(filepath.Join(job.Scratch, "unpacked/usr/bin"), filepath.Join(job.Out, "usr/bin"))
 		},
 	}
+}
+
+// extractPackage puts a package's files in the job's scratch directory, under unpacked.
+func extractPackage(ctx context.Context, job *cache.Job, pkg, series, suite string) error {
+	archive, err := downloadPackage(ctx, job, pkg, series, suite)
+	if err != nil {
+		return err
+	}
+	if err := job.Command(ctx, "dpkg-deb", "--extract", archive, "unpacked").Run(); err != nil {
+		return fmt.Errorf("dpkg-deb: %w", err)
+	}
+	return nil
 }
 
 // downloadPackage runs apt with sources and state of its own, so the host's are not touched.
