@@ -60,8 +60,9 @@ func hostDriverCommand(c *container) *cli.Command {
 
 func (h *hostDriver) coverCopies(libraries []string) error {
 	dirs := slices.Concat(h.libraryPath, h.configuredDirs(), defaultLibraryDirs)
+	var stems []string
 	for _, library := range libraries {
-		dirs = append(dirs, path.Dir(library))
+		dirs, stems = append(dirs, path.Dir(library)), append(stems, hookchain.Stem(library))
 	}
 	for _, dir := range slices.Compact(slices.Sorted(slices.Values(dirs))) {
 		names := h.imageFiles(dir)
@@ -69,7 +70,7 @@ func (h *hostDriver) coverCopies(libraries []string) error {
 			continue
 		}
 		for _, name := range names {
-			at := slices.IndexFunc(libraries, func(library string) bool { return strings.HasPrefix(name, hookchain.Stem(library)) })
+			at := slices.IndexFunc(stems, func(stem string) bool { return strings.HasPrefix(name, stem) })
 			if at < 0 {
 				continue
 			}
