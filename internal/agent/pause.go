@@ -22,10 +22,6 @@ const (
 	// taintAhead is how long before the scheduler has surely caught up a change asks for its pause, which waits out the rest.
 	taintAhead = 11 * time.Second
 	pausePoll  = 25 * time.Millisecond
-
-	confirmationPoll     = time.Second / 10
-	confirmationTimeout  = time.Second
-	confirmationPatience = 10 * time.Second
 )
 
 // mayTakeDevices reports whether a new spec can leave the kubelet with fewer devices of some resource.
@@ -169,41 +165,4 @@ func (a *Agent) finishedPause() string {
 		return request.ID
 	}
 	return ""
-}
-
-// kubeletConfirms reports whether the kubelet has taken in the lists that it was sent. On a busy node the next pod could otherwise reach it first,
-// or it could write to the Node a count that has since fallen.
-// A kubelet that cannot say, or never agrees, holds no pause up for long. It needs the lock for showing.
-func (a *Agent) kubeletConfirms(pauseID string, sent []v1alpha1.RegisteredResource) bool {
-	if request := a.link.status().PauseRequest; request == nil || request.ID != pauseID || len(sent) == 0 {
-		return true
-	}
-	if a.confirming.pauseID != pauseID {
-		a.confirming = confirmation{pauseID: pauseID, began: time.Now()}
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), confirmationTimeout)
-	defer cancel()
-	healthy, err := a.kubelet.Load().OfferedGPUs(ctx)
-	has := map[v1alpha1.ResourceName]int{}
-	for _, device := range healthy {
-		has[v1alpha1.ResourceName(device.Resource)]++
-	}
-	lags := slices.ContainsFunc(sent, func(resource v1alpha1.RegisteredResource) bool {
-		return has[resource.Name] != int(resource.Allocatable)
-	})
-	if !lags || err != nil && ctx.Err() == nil || time.Since(a.confirming.began) > confirmationPatience {
-		return true
-	}
-	if a.confirming.retry != nil {
-		a.confirming.retry.Stop()
-	}
-	a.confirming.retry = time.AfterFunc(confirmationPoll, a.show)
-	return false
-}
-
-// confirmation is the wait for the kubelet at the end of one pause.
-type confirmation struct {
-	pauseID string
-	began   time.Time
-	retry   *time.Timer
 }

@@ -46,10 +46,16 @@ func TestAPauseEndsOnlyOnceTheKubeletHasTheDevices(t *testing.T) {
 	if busy.caughtUp.Store(true); !a.kubeletConfirms("p", sent) {
 		t.Error("the pause outlasts the kubelet's catching up")
 	}
-	if a.kubeletConfirms("p", []v1alpha1.RegisteredResource{{Name: v1alpha1.ResourceGPU}}) {
+	none := []v1alpha1.RegisteredResource{{Name: v1alpha1.ResourceGPU}}
+	if a.kubeletConfirms("p", none) {
 		t.Error("the pause ends while the kubelet still has a GPU that was taken away")
 	}
-	busy.caughtUp.Store(false)
+	if busy.caughtUp.Store(false); a.kubeletConfirms("p", none) {
+		t.Error("the pause ends while the kubelet may still be writing its old count to the Node")
+	}
+	if a.confirming.agreedAt = time.Now().Add(-kubeletWriteLag); !a.kubeletConfirms("p", none) {
+		t.Error("the pause outlasts the kubelet's write")
+	}
 	if a.confirming.began = time.Now().Add(-time.Minute); !a.kubeletConfirms("p", sent) {
 		t.Error("a kubelet that never agrees holds the pause up")
 	}

@@ -1,0 +1,89 @@
+package agent
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/gpuwright/gpuwright/api/v1alpha1"
+)
+
+const (
+	confirmationPoll     = time.Second / 10
+	confirmationTimeout  = time.Second
+	confirmationPatience = 10 * time.Second
+	// kubeletWriteLag is what the kubelet is given to finish a write of the Node that it began with the old counts.
+	// Within the pause the controller writes over those. After it, the scheduler would give them out.
+	kubeletWriteLag = 2 * time.Second
+)
+
+// confirmation is the wait for the kubelet at the end of a pause.
+type confirmation struct {
+	pauseID string
+	began   time.Time
+	retry   *time.Timer
+	// sent is what the kubelet was last told. A resource that is no longer offered stays in it, with no devices.
+	sent []v1alpha1.RegisteredResource
+	// shrunk is true from a fall in some count until kubeletWriteLag after agreedAt, when the kubelet was first seen to have that count.
+	shrunk   bool
+	agreedAt time.Time
+}
+
+func (c *confirmation) record(sent []v1alpha1.RegisteredResource) {
+	for _, now := range sent {
+		if slices.ContainsFunc(c.sent, func(was v1alpha1.RegisteredResource) bool {
+			return was.Name == now.Name && was.Allocatable > now.Allocatable
+		}) {
+			c.shrunk, c.agreedAt = true, time.Time{}
+		}
+	}
+	c.sent = sent
+}
+
+// oldCountMayLand is asked while the kubelet agrees with what it was sent.
+func (c *confirmation) oldCountMayLand() bool {
+	if c.agreedAt.IsZero() {
+		c.agreedAt = time.Now()
+	}
+	c.shrunk = c.shrunk && time.Since(c.agreedAt) < kubeletWriteLag
+	return c.shrunk
+}
+
+// kubeletConfirms reports whether the kubelet has taken in the lists that it was sent. On a busy node the next pod could otherwise reach it first,
+// or it could write to the Node a count that has since fallen.
+// A kubelet that cannot say, or never agrees, holds no pause up for long. It needs the lock for showing.
+func (a *Agent) kubeletConfirms(pauseID string, sent []v1alpha1.RegisteredResource) bool {
+	c := &a.confirming
+	c.record(sent)
+	if request := a.link.status().PauseRequest; request == nil || request.ID != pauseID || len(sent) == 0 {
+		return true
+	}
+	if c.pauseID != pauseID {
+		c.pauseID, c.began = pauseID, time.Now()
+	}
+	if !a.kubeletLags(sent) && !c.oldCountMayLand() || time.Since(c.began) > confirmationPatience {
+		return true
+	}
+	if c.retry != nil {
+		c.retry.Stop()
+	}
+	c.retry = time.AfterFunc(confirmationPoll, a.show)
+	return false
+}
+
+// kubeletLags is false for a kubelet that refuses the question, and true for one that is too busy to answer it.
+func (a *Agent) kubeletLags(sent []v1alpha1.RegisteredResource) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), confirmationTimeout)
+	defer cancel()
+	healthy, err := a.kubelet.Load().OfferedGPUs(ctx)
+	if err != nil {
+		return ctx.Err() != nil
+	}
+	has := map[v1alpha1.ResourceName]int{}
+	for _, device := range healthy {
+		has[v1alpha1.ResourceName(device.Resource)]++
+	}
+	return slices.ContainsFunc(sent, func(resource v1alpha1.RegisteredResource) bool {
+		return has[resource.Name] != int(resource.Allocatable)
+	})
+}
