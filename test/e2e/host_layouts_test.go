@@ -30,10 +30,11 @@ var hostLayouts = map[string]struct{ script, inPod string }{
 		mv /usr/bin/nvidia-smi /usr/lib/nvidia/current/; ln -s /usr/lib/nvidia/current/nvidia-smi /etc/alternatives/nvidia--smi; ln -s /etc/alternatives/nvidia--smi /usr/bin/nvidia-smi`},
 	// As NixOS: all under one prefix, and configuration files that name libraries by their paths there.
 	"prefix": {script: `P=/opt/store/nvidia; mkdir -p $P/lib/x86_64 $P/bin $P/share $P/etc; cd /` + triplet + `
-		mv libcuda* libnv* lib*_nvidia* $P/lib/x86_64/; mv /usr/bin/nvidia-smi $P/bin/; mv /usr/share/vulkan /usr/share/glvnd $P/share/; mv /etc/OpenCL $P/etc/
+		mv libcuda* libnv* lib*_nvidia* /usr/share/nvidia/nvoptix.bin $P/lib/x86_64/; mv /usr/bin/nvidia-smi $P/bin/; mv /usr/share/vulkan /usr/share/glvnd $P/share/; mv /etc/OpenCL $P/etc/
 		sed -i "s|libGLX_nvidia.so.0|$P/lib/x86_64/&|" $P/share/vulkan/icd.d/*; sed -i "s|^|$P/lib/x86_64/|" $P/etc/OpenCL/vendors/nvidia.icd
 		sed -i "s|libGLX_nvidia.so.0|/nowhere/libother.so|" $P/share/vulkan/implicit_layer.d/*; echo $P/lib/x86_64 >/etc/ld.so.conf.d/gpu.conf`,
-		inPod: `cuda-check --load $(cat /etc/OpenCL/vendors/nvidia.icd) $(grep -o '/opt[^"]*' /etc/vulkan/icd.d/nvidia_icd.json); test ! -e /etc/vulkan/implicit_layer.d/nvidia_layers.json`},
+		inPod: `cuda-check --load $(cat /etc/OpenCL/vendors/nvidia.icd) $(grep -o '/opt[^"]*' /etc/vulkan/icd.d/nvidia_icd.json); test ! -e /etc/vulkan/implicit_layer.d/nvidia_layers.json
+			test -s /usr/share/nvidia/nvoptix.bin`},
 	// As openSUSE and Gentoo.
 	"video-group": {script: "nvidia-modprobe -u -c0; chgrp video /dev/nvidia[0-9] /dev/nvidiactl; chmod 660 /dev/nvidia[0-9] /dev/nvidiactl /dev/nvidia-uvm"},
 	"multilib":    {script: "mkdir -p /usr/lib32; cp /tmp/library32 /usr/lib32/libcuda.so.580.178.04", inPod: "test -s /usr/lib/i386-linux-gnu/libcuda.so.1"},

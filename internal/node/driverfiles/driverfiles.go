@@ -25,7 +25,7 @@ var libraryDirs = []string{"/usr/lib/*-linux-gnu", "/usr/lib/*-linux-gnu/nvidia/
 // absoluteLibrary matches a library's path in a file that tells Vulkan, EGL or OpenCL what to load.
 var absoluteLibrary = regexp.MustCompile(`(?m)(?:^|")(/[^"\s]*\.so[^"\s/]*)`)
 
-// Complete adds the libraries that nvcdi has missed, and notes what the files need in order to work in a container.
+// Complete adds the files that nvcdi has missed, and notes what the files need in order to work in a container.
 // It takes out those that cannot. The driver's paths are under root, if that is set.
 func Complete(driver *probe.Driver, root string) {
 	driver.Sonames, driver.Aliases, driver.Loaders = map[string]string{}, map[string]string{}, map[string]string{}
@@ -33,6 +33,7 @@ func Complete(driver *probe.Driver, root string) {
 		driver.Undelivered = append(driver.Undelivered, "Pods lack nvidia-smi: it is neither in the usual directories nor near the driver's libraries")
 	}
 	addLibraries(driver, root)
+	addDenoiserWeights(driver)
 	for _, mount := range driver.Edits.Mounts {
 		if strings.Contains(path.Base(mount.HostPath), ".so") {
 			noteSoname(driver, mount.HostPath)
@@ -80,6 +81,19 @@ func addLibraries(driver *probe.Driver, root string) {
 				noteSoname(driver, library)
 			}
 		}
+	}
+}
+
+// addDenoiserWeights covers the first of the two places where OptiX looks for them, which is beside its library. nvcdi knows only the second.
+func addDenoiserWeights(driver *probe.Driver) {
+	const name = "nvoptix.bin"
+	optix := mountNamed(driver, "libnvoptix.so."+driver.Version)
+	if optix == nil || mountNamed(driver, name) != nil {
+		return
+	}
+	weights := path.Join(path.Dir(optix.HostPath), name)
+	if _, err := os.Stat(weights); err == nil {
+		driver.Edits.Mounts = append(driver.Edits.Mounts, &cdi.Mount{HostPath: weights, ContainerPath: "/usr/share/nvidia/" + name, Options: optix.Options})
 	}
 }
 
