@@ -37,8 +37,8 @@ func (f finder) measureBandwidth(card probe.TestedCard, sample *acceptance.Sampl
 	if c.do("cuMemAllocHost_v2", pinned.address(), hostCopyBytes); c.err != nil {
 		return c.err
 	}
-	for busy, rounds := time.Duration(0), uint64(firstRounds); busy < warmUp && c.err == nil; rounds *= 2 {
-		busy += c.time(func() { c.launch(c.burn, uint64(from.address), rounds) })
+	for busy, rounds := time.Duration(0), uint32(firstRounds); busy < warmUp && c.err == nil; rounds *= 2 {
+		busy += c.time(func() { c.compute(from, rounds, 1, to) })
 	}
 
 	buffer, address := unsafe.Slice((*byte)(*pinned.value), hostCopyBytes), uintptr(*pinned.value)

@@ -114,6 +114,11 @@ func (c *cudaContext) check(b block, p kernels.Pattern) {
 	c.launch(c.verify, uint64(b.address), uint64(b.bytes/4), uint64(p.Seed), uint64(p.Step), uint64(p.Mask), uint64(c.errors))
 }
 
+// compute leaves a known pattern in results. Memory's size is a power of two.
+func (c *cudaContext) compute(results block, rounds, laps uint32, memory block) {
+	c.launch(c.burn, uint64(results.address), uint64(rounds), uint64(laps), uint64(memory.address), uint64(memory.bytes/kernels.BytesPerLap))
+}
+
 // countWrong returns how many words the checks in work find wrong.
 func (c *cudaContext) countWrong(work func()) uint64 {
 	c.do("cuMemsetD8_v2", c.errors, 0, 8)

@@ -19,9 +19,13 @@ const (
 	firstRounds = 4096
 	launchTime  = 100 * time.Millisecond
 	samplePause = time.Second
+	// readShare is how much of its memory's bandwidth a card uses beside the arithmetic. That alone draws under two thirds of an H100's power limit.
+	readShare     = 0.6
+	timedLaunches = 5
+	threads       = blocks * threadsPerBlock
 )
 
-// load tests a card's memory, keeps its arithmetic busy for a time, and tests the memory again while that is hot.
+// load tests a card's memory, keeps that and its arithmetic busy for a time, and tests the memory again while that is hot.
 func (f finder) load(card probe.TestedCard, duration time.Duration, sample *acceptance.Sample) error {
 	deadline := time.Now().Add(duration)
 	contexts, err := f.openContexts(card)
@@ -30,30 +34,38 @@ func (f finder) load(card probe.TestedCard, duration time.Duration, sample *acce
 	}
 	return f.withCard(card.PCIAddress, func(library *driver, device nvml.Device) error {
 		c, sensors := contexts[0], &sensors{meter: meter{library: library, device: device, pciAddress: card.PCIAddress}, sample: sample}
-		results := c.allocate(4 * blocks * threadsPerBlock)
+		results := c.allocate(4 * threads)
 		memory := append(c.allocateAll(), results)
 		began := time.Now()
 		c.testMemory(memory, sample)
 		deadline = deadline.Add(-time.Since(began))
 
-		var rates []float64
-		const fewestLaunches = 3
-		rounds := uint32(firstRounds)
-		for expected := kernels.BurnResult(rounds); c.err == nil && (len(rates) < fewestLaunches || time.Now().Before(deadline)); {
+		compute := func(rounds, laps uint32) time.Duration {
 			c.do("cuMemsetD8_v2", results.address, 0xFF, results.bytes)
 			took := c.time(func() {
-				c.launch(c.burn, uint64(results.address), uint64(rounds))
+				c.compute(results, rounds, laps, memory[0])
 				sensors.readIfDue()
 			})
-			if sample.WrongResults += c.wrongWords(results, expected); took < launchTime && len(rates) == 0 {
-				rounds *= 2
-				expected = kernels.BurnResult(rounds)
-			} else if c.err == nil {
-				rates = append(rates, blocks*threadsPerBlock*kernels.FLOPsPerRound*float64(rounds)/took.Seconds())
+			sample.WrongResults += c.wrongWords(results, kernels.BurnResult(rounds*laps))
+			return took
+		}
+		rounds, took := uint32(firstRounds), compute(firstRounds, 1)
+		for ; took < launchTime && c.err == nil; took = compute(rounds, 1) {
+			rounds *= 2
+		}
+		laps := min(max(uint32(readShare*float64(sample.MemoryMBps)*1e6*took.Seconds()/(threads*kernels.BytesPerLap)), 1), rounds)
+		for compute(rounds/laps, laps); c.err == nil && time.Until(deadline) > timedLaunches*took; {
+			compute(rounds/laps, laps)
+		}
+		// The rate is taken last, since a card that is still cold runs faster than it can keep up.
+		// It is taken without the reads, since at the power limit even good cards differ in their clocks.
+		var rates []float64
+		for range timedLaunches {
+			if took := compute(rounds, 1); c.err == nil {
+				rates = append(rates, threads*kernels.FLOPsPerRound*float64(rounds)/took.Seconds())
 			}
 		}
-		// A card that is still cold runs faster than it can keep up.
-		sample.GFLOPS = int64(acceptance.Median(rates[len(rates)/2:]) / 1e9)
+		sample.GFLOPS = int64(acceptance.Median(rates) / 1e9)
 		c.testMemory(memory, sample)
 		return errors.Join(c.err, sensors.err)
 	})

@@ -15,23 +15,17 @@ import (
 
 // readProcesses leaves out the agent's own MPS servers, which are nobody's work, and which the agent ends when a card has to be free.
 func readProcesses(library *driver, device nvml.Device) (processes []probe.Process) {
-	lists := []func() ([]nvml.ProcessInfo, nvml.Return){device.GetComputeRunningProcesses, device.GetGraphicsRunningProcesses}
+	var mpsClients []nvml.ProcessInfo
 	if library.has("nvmlDeviceGetMPSComputeRunningProcesses_v3") {
-		lists = append(lists, device.GetMPSComputeRunningProcesses)
+		mpsClients = listed(device.GetMPSComputeRunningProcesses())
 	}
-	for _, list := range lists {
-		running, result := list()
-		if result != nvml.SUCCESS {
-			continue
+	for _, info := range slices.Concat(listed(device.GetComputeRunningProcesses()), listed(device.GetGraphicsRunningProcesses()), mpsClients) {
+		process := probe.Process{PID: int(info.Pid)}
+		if info.UsedGpuMemory != math.MaxUint64 { // NVML_VALUE_NOT_AVAILABLE
+			process.MemoryBytes = &info.UsedGpuMemory
 		}
-		for _, info := range running {
-			process := probe.Process{PID: int(info.Pid)}
-			if info.UsedGpuMemory != math.MaxUint64 { // NVML_VALUE_NOT_AVAILABLE
-				process.MemoryBytes = &info.UsedGpuMemory
-			}
-			if !mps.IsDaemon(machine, process.PID) && !slices.ContainsFunc(processes, func(listed probe.Process) bool { return listed.PID == process.PID }) {
-				processes = append(processes, process)
-			}
+		if !mps.IsDaemon(machine, process.PID) && !slices.ContainsFunc(processes, func(known probe.Process) bool { return known.PID == process.PID }) {
+			processes = append(processes, process)
 		}
 	}
 	if len(processes) == 0 {
@@ -43,6 +37,10 @@ func readProcesses(library *driver, device nvml.Device) (processes []probe.Proce
 		return processes
 	}
 	for i := range processes {
+		// The driver credits the work of an MPS client to its server.
+		if slices.ContainsFunc(mpsClients, func(client nvml.ProcessInfo) bool { return int(client.Pid) == processes[i].PID }) {
+			continue
+		}
 		var latest nvml.ProcessUtilizationSample
 		for _, sample := range samples {
 			if int(sample.Pid) == processes[i].PID && sample.TimeStamp >= latest.TimeStamp && sample.SmUtil <= 100 {
@@ -50,6 +48,13 @@ func readProcesses(library *driver, device nvml.Device) (processes []probe.Proce
 			}
 		}
 		processes[i].UtilizationPercent = &latest.SmUtil
+	}
+	return processes
+}
+
+func listed(processes []nvml.ProcessInfo, result nvml.Return) []nvml.ProcessInfo {
+	if result != nvml.SUCCESS {
+		return nil
 	}
 	return processes
 }

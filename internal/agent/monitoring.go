@@ -75,7 +75,8 @@ func (a *Agent) hear(notice probe.Notice) {
 // reuseAnswers spares cards the probe. Opening a hidden one could disturb its real user,
 // and the watch tells of any change to a proven one.
 func (a *Agent) reuseAnswers(s, earlier *inventory.Survey, rules []v1alpha1.GPURule) {
-	probeAll := time.Since(a.probedAll) > fullProbePeriod
+	// An order of a test decides once which cards are free, so a list of processes that is seconds old will not do.
+	probeAll := time.Since(a.probedAll) > fullProbePeriod || a.tests.IsNew(a.state.Spec.Test)
 	if probeAll {
 		a.probedAll = time.Now()
 	}

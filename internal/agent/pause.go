@@ -29,9 +29,12 @@ const (
 func mayTakeDevices(old, next *v1alpha1.GPUNodeSpec) bool {
 	same := equality.Semantic.DeepEqual
 	newGrant := next.Maintenance != nil && !old.Maintenance.Allows(next.Maintenance.ID)
-	newTest := next.Test.Thorough() && !same(old.Test, next.Test)
-	return newGrant || newTest || withdraws(old, next) || !same(old.GPUs, next.GPUs) || old.Allocation != next.Allocation ||
+	return newGrant || ordersThoroughTest(old, next) || withdraws(old, next) || !same(old.GPUs, next.GPUs) || old.Allocation != next.Allocation ||
 		!same(old.Host, next.Host) || old.Handover.Step != next.Handover.Step
+}
+
+func ordersThoroughTest(old, next *v1alpha1.GPUNodeSpec) bool {
+	return next.Test.Thorough() && !equality.Semantic.DeepEqual(old.Test, next.Test)
 }
 
 func withdraws(old, next *v1alpha1.GPUNodeSpec) bool {
@@ -100,7 +103,10 @@ func (a *Agent) specAwaitsPause(ctx context.Context, node *v1alpha1.GPUNode) boo
 		paused, old := make(chan struct{}), a.state.Spec
 		a.specPause = paused
 		go func() {
-			a.pauseForSpec(ctx, old)
+			// A test takes the cards that are free in this pause, which one whose short pod has just ended does not yet seem to be.
+			if a.pauseForSpec(ctx, old); ordersThoroughTest(&old, &node.Spec) && !withdraws(&old, &node.Spec) {
+				<-time.After(a.gate.Settling())
+			}
 			close(paused)
 			a.requestPass()
 		}()

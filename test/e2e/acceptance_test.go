@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"os/exec"
 	"slices"
@@ -113,6 +114,26 @@ func TestHealthQuickTestWithdrawsTheCardThatCorrupts(t *testing.T) {
 	}
 	awaitGPU(t, turing, 1, v1alpha1.ReasonTestFailed)
 	awaitAllocatable(t, turing, 1)
+}
+
+func TestHealthTestsTakeTheCardsOfPodsThatHaveJustEnded(t *testing.T) {
+	requireWatched(t)
+	pod := start(t, workload(turing, "latest", 2, job))
+	eventually(t, func() error {
+		if len(scrapeAgent(t, turing).find("gpuwright_pod_gpu_memory_used_bytes", "pod", pod.Name)) == 0 {
+			return errors.New("no reading has the pod's process")
+		}
+		return nil
+	})
+	remove(t, pod)
+	if got, _ := testGPUs(t, turing); got != "PP" {
+		t.Errorf("the quick test's results are %s", got)
+	}
+	// The quick test has ended with a pod of its own.
+	if got, _ := testGPUs(t, turing, briefly...); got != "PP" {
+		t.Errorf("the thorough test's results are %s", got)
+	}
+	awaitAllocatable(t, turing, 2)
 }
 
 func TestHealthCardsThatFailAlikeStayInServiceAndAnInterruptCallsATestOff(t *testing.T) {

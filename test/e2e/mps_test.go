@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -65,6 +66,19 @@ func TestSharingMPSServesPodsOfDifferentUsersThroughAnUpgrade(t *testing.T) {
 		}
 		return nil
 	})
+
+	// The driver does not say which of a server's clients works, so none may pass for idle.
+	busy := start(t, requesting(h100, shared, 1, "exec cuda-check --hold --busy 60"))
+	eventually(t, func() error {
+		if len(scrapeAgent(t, h100).find("gpuwright_pod_gpu_memory_used_bytes", "pod", busy.Name)) == 0 {
+			return errors.New("the busy pod's process is not known")
+		}
+		return nil
+	})
+	if got := scrapeAgent(t, h100).find("gpuwright_pod_gpu_utilization_percent", "pod", busy.Name); len(got) > 0 {
+		t.Errorf("an MPS client has a utilization of its own: %v", got)
+	}
+	remove(t, busy)
 
 	const daemon = "grep -ls nvidia-cuda-mps /proc/*/comm"
 	before, oldAgent := onNode(t, h100, daemon), ownPods(t, v1alpha1.ComponentAgent, h100)[0]

@@ -1,5 +1,7 @@
 package driver
 
+import "cmp"
+
 // Process is where the node's PID namespace has a process.
 type Process struct {
 	// PID is 0 for a process that has ended.
@@ -45,7 +47,8 @@ func (c call) processes() (fields, error) {
 			users = append(users, u)
 		}
 		used[u] += c.gpu.bytesOf(context)
-		load[u] += context.load
+		// An MPS client's work is its server's.
+		load[user{cmp.Or(u.owner.clientOf, u.owner), u.place}] += context.load
 	}
 	var items []fields
 	for _, u := range users {

@@ -117,10 +117,15 @@ func (m *Manager) callOff(pass *engine.Pass) (changed bool) {
 	return changed
 }
 
+// IsNew reports whether there is an order whose cards have yet to be chosen.
+func (m *Manager) IsNew(order *v1alpha1.TestOrder) bool {
+	return order != nil && order.ID != m.state.Order
+}
+
 // takeOrder decides about each card once, in the pause that a thorough order brings about. A card that is freed later may be promised to a pod.
 func (m *Manager) takeOrder(ctx context.Context, pass *engine.Pass) (changed bool) {
 	order := pass.Spec.Test
-	if order == nil || order.ID == m.state.Order {
+	if !m.IsNew(order) {
 		return false
 	}
 	m.state.Order = order.ID

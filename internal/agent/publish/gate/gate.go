@@ -44,6 +44,16 @@ func (g *Gate) Grant(resource string, ids []string) error {
 	return nil
 }
 
+// Settling returns how long the latest grant still counts as a holding, whether or not its pod has ended.
+func (g *Gate) Settling() time.Duration {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if len(g.grants) == 0 {
+		return 0
+	}
+	return max(g.grants[len(g.grants)-1].at.Add(lag).Sub(g.Now()), 0)
+}
+
 // Complete adds to what was found at a time the grants that may have been missed.
 func (g *Gate) Complete(found facts.Holdings, at time.Time) facts.Holdings {
 	g.mu.Lock()

@@ -24,7 +24,10 @@ func MemoryPatterns(block int) []Pattern {
 // FLOPsPerRound counts each of burn's three fused multiply-adds as two.
 const FLOPsPerRound = 7
 
-// BurnResult is what burn leaves after these rounds, of which there is at least one.
+// BytesPerLap is what each of burn's threads reads.
+const BytesPerLap = 16
+
+// BurnResult is what burn leaves after these rounds in all its laps. There is at least one of each.
 func BurnResult(rounds uint32) Pattern {
 	const factor, addend, mask = 1021, 5419, 1<<14 - 1
 	result := Pattern{Step: 1, Mask: mask}

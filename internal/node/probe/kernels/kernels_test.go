@@ -14,6 +14,8 @@ type machine struct {
 	t *testing.T
 	// memory is by address.
 	memory map[uint64]uint64
+	// idleReads has the address of each load whose result is not used.
+	idleReads []uint64
 }
 
 const blocks, threads = 3, 32
@@ -46,6 +48,8 @@ func (m *machine) run(program [][]string, registers map[string]uint64) {
 		switch op := words[0]; {
 		case op == "ret":
 			return
+		case op == "ld.volatile.global.v4.u32":
+			m.idleReads = append(m.idleReads, registers[words[len(words)-1]])
 		case op == "bra":
 			at = slices.IndexFunc(program, func(line []string) bool { return line[0] == words[1]+":" })
 		case !strings.HasSuffix(op, ":"):
@@ -111,7 +115,7 @@ func (m *machine) wrongWords(count uint64, p Pattern) uint64 {
 func TestVerifyFindsExactlyTheWordsThatDifferFromAFill(t *testing.T) {
 	const count = 250
 	for _, pattern := range MemoryPatterns(7) {
-		m := &machine{t, map[uint64]uint64{}}
+		m := &machine{t: t, memory: map[uint64]uint64{}}
 		if m.launch("fill", words, count, uint64(pattern.Seed), uint64(pattern.Step)); len(m.memory) != count || m.wrongWords(count, pattern) != 0 {
 			t.Fatalf("%x: %d words are filled, and %d are wrong", pattern, len(m.memory)-1, m.memory[errors])
 		}
@@ -133,11 +137,21 @@ func TestEveryBitIsTriedBothWaysByTheAddressPatterns(t *testing.T) {
 }
 
 func TestBurnGivesTheKnownResults(t *testing.T) {
-	for _, rounds := range []uint32{1, 2, 171} { // the last takes the threads through more values than there are
-		m := &machine{t, map[uint64]uint64{}}
-		m.launch("burn", words, uint64(rounds))
+	for rounds, laps := range map[uint32]uint32{1: 1, 2: 2, 171: 3} { // the last takes the threads through more values than there are
+		m := &machine{t: t, memory: map[uint64]uint64{}}
+		m.launch("burn", words, uint64(rounds/laps), uint64(laps), 2*words, 1)
 		if wrong, early := m.wrongWords(blocks*threads, BurnResult(rounds)), m.wrongWords(blocks*threads, BurnResult(rounds+1)); wrong != 0 || early == 0 {
 			t.Errorf("after %d rounds, %d results are wrong, and %d differ from those of one more", rounds, wrong, early)
 		}
+	}
+}
+
+func TestBurnReadsAllOfItsMemoryAndNoMore(t *testing.T) {
+	const memory, vectors, laps = 2 * words, 128, 3
+	m := &machine{t: t, memory: map[uint64]uint64{}}
+	m.launch("burn", words, 1, laps, memory, vectors)
+	read := slices.Compact(slices.Sorted(slices.Values(m.idleReads)))
+	if len(m.idleReads) != blocks*threads*laps || len(read) != vectors || read[0] != memory || read[len(read)-1] != memory+(vectors-1)*BytesPerLap {
+		t.Errorf("%d reads are of these addresses: %x", len(m.idleReads), read)
 	}
 }

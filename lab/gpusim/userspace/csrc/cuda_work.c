@@ -192,17 +192,20 @@ static CUresult verify(void **parameters, uint64_t threads)
 
 static CUresult burn(void **parameters, uint64_t threads)
 {
-	struct range range;
+	struct range range, memory;
 	TRY(kernel_range(POINTER(0), threads, &range));
+	// The reads take no time of their own, since they overlap the arithmetic.
+	TRY(kernel_range(POINTER(3), 4ull * U32(4), &memory));
+	uint32_t all_rounds = U32(1) * U32(2);
 	// The rounds are composed by squaring.
 	struct pattern result = {.words = threads, .step = 1, .mask = 16383};
-	for (uint32_t rounds = U32(1), factor = 1021, addend = 5419; rounds; rounds /= 2, addend += addend * factor, factor *= factor)
+	for (uint32_t rounds = all_rounds, factor = 1021, addend = 5419; rounds; rounds /= 2, addend += addend * factor, factor *= factor)
 		if (rounds % 2) {
 			result.seed = result.seed * factor + addend;
 			result.step *= factor;
 		}
 	*range.pattern = result;
-	return queue(ARITHMETIC, 7 * threads * U32(1), 0, &range.pattern->wrong);
+	return queue(ARITHMETIC, 7 * threads * all_rounds, 0, &range.pattern->wrong);
 }
 
 static const struct kernel {

@@ -3,15 +3,15 @@
 
 #include <string.h>
 
-// The clients of an MPS server have a list of their own.
-static nvmlReturn_t list_processes(nvmlDevice_t device, unsigned int *count, nvmlProcessInfo_v2_t *infos, const char *mps)
+// The clients of an MPS server are among the compute processes, and also have a list of their own.
+static nvmlReturn_t list_processes(nvmlDevice_t device, unsigned int *count, nvmlProcessInfo_v2_t *infos, bool only_mps)
 {
 	struct reply reply;
 	TRY(usage_query(device, count, "processes", &reply));
 	unsigned room = *count;
 	*count = 0;
 	for (unsigned i = 0; i < reply_number(&reply, "count"); i++)
-		if (strcmp(item_text(&reply, "mps", i), mps) == 0 && ++*count <= room && infos)
+		if ((!only_mps || strcmp(item_text(&reply, "mps", i), "true") == 0) && ++*count <= room && infos)
 			infos[*count - 1] = (nvmlProcessInfo_v2_t){
 				.pid = item_number(&reply, "pid", i),
 				.usedGpuMemory = item_number(&reply, "used", i),
@@ -23,7 +23,7 @@ static nvmlReturn_t list_processes(nvmlDevice_t device, unsigned int *count, nvm
 
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v2(nvmlDevice_t device, unsigned int *count, nvmlProcessInfo_v2_t *infos)
 {
-	return list_processes(device, count, infos, "false");
+	return list_processes(device, count, infos, false);
 }
 
 // The graphics libraries are stubs, so no process has a graphics context.
@@ -49,7 +49,7 @@ nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t device, unsig
 
 nvmlReturn_t nvmlDeviceGetMPSComputeRunningProcesses_v3(nvmlDevice_t device, unsigned int *count, nvmlProcessInfo_t *infos)
 {
-	return list_processes(device, count, infos, "true");
+	return list_processes(device, count, infos, true);
 }
 #endif
 
