@@ -40,28 +40,30 @@ func (f finder) load(card probe.TestedCard, duration time.Duration, sample *acce
 		c.testMemory(memory, sample)
 		deadline = deadline.Add(-time.Since(began))
 
-		compute := func(rounds, laps uint32) time.Duration {
+		// A slow sensor would count as the card's time, so those are read only in launches that are not timed.
+		compute := func(rounds, laps uint32, meanwhile func()) time.Duration {
 			c.do("cuMemsetD8_v2", results.address, 0xFF, results.bytes)
 			took := c.time(func() {
 				c.compute(results, rounds, laps, memory[0])
-				sensors.readIfDue()
+				meanwhile()
 			})
 			sample.WrongResults += c.wrongWords(results, kernels.BurnResult(rounds*laps))
 			return took
 		}
-		rounds, took := uint32(firstRounds), compute(firstRounds, 1)
-		for ; took < launchTime && c.err == nil; took = compute(rounds, 1) {
+		timed := func(rounds uint32) time.Duration { return compute(rounds, 1, func() {}) }
+		rounds, took := uint32(firstRounds), timed(firstRounds)
+		for ; took < launchTime && c.err == nil; took = timed(rounds) {
 			rounds *= 2
 		}
 		laps := min(max(uint32(readShare*float64(sample.MemoryMBps)*1e6*took.Seconds()/(threads*kernels.BytesPerLap)), 1), rounds)
-		for compute(rounds/laps, laps); c.err == nil && time.Until(deadline) > timedLaunches*took; {
-			compute(rounds/laps, laps)
+		for more := true; more; more = c.err == nil && time.Until(deadline) > timedLaunches*took {
+			compute(rounds/laps, laps, sensors.readIfDue)
 		}
 		// The rate is taken last, since a card that is still cold runs faster than it can keep up.
 		// It is taken without the reads, since at the power limit even good cards differ in their clocks.
 		var rates []float64
 		for range timedLaunches {
-			if took := compute(rounds, 1); c.err == nil {
+			if took := timed(rounds); c.err == nil {
 				rates = append(rates, threads*kernels.FLOPsPerRound*float64(rounds)/took.Seconds())
 			}
 		}

@@ -113,6 +113,7 @@ type Agent struct {
 	checks map[v1alpha1.InjectionMethod]containerCheck
 	// probedAll is when the watched cards were last asked in full.
 	probedAll time.Time
+	testOrder testOrder
 	// fabricSince is when cards were first found outside their fabric.
 	fabricSince time.Time
 	other       otherPluginWatch

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/model/readiness"
 )
 
 const (
@@ -22,18 +23,16 @@ type confirmation struct {
 	pauseID string
 	began   time.Time
 	retry   *time.Timer
-	// sent is what the kubelet was last told. A resource that is no longer offered stays in it, with no devices.
-	sent []v1alpha1.RegisteredResource
+	// sent is what the kubelet was last told.
+	sent readiness.Counts
 	// shrunk is true from a fall in some count until kubeletWriteLag after agreedAt, when the kubelet was first seen to have that count.
 	shrunk   bool
 	agreedAt time.Time
 }
 
-func (c *confirmation) record(sent []v1alpha1.RegisteredResource) {
-	for _, now := range sent {
-		if slices.ContainsFunc(c.sent, func(was v1alpha1.RegisteredResource) bool {
-			return was.Name == now.Name && was.Allocatable > now.Allocatable
-		}) {
+func (c *confirmation) record(sent readiness.Counts) {
+	for name, was := range c.sent {
+		if sent[name] < was {
 			c.shrunk, c.agreedAt = true, time.Time{}
 		}
 	}
@@ -54,7 +53,7 @@ func (c *confirmation) oldCountMayLand() bool {
 // A kubelet that cannot say, or never agrees, holds no pause up for long. It needs the lock for showing.
 func (a *Agent) kubeletConfirms(pauseID string, sent []v1alpha1.RegisteredResource) bool {
 	c := &a.confirming
-	c.record(sent)
+	c.record(readiness.Registered(&v1alpha1.Report{Registered: sent}))
 	if request := a.link.status().PauseRequest; request == nil || request.ID != pauseID || len(sent) == 0 {
 		return true
 	}

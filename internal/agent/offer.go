@@ -156,7 +156,10 @@ func (a *Agent) show() {
 	a.plugins.Set(offer)
 	registered, complete := a.plugins.Registered()
 	report.Registered = registered
-	if a.dra.Set(result.draOffer(report)); report.DRA != nil {
+	if err := a.dra.Set(result.draOffer(report)); err != nil && report.Blocker == nil {
+		report.Blocker = findings.New(v1alpha1.ReasonHostSetupFailed, "The GPUs cannot be offered through DRA: %v", err)
+	}
+	if report.DRA != nil {
 		report.DRA.Published = int32(a.dra.Published())
 	}
 	unregistered := *cmp.Or(a.registration.Load(), new(error))

@@ -29,12 +29,9 @@ const (
 func mayTakeDevices(old, next *v1alpha1.GPUNodeSpec) bool {
 	same := equality.Semantic.DeepEqual
 	newGrant := next.Maintenance != nil && !old.Maintenance.Allows(next.Maintenance.ID)
-	return newGrant || ordersThoroughTest(old, next) || withdraws(old, next) || !same(old.GPUs, next.GPUs) || old.Allocation != next.Allocation ||
+	newTest := next.Test.Thorough() && !same(old.Test, next.Test)
+	return newGrant || newTest || withdraws(old, next) || !same(old.GPUs, next.GPUs) || old.Allocation != next.Allocation ||
 		!same(old.Host, next.Host) || old.Handover.Step != next.Handover.Step
-}
-
-func ordersThoroughTest(old, next *v1alpha1.GPUNodeSpec) bool {
-	return next.Test.Thorough() && !equality.Semantic.DeepEqual(old.Test, next.Test)
 }
 
 func withdraws(old, next *v1alpha1.GPUNodeSpec) bool {
@@ -89,6 +86,9 @@ func (a *Agent) specAwaitsPause(ctx context.Context, node *v1alpha1.GPUNode) boo
 		return false
 	}
 	if a.specPause == nil {
+		if !withdraws(&a.state.Spec, &node.Spec) && a.testAwaitsGrants(node.Spec.Test) {
+			return true
+		}
 		if !mayTakeDevices(&a.state.Spec, new(a.state.specFrom(node))) {
 			return false
 		}
@@ -103,10 +103,7 @@ func (a *Agent) specAwaitsPause(ctx context.Context, node *v1alpha1.GPUNode) boo
 		paused, old := make(chan struct{}), a.state.Spec
 		a.specPause = paused
 		go func() {
-			// A test takes the cards that are free in this pause, which one whose short pod has just ended does not yet seem to be.
-			if a.pauseForSpec(ctx, old); ordersThoroughTest(&old, &node.Spec) && !withdraws(&old, &node.Spec) {
-				<-time.After(a.gate.Settling())
-			}
+			a.pauseForSpec(ctx, old)
 			close(paused)
 			a.requestPass()
 		}()

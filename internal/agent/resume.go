@@ -50,7 +50,10 @@ func (a *Agent) resumeOffer(ctx context.Context, s *inventory.Survey) {
 		return
 	}
 	offer := deviceplugin.Offer{Stance: deviceplugin.Offering, Dir: s.Kubelet.DevicePluginDir, Devices: devices(s, report)}
+	a.showing.Lock()
 	a.plugins.Set(offer)
+	a.confirming.record(report.Offered())
+	a.showing.Unlock()
 	time.AfterFunc(resumePatience, func() { a.suspendResumedOffer(ctx, offer) })
 	_ = wait.PollUntilContextTimeout(ctx, registrationLead/20, registrationLead, false, func(context.Context) (bool, error) { return a.registration.Load() != nil, nil })
 }

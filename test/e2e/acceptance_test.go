@@ -14,6 +14,7 @@ import (
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/cli/gpuadmin"
 	"github.com/gpuwright/gpuwright/internal/cli/smoketest"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 // testGPUs runs `gpuwright test` on one node, and returns the first letter of each card's result.
@@ -118,21 +119,26 @@ func TestHealthQuickTestWithdrawsTheCardThatCorrupts(t *testing.T) {
 
 func TestHealthTestsTakeTheCardsOfPodsThatHaveJustEnded(t *testing.T) {
 	requireWatched(t)
-	pod := start(t, workload(turing, "latest", 2, job))
-	eventually(t, func() error {
-		if len(scrapeAgent(t, turing).find("gpuwright_pod_gpu_memory_used_bytes", "pod", pod.Name)) == 0 {
-			return errors.New("no reading has the pod's process")
+	wantPassed := func(after string, flags ...string) {
+		if got, _ := testGPUs(t, turing, flags...); got != "PP" {
+			t.Errorf("after %s, the results of test %v are %s", after, flags, got)
 		}
-		return nil
-	})
-	remove(t, pod)
-	if got, _ := testGPUs(t, turing); got != "PP" {
-		t.Errorf("the quick test's results are %s", got)
 	}
-	// The quick test has ended with a pod of its own.
-	if got, _ := testGPUs(t, turing, briefly...); got != "PP" {
-		t.Errorf("the thorough test's results are %s", got)
+	for _, flags := range [][]string{briefly, nil} {
+		pod := start(t, workload(turing, "latest", 2, job))
+		// An idle time of a whole period shows that the grant is old, and that a reading has the process.
+		eventually(t, func() error {
+			if idle := scrapeAgent(t, turing).find("gpuwright_gpu_idle_seconds", "pod", pod.Name); len(idle) == 0 || idle[0].value < probe.Period.Seconds() {
+				return errors.New("the pod is still new")
+			}
+			return nil
+		})
+		remove(t, pod)
+		wantPassed("a long pod", flags...)
 	}
+	// Each quick test ends with a short pod of its own.
+	wantPassed("a short pod")
+	wantPassed("a short pod", briefly...)
 	awaitAllocatable(t, turing, 2)
 }
 

@@ -35,6 +35,7 @@ var longTests = []string{
 	"TestHealthReadsTheKernelsLogForWhatNoAgentHeard",
 	"TestHealthRepairGoesFromResetToRebootAndThenGivesUp",
 	"TestHealthRepairWithADriverOfOurs",
+	"TestHealthTestsTakeTheCardsOfPodsThatHaveJustEnded",
 	"TestHealthThoroughTestFindsExactlyTheBadCardsOfEight",
 	"TestHealthWarnsOfWhatSlowsAJob",
 	"TestHostsDriverWinsOverAnImagesOwn",

@@ -85,3 +85,6 @@ func (r *Readings) Of(pciAddress string) Latest {
 
 // Watched reports whether the reading is a current one from the watch.
 func (l Latest) Watched() bool { return l.Reading != nil && l.watched }
+
+// After reports whether the reading came after a time.
+func (l Latest) After(then time.Time) bool { return l.at.After(then) }

@@ -151,7 +151,8 @@ func (e *Examiner) containerFailure(ctx context.Context, pod *corev1.Pod) *findi
 // justRestarted reports whether a container's last end still counts. One that a reboot has ended is no failure of the workload's.
 func (e *Examiner) justRestarted(container corev1.ContainerStatus) bool {
 	last, running := container.LastTerminationState.Terminated, container.State.Running
-	return last != nil && last.Reason != "Unknown" && (running == nil || e.now.Sub(running.StartedAt.Time) < settleTime)
+	completed := container.State.Terminated != nil && container.State.Terminated.ExitCode == 0
+	return last != nil && last.Reason != "Unknown" && !completed && (running == nil || e.now.Sub(running.StartedAt.Time) < settleTime)
 }
 
 func isSidecar(pod *corev1.Pod, name string) bool {

@@ -27,6 +27,7 @@ func TestWhichEndOfAContainerCounts(t *testing.T) {
 		"killed for memory":     {ended("OOMKilled"), corev1.ContainerState{}, v1alpha1.ReasonContainerOutOfMemory},
 		"and just restarted":    {running(time.Second), ended("OOMKilled"), v1alpha1.ReasonContainerOutOfMemory},
 		"and long since well":   {running(time.Hour), ended("OOMKilled"), ""},
+		"and then completed":    {corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}, ended("OOMKilled"), ""},
 		"back after the reboot": {running(time.Second), ended("Unknown"), ""},
 	} {
 		pod := &corev1.Pod{Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{State: test.state, LastTerminationState: test.last}}}}
@@ -38,7 +39,7 @@ func TestWhichEndOfAContainerCounts(t *testing.T) {
 		pod.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu"}}
 		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 		admin := &Examiner{now: now, seesNodes: true, state: &overview.Overview{}}
-		if stuck := admin.mayBeStuck(pod); test.state.Running != nil && stuck != (test.want != "") {
+		if stuck := admin.mayBeStuck(pod); test.last.Terminated != nil && stuck != (test.want != "") {
 			t.Errorf("%s: mayBeStuck is %v", name, stuck)
 		}
 	}

@@ -30,7 +30,9 @@ func open(t *testing.T, h *hosttest.Host, uuid string) *Driver {
 	if err != nil {
 		t.Fatal(err)
 	}
-	d.Set(Offer{Active: true, Devices: []Device{{Device: resourcev1.Device{Name: "gpu-0"}, UUID: uuid, Healthy: true}}})
+	if err := d.Set(Offer{Active: true, Devices: []Device{{Device: resourcev1.Device{Name: "gpu-0"}, UUID: uuid, Healthy: true}}}); err != nil {
+		t.Fatal(err)
+	}
 	return d
 }
 
@@ -68,7 +70,9 @@ func TestTheDriverStaysOnANodeThatHasHadDRA(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	d.Set(Offer{KubeletDir: "/var/lib/kubelet"})
+	if err := d.Set(Offer{KubeletDir: "/var/lib/kubelet"}); err != nil {
+		t.Fatal(err)
+	}
 	if _, needed, _ := d.snapshot(); !needed {
 		t.Error("the driver does not run")
 	}
@@ -80,18 +84,18 @@ func TestNothingIsPublishedUntilTheUseOfDRAIsOnRecord(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	published := func() int {
-		d.Set(Offer{Active: true, Devices: []Device{{Healthy: true}}})
+	published := func() (int, error) {
+		err := d.Set(Offer{Active: true, Devices: []Device{{Healthy: true}}})
 		offer, _, _ := d.snapshot()
-		return len(healthy(offer))
+		return len(healthy(offer)), err
 	}
 	h.Write(host.StateDir, "a file, in which none can be made")
-	if got := published(); got != 0 {
-		t.Errorf("%d devices with no record", got)
+	if got, err := published(); got != 0 || err == nil {
+		t.Errorf("with no record: %d devices, and the error %v", got, err)
 	}
 	h.Remove(host.StateDir)
-	if got := published(); got != 1 {
-		t.Errorf("%d devices once it can be written", got)
+	if got, err := published(); got != 1 || err != nil {
+		t.Errorf("once it can be written: %d devices, and the error %v", got, err)
 	}
 }
 

@@ -72,13 +72,12 @@ func Open(config Config) (*Driver, error) {
 	return d, err
 }
 
-// Set replaces the offer.
-func (d *Driver) Set(offer Offer) {
+// Set replaces the offer. It publishes no device until the use of DRA has been recorded on the host, and returns why that has failed.
+func (d *Driver) Set(offer Offer) (err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if offer.Active && !d.claims.Used {
-		if err := d.edit(func(map[types.UID]claim) {}); err != nil {
-			slog.Warn("no device is published until the use of DRA can be recorded", "err", err)
+		if err = d.edit(func(map[types.UID]claim) {}); err != nil {
 			offer.Devices = nil
 		}
 	}
@@ -87,6 +86,7 @@ func (d *Driver) Set(offer Offer) {
 		close(d.changed)
 		d.changed = make(chan struct{})
 	}
+	return err
 }
 
 func (d *Driver) snapshot() (offer Offer, needed bool, changed <-chan struct{}) {
