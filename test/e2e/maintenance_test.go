@@ -41,7 +41,7 @@ func TestSharingMaintenanceStartsOnlyWhenTheAdminAllows(t *testing.T) {
 	resume := until(t, func() { run(t, "gpuwright", "maintenance", "resume") })
 	awaitDue(t, h100, v1alpha1.ReasonMaintenanceQueued, "is paused by policy gpuwright-pause")
 	wantText(t, run(t, "gpuwright", "maintenance", "start", h100), "is paused now")
-	wantText(t, run(t, "gpuwright", "preview"), "Changes the MIG layout of GPUs 0, 1.", "is paused")
+	wantText(t, run(t, "gpuwright", "preview"), "Changes the MIG layout of GPUs 0, 1 to ", "is paused")
 	awaitOffer(t, h100, counts{whole: 2})
 	wantUndisturbed(t, pod)
 	remove(t, pod)

@@ -41,7 +41,7 @@ func TestSharingMIGChangesOnlyTheCardThatDiffers(t *testing.T) {
 			index, lift := indexOf(t, victim), protect(t, victim)
 			rules := fmt.Sprintf("gpus: [{match: {indices: [%d]}, mig: {1g.10gb: 2, 2g.20gb: 1, 3g.40gb: 1}}]", index)
 			preview := try(t, "---\n"+policyYAML("preview", "{"+rules+"}"), "gpuwright", "preview", "-f", "-")
-			wantText(t, preview.stdout, fmt.Sprintf("Changes the MIG layout of GPU %d.", index), "Evicts default/"+victim.Name)
+			wantText(t, preview.stdout, fmt.Sprintf("Changes the MIG layout of GPU %d to 2 of 1g.10gb and 1 of 2g.20gb and 1 of 3g.40gb.", index), "Evicts default/"+victim.Name)
 			setPolicy(t, node, rules)
 			awaitCondition(t, node, v1alpha1.ConditionMaintenanceDue, v1alpha1.ReasonDraining, "the MIG change on GPU", victim.Name, "disruption budget")
 			awaitOffer(t, node, counts{whole: 1})

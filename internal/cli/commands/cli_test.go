@@ -102,7 +102,10 @@ func TestTestWaitsOnlyForAChosenNodeThatIsCatchingUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
 		present := func() *overview.Overview {
-			late := v1alpha1.ReasonWaitingForKubelet
+			late := v1alpha1.ReasonSchedulingPaused
+			if time.Since(began) >= 5*time.Second {
+				late = v1alpha1.ReasonWaitingForKubelet
+			}
 			if time.Since(began) >= 10*time.Second {
 				late = v1alpha1.ReasonGPUsReady
 			}

@@ -50,7 +50,7 @@ func (a *app) pauseCommand(use, short string, pause bool) *cobra.Command {
 			var wasPaused bool
 			wasPaused, err = gpuadmin.Resume(cmd.Context(), cluster)
 			if message = "Maintenance goes on as the policies say."; !wasPaused {
-				message = fmt.Sprintf("This command had paused nothing. `%s` names any policy that does.", a.command("status"))
+				message = fmt.Sprintf("Nothing was paused by `maintenance pause`. `%s` names any policy that holds a maintenance back.", a.command("status"))
 			}
 		}
 		if err != nil {

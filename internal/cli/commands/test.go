@@ -111,7 +111,7 @@ func (a *app) test(ctx context.Context, names []string, timeout, thorough time.D
 // awaitShortWaits returns the chosen nodes, once none is in one of the short waits that follow a new policy or an agent's restart.
 func (a *app) awaitShortWaits(ctx context.Context, names []string, timeout time.Duration, collect func() (*overview.Overview, error)) (*overview.Overview, error) {
 	soonOver := func(outcome findings.Outcome) bool {
-		return outcome.Reason == v1alpha1.ReasonWaitingForAgent || outcome.Reason == v1alpha1.ReasonWaitingForKubelet
+		return slices.Contains([]v1alpha1.Reason{v1alpha1.ReasonWaitingForAgent, v1alpha1.ReasonWaitingForKubelet, v1alpha1.ReasonSchedulingPaused}, outcome.Reason)
 	}
 	var noChoice error // which waiting will not mend
 	waiter := overview.Waiter{

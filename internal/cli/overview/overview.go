@@ -128,6 +128,9 @@ func Collect(ctx context.Context, reader client.Reader, namespace string) (*Over
 			if canCompare && (described.State == findings.Ready || described.State == findings.Disabled) {
 				if resolved := set.ResolveFor(node, gpuNode); !resolved.HasReached(gpuNode) {
 					described.Outcome = findings.Explain(findings.New(v1alpha1.ReasonWaitingForAgent, "Waiting for the controller to pass on a policy change"))
+				} else if lag := readiness.Unadvertised(node, gpuNode); lag != nil && described.State == findings.Ready {
+					// The verdict is about an earlier report, as in the moment after a change has ended.
+					described.Outcome = findings.Explain(lag)
 				}
 			}
 			overview.Nodes = append(overview.Nodes, described)

@@ -26,19 +26,21 @@ func TestANodeIsNotReadyBeforeItHasANewPolicy(t *testing.T) {
 		installed string
 		inRow     []v1alpha1.GPURule
 		driver    string
+		gpus      []v1alpha1.GPU
 		want      findings.State
 	}{
-		"on its way":      {version.Version, nil, "", findings.Waiting},
-		"arrived":         {version.Version, rules, "", findings.Ready},
-		"an old driver":   {version.Version, rules, "an earlier change", findings.Waiting},
-		"another release": {"99.0.0", nil, "", findings.Ready},
+		"on its way":      {version.Version, nil, "", nil, findings.Waiting},
+		"arrived":         {version.Version, rules, "", nil, findings.Ready},
+		"not advertised":  {version.Version, rules, "", []v1alpha1.GPU{{State: v1alpha1.GPUHealthy}}, findings.Waiting},
+		"an old driver":   {version.Version, rules, "an earlier change", nil, findings.Waiting},
+		"another release": {"99.0.0", nil, "", nil, findings.Ready},
 	} {
 		agent := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.AgentName, Labels: map[string]string{labelVersion: test.installed}}}
 		agent.Spec.Template.Spec.Containers = []corev1.Container{{}}
 		named := metav1.ObjectMeta{Name: "node"}
 		node := &corev1.Node{ObjectMeta: named, Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}}}
 		gpuNode := &v1alpha1.GPUNode{ObjectMeta: named, Spec: v1alpha1.GPUNodeSpec{GPUs: test.inRow, Driver: v1alpha1.NodeDriver{Change: test.driver}}}
-		gpuNode.Status.Agent = &v1alpha1.Agent{}
+		gpuNode.Status.Agent, gpuNode.Status.GPUs = &v1alpha1.Agent{}, test.gpus
 		findings.SetConditions(&gpuNode.Status.ExplainedConditions, findings.Explain(findings.New(v1alpha1.ReasonGPUsReady, "1 GPU ready")), 0)
 		policy := &v1alpha1.GPUPolicy{ObjectMeta: metav1.ObjectMeta{Name: "slices"}, Spec: v1alpha1.GPUPolicySpec{GPUs: rules}}
 

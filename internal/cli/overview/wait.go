@@ -85,9 +85,9 @@ func (w *Waiter) show(overview *Overview, shown map[step]findings.Outcome) map[s
 	for i := range overview.Nodes {
 		node := &overview.Nodes[i]
 		add(node.Name, node.Outcome)
-		// A node that is Ready can keep the wait going with one card.
+		// A node that is Ready can keep the wait going with one card, or with a maintenance that is held back.
 		for _, finding := range node.Findings {
-			if finding.State == findings.Failed {
+			if finding.State == findings.Failed || finding.Reason == v1alpha1.ReasonMaintenanceQueued {
 				add(node.Name, finding)
 			}
 		}

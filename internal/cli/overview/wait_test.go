@@ -33,6 +33,8 @@ func TestWhenWaitingEnds(t *testing.T) {
 	}
 	oneCardFails := with("", ready)
 	oneCardFails.Ready, oneCardFails.Nodes[0].Findings = false, []findings.Outcome{findings.Explain(findings.New(v1alpha1.ReasonPassthroughImpossible, "no IOMMU"))}
+	windowClosed := with("", ready)
+	windowClosed.Ready, windowClosed.Nodes[0].Findings = false, []findings.Outcome{findings.Explain(findings.New(v1alpha1.ReasonMaintenanceQueued, "a window"))}
 	for name, test := range map[string]struct {
 		at             func(second int) *Overview
 		seconds, lines int
@@ -43,6 +45,7 @@ func TestWhenWaitingEnds(t *testing.T) {
 		"a failure beside a slow node":   {until(30, with("", failed, waiting), with("", failed, ready)), 40, 3},
 		"many nodes at once":             {until(3, with("", slices.Repeat([]v1alpha1.Reason{waiting}, 20)...), with("", slices.Repeat([]v1alpha1.Reason{ready}, 20)...)), 3, 2},
 		"a ready node's failed card":     {until(0, nil, oneCardFails), 10, 2},
+		"a closed window":                {until(0, nil, windowClosed), 60, 2},
 		"a node that is down":            {until(0, nil, with("", ready, v1alpha1.ReasonNodeNotReady)), 10, 2},
 		"a node that never comes":        {until(0, nil, with("", waiting)), 60, 1},
 		"the API server is briefly away": {func(now int) *Overview { return map[int]*Overview{0: with("", waiting), 4: with("", ready)}[now] }, 4, 2},

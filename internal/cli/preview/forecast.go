@@ -156,7 +156,7 @@ func describeOffer(offer v1alpha1.GPUOffer, dra bool) string {
 			parts = append(parts, strings.ToLower(string(slicing.Placement)))
 		}
 		if slicing.FailRequestsGreaterThanOne {
-			parts = append(parts, "one for each container")
+			parts = append(parts, "at most one for a container")
 		}
 	}
 	if offer.Passthrough != "" {

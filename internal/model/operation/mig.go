@@ -1,6 +1,8 @@
 package operation
 
 import (
+	"slices"
+
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/base/text"
 	"github.com/gpuwright/gpuwright/internal/model/facts"
@@ -43,8 +45,13 @@ func requestMIGChange(node *Node, latest *v1alpha1.Maintenance) *Request {
 	}
 	switch {
 	case len(layouts) > 0:
-		request.ID, request.Purpose, request.Pods = MIGChangeID(request.Indices, layouts), "the MIG change on "+text.GPUs(request.Indices), holders.Pods()
-		request.Summary = "Changes the MIG layout of " + text.GPUs(request.Indices) + "."
+		const maxPurpose = 128
+		change := text.GPUs(request.Indices)
+		if len(slices.CompactFunc(slices.Clone(layouts), mig.Layout.Equal)) == 1 {
+			change += " to " + layouts[0].String()
+		}
+		request.ID, request.Purpose, request.Pods = MIGChangeID(request.Indices, layouts), text.Line("the MIG change on "+change, maxPurpose), holders.Pods()
+		request.Summary = "Changes the MIG layout of " + change + "."
 		return request
 	case latest.In(v1alpha1.MaintenanceFailed): // which keeps other nodes from the same
 		return Undecided

@@ -40,6 +40,14 @@ func Assess(node *corev1.Node, agents []corev1.Pod, gpuNode *v1alpha1.GPUNode) *
 	return assessReport(&gpuNode.Status.Report, Advertised(node, gpuNode))
 }
 
+// Unadvertised says what the Node has yet to advertise of the latest report, or is nil.
+func Unadvertised(node *corev1.Node, gpuNode *v1alpha1.GPUNode) *v1alpha1.Finding {
+	if finding := assessReport(&gpuNode.Status.Report, Advertised(node, gpuNode)); finding.Reason == v1alpha1.ReasonWaitingForKubelet {
+		return finding
+	}
+	return nil
+}
+
 func assessAgent(agents []corev1.Pod) *v1alpha1.Finding {
 	finding := findings.New(v1alpha1.ReasonWaitingForAgent, "Waiting for the agent to start and check the GPUs")
 	for i := range agents {
