@@ -6,6 +6,7 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/node/kubelet"
+	"github.com/gpuwright/gpuwright/internal/node/probe"
 )
 
 func (f *fixture) passUntil(holds func(*v1alpha1.Report) bool) *v1alpha1.Report {
@@ -65,5 +66,16 @@ func TestTheComputeDomainDriverIsNoOtherPlugin(t *testing.T) {
 	f.Listen(registry + "gpu.nvidia.com-reg.sock")
 	if _, report := f.pass(); !report.BlockedBy(v1alpha1.ReasonRivalPlugin) {
 		t.Errorf("beside a DRA driver that offers GPUs, the blocker is %+v", report.Blocker)
+	}
+}
+
+func TestAFaultThatEndsBeforeTheNextPassStillCallsForATest(t *testing.T) {
+	f := newFixture(t, 1)
+	f.store("uid", v1alpha1.GPUNodeSpec{Health: v1alpha1.HealthPolicy{Test: v1alpha1.TestPolicy{AfterRepair: true}}})
+	_, report := f.pass()
+	gpu := &report.GPUs[0]
+	f.agent.health.Hear(gpu, probe.Notice{PCIAddress: gpu.PCIAddress, Failure: &probe.Failure{Reason: v1alpha1.ReasonRecoveryRequired}})
+	if _, report = f.pass(); !report.GPUs[0].HasProblem(v1alpha1.ReasonGPUTesting) {
+		t.Errorf("the card is %s, with the problem %+v", report.GPUs[0].State, report.GPUs[0].Problem)
 	}
 }

@@ -40,6 +40,8 @@ type record struct {
 	// Withdrawn is true if the history has the card as withdrawn by an admin.
 	Withdrawn bool `json:"withdrawn,omitempty"`
 
+	// untold is true from the start of an episode until TakeNewFault has told of it.
+	untold bool
 	// heard is when the watch last told of a fault. An older reading says nothing about that.
 	heard      time.Time
 	energy     float64

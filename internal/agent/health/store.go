@@ -230,7 +230,7 @@ func (s *FaultStore) updateEpisode(gpu *v1alpha1.GPU, r *record) {
 	switch now, standing := s.Now(), r.standing(&s.spec.Health); {
 	case standing != nil && r.Episode == nil:
 		r.Episode, r.Faults = &episode{Since: now}, append(recent(r.Faults, now), now)
-		r.Flapping = len(r.Faults) >= flapLimit
+		r.Flapping, r.untold = len(r.Faults) >= flapLimit, true
 		s.note(gpu, &r.standing(&s.spec.Health).Finding)
 	case standing == nil && r.Episode != nil:
 		r.Episode = nil

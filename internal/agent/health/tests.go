@@ -30,3 +30,13 @@ func (r *record) failedTest() *verdict {
 	}
 	return needs(v1alpha1.RecoveryManual, v1alpha1.ReasonTestFailed, "The card has failed a test. %s", r.FailedTest)
 }
+
+// TakeNewFault reports whether a card has had a fault since the last call. A short one may have ended before any pass saw it.
+func (s *FaultStore) TakeNewFault(gpu *v1alpha1.GPU) (had bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if r := s.Cards[gpu.Key()]; r != nil {
+		had, r.untold = r.untold, false
+	}
+	return had
+}

@@ -67,7 +67,7 @@ func (m *Manager) noteOccasions(pass *engine.Pass, card *inventory.Card, r *reco
 		}
 	}
 	_, faulty := pass.Facts.Faults[card.Key()]
-	note(faulty, wasFaulty)
+	note(m.FaultStore.TakeNewFault(&card.GPU) || faulty, wasFaulty)
 	if version := pass.Survey.LoadedDriver; card.Probed != nil && pass.Facts.Driver.Works {
 		note(r.Driver != "" && r.Driver != version, driverChanged)
 		note(r.Driver == "" && !m.Seen(card.UUID), isNew)
