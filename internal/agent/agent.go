@@ -111,7 +111,7 @@ type Agent struct {
 	servesLimits bool
 	// checks has, for each method, the last trial that did not pass.
 	checks map[v1alpha1.InjectionMethod]containerCheck
-	// probedAll is when the watched cards were last asked in full.
+	// probedAll is when the watched cards were last asked in full. No reading from before then spares a card the probe.
 	probedAll time.Time
 	testOrder testOrder
 	// fabricSince is when cards were first found outside their fabric.

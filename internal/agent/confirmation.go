@@ -2,10 +2,8 @@ package agent
 
 import (
 	"context"
-	"slices"
 	"time"
 
-	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/model/readiness"
 )
 
@@ -51,9 +49,9 @@ func (c *confirmation) oldCountMayLand() bool {
 // kubeletConfirms reports whether the kubelet has taken in the lists that it was sent. On a busy node the next pod could otherwise reach it first,
 // or it could write to the Node a count that has since fallen.
 // A kubelet that cannot say, or never agrees, holds no pause up for long. It needs the lock for showing.
-func (a *Agent) kubeletConfirms(pauseID string, sent []v1alpha1.RegisteredResource) bool {
+func (a *Agent) kubeletConfirms(pauseID string, sent readiness.Counts) bool {
 	c := &a.confirming
-	c.record(readiness.Registered(&v1alpha1.Report{Registered: sent}))
+	c.record(sent)
 	if request := a.link.status().PauseRequest; request == nil || request.ID != pauseID || len(sent) == 0 {
 		return true
 	}
@@ -71,18 +69,21 @@ func (a *Agent) kubeletConfirms(pauseID string, sent []v1alpha1.RegisteredResour
 }
 
 // kubeletLags is false for a kubelet that refuses the question, and true for one that is too busy to answer it.
-func (a *Agent) kubeletLags(sent []v1alpha1.RegisteredResource) bool {
+func (a *Agent) kubeletLags(sent readiness.Counts) bool {
 	ctx, cancel := context.WithTimeout(context.Background(), confirmationTimeout)
 	defer cancel()
 	healthy, err := a.kubelet.Load().OfferedGPUs(ctx)
 	if err != nil {
 		return ctx.Err() != nil
 	}
-	has := map[v1alpha1.ResourceName]int{}
+	has := readiness.Counts{}
 	for _, device := range healthy {
-		has[v1alpha1.ResourceName(device.Resource)]++
+		has[device.Resource]++
 	}
-	return slices.ContainsFunc(sent, func(resource v1alpha1.RegisteredResource) bool {
-		return has[resource.Name] != int(resource.Allocatable)
-	})
+	for name, count := range sent {
+		if has[name] != count {
+			return true
+		}
+	}
+	return false
 }

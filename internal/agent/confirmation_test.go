@@ -10,6 +10,7 @@ import (
 	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/model/readiness"
 	"github.com/gpuwright/gpuwright/internal/node/kubelet"
 )
 
@@ -38,7 +39,7 @@ func TestAPauseEndsOnlyOnceTheKubeletHasTheDevices(t *testing.T) {
 	a.link.node.Store(&v1alpha1.GPUNode{Status: v1alpha1.GPUNodeStatus{PauseRequest: &v1alpha1.PauseRequest{ID: "p"}}})
 	a.showing.Lock()
 	defer a.showing.Unlock()
-	sent := []v1alpha1.RegisteredResource{{Name: v1alpha1.ResourceGPU, Allocatable: 1}}
+	sent := readiness.Counts{v1alpha1.ResourceGPU: 1}
 
 	if a.kubeletConfirms("p", sent) {
 		t.Error("the pause ends before the kubelet has the GPU")
@@ -46,7 +47,7 @@ func TestAPauseEndsOnlyOnceTheKubeletHasTheDevices(t *testing.T) {
 	if busy.caughtUp.Store(true); !a.kubeletConfirms("p", sent) {
 		t.Error("the pause outlasts the kubelet's catching up")
 	}
-	none := []v1alpha1.RegisteredResource{{Name: v1alpha1.ResourceGPU}}
+	none := readiness.Counts{v1alpha1.ResourceGPU: 0}
 	if a.kubeletConfirms("p", none) {
 		t.Error("the pause ends while the kubelet still has a GPU that was taken away")
 	}

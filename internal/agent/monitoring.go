@@ -75,12 +75,9 @@ func (a *Agent) hear(notice probe.Notice) {
 // reuseAnswers spares cards the probe. Opening a hidden one could disturb its real user,
 // and the watch tells of any change to a proven one.
 func (a *Agent) reuseAnswers(s, earlier *inventory.Survey, rules []v1alpha1.GPURule) {
-	probeAll := time.Since(a.probedAll) > fullProbePeriod
-	if probeAll {
+	// An order of a test decides once which cards are free, and an earlier reading may list a process that has ended.
+	if time.Since(a.probedAll) > fullProbePeriod || a.tests.IsNew(a.state.Spec.Test) {
 		a.probedAll = time.Now()
-	}
-	if a.tests.IsNew(a.state.Spec.Test) {
-		a.testOrder.followed = time.Now()
 	}
 	readings := make([]monitor.Latest, len(s.Cards))
 	for i := range s.Cards {
@@ -100,7 +97,7 @@ func (a *Agent) reuseAnswers(s, earlier *inventory.Survey, rules []v1alpha1.GPUR
 			continue // the agent changes its devices sooner than the watch tells of that
 		}
 		// No event tells of a recovery, so a reading with a fault may be older than the probe that ended it.
-		watched := !probeAll && latest.Watched() && latest.After(a.testOrder.followed) && a.monitor.Holds(card.PCIAddress) && latest.Modes == old.Probed.Modes &&
+		watched := latest.Watched() && latest.After(a.probedAll) && a.monitor.Holds(card.PCIAddress) && latest.Modes == old.Probed.Modes &&
 			old.CUDACheck == v1alpha1.CUDACheckPassed && !a.health.Out(&card.GPU) && !a.health.WouldFault(&card.GPU, latest.Reading)
 		if (watched || card.HiddenBy(rules)) && earlier.StillTrue(a.Root, []string{old.UUID}) {
 			if card.Probed = new(*old.Probed); watched {

@@ -16,6 +16,7 @@ import (
 	"github.com/gpuwright/gpuwright/internal/model/findings"
 	"github.com/gpuwright/gpuwright/internal/model/modes/mpsmode"
 	"github.com/gpuwright/gpuwright/internal/model/plan"
+	"github.com/gpuwright/gpuwright/internal/model/readiness"
 	"github.com/gpuwright/gpuwright/internal/model/topology"
 	"github.com/gpuwright/gpuwright/internal/node/host"
 	"github.com/gpuwright/gpuwright/internal/node/inventory"
@@ -154,8 +155,8 @@ func (a *Agent) show() {
 		offer.Devices, offer.Occupied = devices(result.Survey, report), *a.occupied.Load()
 	}
 	a.plugins.Set(offer)
-	registered, complete := a.plugins.Registered()
-	report.Registered = registered
+	var complete bool
+	report.Registered, complete = a.plugins.Registered()
 	if err := a.dra.Set(result.draOffer(report)); err != nil && report.Blocker == nil {
 		report.Blocker = findings.New(v1alpha1.ReasonHostSetupFailed, "The GPUs cannot be offered through DRA: %v", err)
 	}
@@ -172,7 +173,7 @@ func (a *Agent) show() {
 	a.shown.Store(report)
 	// A pause ends once the kubelet and the ResourceSlices have what was decided during it, or the kubelet is known not to take it.
 	endsPause := ""
-	if (unregistered != nil || complete && a.kubeletConfirms(result.endsPause, registered)) && a.dra.UpToDate() {
+	if (unregistered != nil || complete && a.kubeletConfirms(result.endsPause, readiness.Registered(report))) && a.dra.UpToDate() {
 		endsPause = result.endsPause
 	}
 	a.link.Publish(result.nodeUID, *report, endsPause)

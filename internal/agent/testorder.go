@@ -11,8 +11,6 @@ type testOrder struct {
 	id string
 	// grantsSettled is when the grants from before the order stop counting as holdings by themselves.
 	grantsSettled time.Time
-	// followed is when a pass last began with the order still to be taken. A reading from before then may list a process that has ended.
-	followed time.Time
 }
 
 // testAwaitsGrants reports whether the loop has to keep its old spec for a few seconds more.
