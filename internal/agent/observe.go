@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/agent/ops/driver"
 	"github.com/gpuwright/gpuwright/internal/base/text"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
 	"github.com/gpuwright/gpuwright/internal/model/plan"
@@ -30,8 +29,7 @@ func (a *Agent) observe(ctx context.Context, result, earlier *outcome) {
 	var injection *v1alpha1.Injection
 	switch {
 	case a.state.Spec.Uninstall:
-		left := a.uninstall(ctx, s)
-		result.Again, result.Soon = left.Again, left.Soon
+		a.uninstall(ctx, &result.Pass)
 	case len(s.Cards) == 0: // such a node is only read: no probe runs and nothing is written there
 	default:
 		a.resumeOffer(ctx, s)
@@ -118,13 +116,13 @@ func (a *Agent) examine(ctx context.Context, result, earlier *outcome, rules []v
 	if err := a.prepareInjection(result.description, result.injection); err != nil {
 		s.Block(findings.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot prepare the host: %v", err))
 	}
-	var next driver.Result
-	if onlyForVMs {
-		next = a.dropDriver(ctx, s, rules)
-	} else {
-		next = a.driver.Step(ctx, s, a.specWith(rules))
+	if !onlyForVMs {
+		next := a.driver.Step(ctx, s, a.specWith(rules))
+		result.Again, result.Soon = next.Again, next.Soon
+	} else if a.driver.Loaded() {
+		a.dropDriver(ctx, result, rules)
 	}
-	if result.Again, result.Soon = next.Again, next.Soon; !result.Again && s.Blocker == nil && result.description != nil {
+	if !result.Again && s.Blocker == nil && result.description != nil {
 		a.checkContainer(ctx, result, draft.Devices)
 	}
 }
@@ -145,15 +143,11 @@ func (a *Agent) askDriver(ctx context.Context, result *outcome) {
 }
 
 // dropDriver unloads a driver of ours from a node whose cards have all gone to virtual machines. A hidden card may still have a use for it.
-func (a *Agent) dropDriver(ctx context.Context, s *inventory.Survey, rules []v1alpha1.GPURule) driver.Result {
-	if !a.driver.Loaded() {
-		return driver.Result{}
-	}
+func (a *Agent) dropDriver(ctx context.Context, result *outcome, rules []v1alpha1.GPURule) {
 	a.monitor.Stop()
-	next, err := a.driver.Remove(ctx, s, slices.ContainsFunc(s.Cards, func(card inventory.Card) bool { return card.HiddenBy(rules) }))
-	if err != nil {
-		s.Blocker = findings.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot unload the driver: %v", err)
+	anyHidden := slices.ContainsFunc(result.Survey.Cards, func(card inventory.Card) bool { return card.HiddenBy(rules) })
+	if err := a.driver.Remove(ctx, &result.Pass, anyHidden); err != nil {
+		result.Survey.Blocker = findings.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot unload the driver: %v", err)
 	}
-	next.Again = next.Again || !a.driver.Loaded()
-	return next
+	result.Again = result.Again || !a.driver.Loaded()
 }

@@ -305,6 +305,21 @@ func TestAnUninstallCanBeRepeatedAndTakenBack(t *testing.T) {
 	f.want("GPU-1", "cuda GPU-1, open GPU-1")
 }
 
+func TestAnUninstallThatCannotRecordTheDriversStopSaysSo(t *testing.T) {
+	f := newFixture(t, 1)
+	f.Write(host.StateDir+"/driver.json", `{"formatVersion": 1, "data": {"bootID": "first", "load": {"entry": "entry", "stage": "Loaded"}}}`)
+	f.restart()
+	f.Write(host.StateDir+"/"+host.SpareOf("driver.json")+"/obstacle", "")
+	f.setSpec(v1alpha1.GPUNodeSpec{Uninstall: true})
+	result := f.agent.pass(t.Context())
+	if result == nil {
+		t.Fatal("the steps never end, so nothing is reported")
+	}
+	if !result.report.BlockedBy(v1alpha1.ReasonHostSetupFailed) {
+		t.Errorf("the blocker is %+v", result.report.Blocker)
+	}
+}
+
 func TestANewAgentKnowsOfAnOutageThatTheLastOneSaw(t *testing.T) {
 	f := newFixture(t, 1)
 	f.agent.link.outages.Recall(time.Now().Add(-time.Second))

@@ -6,7 +6,7 @@ import (
 	"errors"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/agent/ops/driver"
+	"github.com/gpuwright/gpuwright/internal/agent/engine"
 	"github.com/gpuwright/gpuwright/internal/agent/publish/deviceplugin"
 	"github.com/gpuwright/gpuwright/internal/model/facts"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
@@ -16,7 +16,8 @@ import (
 )
 
 // uninstall stops offering GPUs and undoes our changes to the host. The report then lists what is left.
-func (a *Agent) uninstall(ctx context.Context, s *inventory.Survey) driver.Result {
+func (a *Agent) uninstall(ctx context.Context, pass *engine.Pass) {
+	s := pass.Survey
 	// First, so that no pod is given a GPU after we have found them all idle.
 	if latest := a.latest.Load(); latest != nil {
 		withdrawn := *latest
@@ -29,7 +30,7 @@ func (a *Agent) uninstall(ctx context.Context, s *inventory.Survey) driver.Resul
 	runtimeLeft := a.runtime.Remove(ctx, s, a.PodUID)
 	if runtimeLeft != nil && runtimeLeft.Reason == v1alpha1.ReasonChangingRuntime {
 		s.Blocker = runtimeLeft
-		return driver.Result{}
+		return
 	}
 	a.mps.Sync(ctx, nil, mpsNode(s))
 	leftToVMs := a.undoPassthrough(ctx, s)
@@ -41,12 +42,12 @@ func (a *Agent) uninstall(ctx context.Context, s *inventory.Survey) driver.Resul
 	defer cancel()
 	assigned := s.Kubelet.GPUsAssigned(ctx, s.Runtime) || a.runtime.HandlerUsed()
 	s.Blocker = nil
-	result, err := a.driver.Remove(ctx, s, assigned)
+	err := a.driver.Remove(ctx, pass, assigned)
 	keep, keepErr := a.settings.KeepRecords()
 	switch err = errors.Join(err, keepErr); {
 	case err != nil:
 	case s.Blocker != nil: // our driver is still stopping
-		return result
+		return
 	case a.driver.Loaded():
 		err = a.journal.UndoFiles()
 	default:
@@ -56,7 +57,6 @@ func (a *Agent) uninstall(ctx context.Context, s *inventory.Survey) driver.Resul
 	if err != nil {
 		s.Blocker = findings.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot undo its changes: %v", err)
 	}
-	return result
 }
 
 // undoPassthrough reports whether a card has to stay on VFIO.

@@ -66,7 +66,8 @@ func (t *step) reclaim(ctx context.Context) error {
 	return t.unload(ctx)
 }
 
-// Release unloads our driver, to make way for NVIDIA's pod. While that takes, the survey is blocked. The cache stays.
+// Release unloads our driver, as to make way for NVIDIA's pod. While that takes, the survey is blocked. The cache stays.
+// After an error it asks for no further step, which would only fail again.
 func (m *Manager) Release(ctx context.Context, pass *engine.Pass) error {
 	ctx, cancel := context.WithTimeout(ctx, moduleTimeout)
 	defer cancel()
@@ -78,6 +79,6 @@ func (m *Manager) Release(ctx context.Context, pass *engine.Pass) error {
 	}
 	t.Again = false
 	err := t.stop(ctx, nil)
-	pass.Again, pass.Soon = t.Again, t.Soon
+	pass.Again, pass.Soon = t.Again && err == nil, t.Soon
 	return err
 }

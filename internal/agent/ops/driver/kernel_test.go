@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/agent/engine"
 	"github.com/gpuwright/gpuwright/internal/model/driverimage"
 	"github.com/gpuwright/gpuwright/internal/node/drivercache"
 	"github.com/gpuwright/gpuwright/internal/node/host"
@@ -45,8 +46,7 @@ func wantUntouchedKernel(t *testing.T) {
 func (f *fixture) remove() *v1alpha1.Finding {
 	s := f.survey()
 	s.Blocker = nil
-	_, err := f.Remove(f.t.Context(), s, false)
-	f.must(err)
+	f.must(f.Remove(f.t.Context(), &engine.Pass{Survey: s}, false))
 	return s.Blocker
 }
 

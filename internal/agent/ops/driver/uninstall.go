@@ -3,29 +3,23 @@ package driver
 import (
 	"context"
 
-	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/node/inventory"
+	"github.com/gpuwright/gpuwright/internal/agent/engine"
 	"github.com/gpuwright/gpuwright/internal/node/manageddriver"
 )
 
 // Remove stops a driver of ours for an uninstall or on a node that has no more use for it, unless it is in use. While that takes, the survey is blocked.
-func (m *Manager) Remove(ctx context.Context, s *inventory.Survey, gpusAssigned bool) (result Result, err error) {
-	t := &step{Manager: m, survey: s, spec: &v1alpha1.GPUNodeSpec{}, now: m.Now()}
-	if load := m.state.Load; load != nil && load.Stage != manageddriver.StageStopping {
-		if load.Proven && (gpusAssigned || m.users() != nil) {
-			return t.Result, nil
+func (m *Manager) Remove(ctx context.Context, pass *engine.Pass, gpusAssigned bool) error {
+	if load := m.state.Load; load != nil {
+		if load.Stage != manageddriver.StageStopping && load.Proven && (gpusAssigned || m.users() != nil) {
+			return nil
 		}
-		err = t.enter(manageddriver.StageStopping)
+		if err := m.Release(ctx, pass); err != nil || m.Loaded() {
+			return err
+		}
 	}
-	if err == nil && m.state.Load != nil {
-		t.Again = false
-		err = t.stop(ctx, nil)
-	}
-	if err != nil || m.state.Load != nil {
-		return t.Result, err
-	}
-	s.Blocker, m.state, m.copiesMayDiffer = nil, state{BootID: m.state.BootID}, false
-	return Result{}, nil
+	pass.Survey.Blocker, pass.Again = nil, false
+	m.state, m.copiesMayDiffer = state{BootID: m.state.BootID}, false
+	return nil
 }
 
 // Loaded reports whether the node has a driver of ours, whose files and record have to stay.

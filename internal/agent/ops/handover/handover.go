@@ -42,7 +42,7 @@ func (m *Manager) GiveWay(ctx context.Context, pass *engine.Pass) {
 		s.Blocker = findings.New(v1alpha1.ReasonRetiringNVIDIAPods, "Waiting for NVIDIA's toolkit and driver pods to stop")
 	case releasing:
 		if err := m.Driver.Release(ctx, pass); err != nil {
-			pass.Again, s.Blocker = false, findings.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot record its next step: %v", err)
+			s.Blocker = findings.New(v1alpha1.ReasonHostSetupFailed, "The agent cannot record its next step: %v", err)
 		}
 	default:
 		s.Blocker = findings.New(v1alpha1.ReasonLeftToNVIDIA, "gpuwright leaves the GPUs to NVIDIA's operator, whose device plugin is not up or whose driver is being replaced")
