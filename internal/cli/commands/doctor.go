@@ -74,7 +74,6 @@ func (a *app) doctorCommand() *cobra.Command {
 	flags.add(cmd, "before an install, the registry to check admission with")
 	addPoliciesFlag(cmd, &policies)
 	a.addRegistryFlags(cmd)
-	a.addOutputFlag(cmd)
 	return cmd
 }
 

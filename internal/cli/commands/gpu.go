@@ -35,7 +35,6 @@ func (a *app) gpuCommand() *cobra.Command {
 			},
 		}
 		cmd.Flags().DurationVar(&timeout, "timeout", time.Minute, "how long to wait for the node's agent")
-		a.addOutputFlag(cmd)
 		return cmd
 	}
 	withdraw := subcommand("withdraw", "Keep GPUs from new pods and from repair; pods that have them keep them", func(o *v1alpha1.GPUOrder) {
@@ -43,7 +42,7 @@ func (a *app) gpuCommand() *cobra.Command {
 	})
 	withdraw.Flags().StringVar(&note, "note", "", "why, for whoever looks at the node next")
 
-	cmd := &cobra.Command{Use: "gpu", Short: "Withdraw single GPUs by hand, clear their faults, or show their history", Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd := &cobra.Command{Use: "gpu", Short: "Withdraw single GPUs by hand, clear their faults, or show their history"}
 	cmd.AddCommand(withdraw, a.historyCommand(), subcommand("clear", "Forget GPUs' faults, repairs and withdrawal, and offer them if they are well", func(o *v1alpha1.GPUOrder) {
 		*o = v1alpha1.GPUOrder{UUID: o.UUID, Cleared: rand.Text()}
 	}))

@@ -12,7 +12,7 @@ import (
 )
 
 func (a *app) historyCommand() *cobra.Command {
-	cmd := &cobra.Command{
+	return &cobra.Command{
 		Use:   "history NODE [GPU]",
 		Short: "Show each GPU's faults, repairs, tests and withdrawals",
 		Long: "Show each GPU's faults, repairs, tests and withdrawals, with the pods that had it and its serial number.\n" +
@@ -32,8 +32,6 @@ func (a *app) historyCommand() *cobra.Command {
 			return a.print(history, func(p *page) { describeHistory(p, history) })
 		},
 	}
-	a.addOutputFlag(cmd)
-	return cmd
 }
 
 func describeHistory(p *page, history *gpuadmin.History) {

@@ -15,8 +15,6 @@ func (a *app) imageCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "image",
 		Short: "Work with the image that this program carries",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(a.imagePushCommand(), a.imageSaveCommand())
 	return cmd
@@ -60,12 +58,11 @@ func (a *app) imagePushCommand() *cobra.Command {
 		},
 	}
 	a.addRegistryFlags(cmd)
-	a.addOutputFlag(cmd)
 	return cmd
 }
 
 func (a *app) imageSaveCommand() *cobra.Command {
-	cmd := &cobra.Command{
+	return &cobra.Command{
 		Use:   "save FILE",
 		Short: "Write the image to a file that nodes can import, for a cluster with no registry",
 		Args:  wantArgs(1, "one file", "gpuwright-image.tar"),
@@ -91,6 +88,4 @@ func (a *app) imageSaveCommand() *cobra.Command {
 			return err
 		},
 	}
-	a.addOutputFlag(cmd)
-	return cmd
 }

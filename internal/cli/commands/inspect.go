@@ -33,7 +33,7 @@ type injectedMount struct {
 }
 
 func (a *app) inspectCommand() *cobra.Command {
-	cmd := &cobra.Command{
+	return &cobra.Command{
 		Use:   "inspect",
 		Short: "Show this machine's GPUs, driver and runtime, and what a pod would get",
 		Long: "Show this machine's GPUs, driver and container runtime, and what would be injected into a pod.\n" +
@@ -47,8 +47,6 @@ func (a *app) inspectCommand() *cobra.Command {
 			return problemIf(found.Blocker != nil || found.Count(v1alpha1.GPUUnhealthy) > 0, a.print(found, found.describe))
 		},
 	}
-	a.addOutputFlag(cmd)
-	return cmd
 }
 
 func (i *inspection) describe(p *page) {

@@ -58,7 +58,6 @@ func (a *app) installCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&options.relaxPodSecurity, "relax-pod-security", false, "allow privileged pods in a namespace that gpuwright did not create")
 	cmd.Flags().BoolVar(&options.wait, "wait", true, "wait for the nodes")
 	cmd.Flags().DurationVar(&options.timeout, "timeout", defaultTimeout, "how long to wait")
-	a.addOutputFlag(cmd)
 	return cmd
 }
 

@@ -14,10 +14,7 @@ import (
 )
 
 func (a *app) maintenanceCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "maintenance", Short: "Pause, resume, start or cancel whatever disrupts nodes", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
+	cmd := &cobra.Command{Use: "maintenance", Short: "Pause, resume, start or cancel whatever disrupts nodes"}
 	cmd.AddCommand(
 		a.pauseCommand("pause", "Start no maintenance on any node, and call off drains; work that has begun is finished", true),
 		a.pauseCommand("resume", "End that pause", false),
@@ -38,7 +35,7 @@ func (a *app) connectInstalled(ctx context.Context) (*connect.Cluster, error) {
 }
 
 func (a *app) pauseCommand(use, short string, pause bool) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
+	return &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
 		cluster, err := a.connectInstalled(cmd.Context())
 		if err != nil {
 			return err
@@ -60,8 +57,6 @@ func (a *app) pauseCommand(use, short string, pause bool) *cobra.Command {
 			Paused bool `json:"paused"`
 		}{pause}, func(p *page) { p.line("%s", message) })
 	}}
-	a.addOutputFlag(cmd)
-	return cmd
 }
 
 // orderCommand words its result with effect, which takes a node and a purpose.
@@ -89,7 +84,6 @@ func (a *app) orderCommand(use, short string, order v1alpha1.MaintenanceOrder, e
 		}))
 	}}
 	cmd.Flags().BoolVar(&all, "all", false, "every node that has a maintenance pending")
-	a.addOutputFlag(cmd)
 	return cmd
 }
 

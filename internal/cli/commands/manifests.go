@@ -38,7 +38,6 @@ func (a *app) manifestsCommand() *cobra.Command {
 		},
 	}
 	flags.add(cmd, "the registry that nodes pull the image from")
-	a.addOutputFlag(cmd)
 	return cmd
 }
 

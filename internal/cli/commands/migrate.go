@@ -45,7 +45,6 @@ The exit code is 1 if a setting is not supported or not known.`,
 		},
 	}
 	cmd.Flags().BoolVar(&valuesOnly, "values-only", false, "print the chart values instead of the policies, as install -f takes them")
-	a.addOutputFlag(cmd)
 	return cmd
 }
 

@@ -67,7 +67,6 @@ func (a *app) mirrorListCommand() *cobra.Command {
 		},
 	}
 	flags.add(cmd)
-	a.addOutputFlag(cmd)
 	return cmd
 }
 
@@ -101,7 +100,6 @@ func (a *app) mirrorConfigCommand() *cobra.Command {
 	flags.add(cmd)
 	cmd.Flags().StringVar(&archive, "archive", "", "take the images from this archive, and ask no cluster")
 	cmd.Flags().StringVar(&mirror.CAPath, "ca-path", "", "where nodes have the certificate of the mirror's CA; not for OpenShift")
-	a.addOutputFlag(cmd)
 	return cmd
 }
 

@@ -47,7 +47,6 @@ func (a *app) mirrorCopyCommand() *cobra.Command {
 	}
 	flags.add(cmd)
 	a.addRegistryFlags(cmd)
-	a.addOutputFlag(cmd)
 	return cmd
 }
 
@@ -80,7 +79,6 @@ func (a *app) mirrorPackCommand() *cobra.Command {
 	}
 	flags.add(cmd)
 	a.addRegistryFlags(cmd)
-	a.addOutputFlag(cmd)
 	return cmd
 }
 
@@ -113,7 +111,6 @@ func (a *app) mirrorPushCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&digest, "digest", "", "refuse any archive but the one for which pack printed this digest")
 	a.addRegistryFlags(cmd)
-	a.addOutputFlag(cmd)
 	return cmd
 }
 

@@ -52,7 +52,6 @@ func (a *app) addMoveFlags(cmd *cobra.Command, options *moveOptions, all string)
 	cmd.Flags().BoolVar(&options.dryRun, "dry-run", false, "only show what would happen, and which pods would suffer")
 	cmd.Flags().BoolVar(&options.force, "force", false, "go on although pods would suffer")
 	cmd.Flags().DurationVar(&options.timeout, "timeout", moveTimeout, "how long to wait for each node")
-	a.addOutputFlag(cmd)
 }
 
 func (a *app) move(cmd *cobra.Command, names []string, options moveOptions) error {

@@ -43,7 +43,6 @@ func (a *app) previewCommand() *cobra.Command {
 	}
 	cmd.Flags().StringArrayVarP(&files, "filename", "f", nil, "a file with GPUPolicies to apply, or - for stdin")
 	cmd.Flags().StringArrayVar(&remove, "delete", nil, "a GPUPolicy to delete")
-	a.addOutputFlag(cmd)
 	return cmd
 }
 

@@ -15,7 +15,7 @@ import (
 )
 
 func (a *app) reportCommand() *cobra.Command {
-	cmd := &cobra.Command{
+	return &cobra.Command{
 		Use:   "report [FILE]",
 		Short: "Write one archive with all that a bug report needs, and no secret",
 		Long: "Write one archive with all that a bug report needs: the findings, gpuwright's objects, events and logs, and the Nodes.\n" +
@@ -25,8 +25,6 @@ func (a *app) reportCommand() *cobra.Command {
 			return a.report(cmd.Context(), append(args, time.Now().Format("gpuwright-report-20060102-150405.tar.gz"))[0])
 		},
 	}
-	a.addOutputFlag(cmd)
-	return cmd
 }
 
 func (a *app) report(ctx context.Context, name string) error {

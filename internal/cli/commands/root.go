@@ -114,7 +114,20 @@ func (a *app) rootCommand() *cobra.Command {
 	})
 	root.AddCommand(a.installCommand(), a.uninstallCommand(), a.statusCommand(), a.doctorCommand(), a.previewCommand(), a.testCommand(), a.inspectCommand(), a.reportCommand(),
 		a.topCommand(), a.gpuCommand(), a.maintenanceCommand(), a.manifestsCommand(), a.imageCommand(), a.mirrorCommand(), a.migrateCommand(), a.takeoverCommand(), a.handbackCommand(), a.versionCommand())
+	a.finishSubcommands(root)
 	return root
+}
+
+// finishSubcommands gives -o to each command that does something, and has one that only groups others print its help.
+func (a *app) finishSubcommands(parent *cobra.Command) {
+	for _, cmd := range parent.Commands() {
+		if cmd.Runnable() {
+			a.addOutputFlag(cmd)
+		} else {
+			cmd.Args, cmd.RunE = cobra.NoArgs, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+		}
+		a.finishSubcommands(cmd)
+	}
 }
 
 func (a *app) namespace() string { return *a.kubeFlags.Namespace }

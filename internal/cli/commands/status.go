@@ -56,7 +56,6 @@ func (a *app) statusCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&wait, "wait", false, "wait until all is ready, or only failures have been left for 75 s")
 	cmd.Flags().BoolVar(&all, "all", false, fmt.Sprintf("show every node and every cause, also with more than %d nodes", mostRows))
 	cmd.Flags().DurationVar(&timeout, "timeout", defaultTimeout, "how long to wait")
-	a.addOutputFlag(cmd)
 	return cmd
 }
 

@@ -51,7 +51,6 @@ func (a *app) testCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&thorough, "thorough", false, "test each free GPU's memory, bandwidth, arithmetic and cooling")
 	cmd.Flags().DurationVar(&duration, "duration", v1alpha1.DefaultTestDuration, "how long a thorough test takes at least")
 	cmd.Flags().DurationVar(&timeout, "timeout", 2*time.Minute, "how long to wait for a node that is about to be ready, and then for its agent and for each pod")
-	a.addOutputFlag(cmd)
 	return cmd
 }
 

@@ -69,7 +69,6 @@ func (a *app) topCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&once, "once", false, "print once on a terminal too")
 	cmd.Flags().DurationVar(&interval, "interval", 5*time.Second, "the time between updates")
 	cmd.Flags().StringVar((*string)(&order), "sort-by", string(top.ByNode), "node, or the highest first of util, memory or idle")
-	a.addOutputFlag(cmd)
 	return cmd
 }
 

@@ -44,7 +44,6 @@ func (a *app) uninstallCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&options.dryRun, "dry-run", false, "only list what would be removed")
 	cmd.Flags().BoolVar(&options.force, "force", false, "go on although pods have GPUs; they keep them until they stop")
 	cmd.Flags().DurationVar(&options.timeout, "timeout", teardown.DefaultPatience, "how long to wait for a node that does not answer")
-	a.addOutputFlag(cmd)
 	return cmd
 }
 

@@ -18,7 +18,7 @@ type versionInfo struct {
 }
 
 func (a *app) versionCommand() *cobra.Command {
-	cmd := &cobra.Command{
+	return &cobra.Command{
 		Use:   "version",
 		Short: "Print this program's version and the digest of the image that it carries",
 		Args:  cobra.NoArgs,
@@ -39,6 +39,4 @@ func (a *app) versionCommand() *cobra.Command {
 			})
 		},
 	}
-	a.addOutputFlag(cmd)
-	return cmd
 }
