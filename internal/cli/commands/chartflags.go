@@ -42,12 +42,3 @@ func (f *chartFlags) request(stdin io.Reader) (*install.Request, error) {
 	request := &install.Request{Values: values, Registry: f.registry, Mirror: f.mirror, Preloaded: f.preloaded, Carried: carried}
 	return request, request.Check()
 }
-
-// plan returns what would be installed, with any registry if none is named.
-func (f *chartFlags) plan(stdin io.Reader) (*install.Plan, error) {
-	request, err := f.request(stdin)
-	if err != nil {
-		return nil, err
-	}
-	return request.Plan(install.AnyRegistry)
-}

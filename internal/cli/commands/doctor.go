@@ -52,7 +52,9 @@ func (a *app) doctorCommand() *cobra.Command {
 			case !examination.SeesNodes && apierrors.IsForbidden(cluster.List(cmd.Context(), &v1alpha1.GPUNodeList{}, client.Limit(1))):
 				err = noRightsIn(namespace)
 			default:
-				err = examineCluster(cmd.Context(), cluster, examination, proposal)
+				if err = cluster.CheckNamespace(cmd.Context()); err == nil {
+					err = examination.Examine(cmd.Context(), proposal)
+				}
 			}
 			if err != nil {
 				return err
@@ -77,9 +79,14 @@ func (a *app) doctorCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) proposal(flags *chartFlags, policies []string) (proposal *doctor.Proposal, err error) {
-	proposal = &doctor.Proposal{}
-	if proposal.Plan, err = flags.plan(a.stdin); err != nil {
+// proposal returns what would be installed, with any registry if none is named.
+func (a *app) proposal(flags *chartFlags, policies []string) (*doctor.Proposal, error) {
+	request, err := flags.request(a.stdin)
+	if err != nil {
+		return nil, err
+	}
+	proposal := &doctor.Proposal{}
+	if proposal.Plan, err = request.Plan(install.AnyRegistry); err != nil {
 		return nil, err
 	}
 	if proposal.Policies, err = a.readPolicies(policies); err != nil {
@@ -97,13 +104,6 @@ func imageFlag(plan *install.Plan) string {
 		return "--mirror " + shellWord(plan.Mirror)
 	}
 	return "--registry REGISTRY"
-}
-
-func examineCluster(ctx context.Context, cluster *connect.Cluster, examination *doctor.Doctor, proposal *doctor.Proposal) error {
-	if err := cluster.CheckNamespace(ctx); err != nil {
-		return err
-	}
-	return examination.Examine(ctx, proposal)
 }
 
 func examineWorkload(ctx context.Context, cluster *connect.Cluster, examination *doctor.Doctor, namespace, target string) error {

@@ -1,11 +1,11 @@
 package commands
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
 	"slices"
-	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -96,17 +96,14 @@ func (i *inspection) describe(p *page) {
 func gpuRows(gpus []v1alpha1.GPU) [][]string {
 	rows := [][]string{{"GPU", "PCI", "NUMA", "PRODUCT", "MEMORY", "UUID", "STATE"}}
 	for _, gpu := range gpus {
-		numa, memory, product := "", "", gpu.Product
+		numa, memory, product := "", "", cmp.Or(gpu.Product, "10de:"+gpu.PCIDeviceID)
 		if gpu.NUMANode != nil {
-			numa = strconv.Itoa(int(*gpu.NUMANode))
+			numa = fmt.Sprint(*gpu.NUMANode)
 		}
 		if gpu.MemoryMiB > 0 {
 			memory = fmt.Sprintf("%d MiB", gpu.MemoryMiB)
 		}
-		if product == "" {
-			product = "10de:" + gpu.PCIDeviceID
-		}
-		rows = append(rows, []string{strconv.Itoa(int(gpu.Index)), gpu.PCIAddress, numa, product, memory, gpu.UUID, string(gpu.State)})
+		rows = append(rows, []string{fmt.Sprint(gpu.Index), gpu.PCIAddress, numa, product, memory, gpu.UUID, string(gpu.State)})
 	}
 	return rows
 }

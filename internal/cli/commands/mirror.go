@@ -1,8 +1,6 @@
 package commands
 
 import (
-	"fmt"
-	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -125,18 +123,15 @@ func (a *app) printFiles(files []nodeimages.File) error {
 	if len(files) == 0 {
 		a.progress("No image needs a rule.")
 	}
-	if a.format == formatJSON {
-		return a.printJSON(struct {
-			Files []nodeimages.File `json:"files"`
-		}{append([]nodeimages.File{}, files...)})
-	}
-	var out strings.Builder
-	for _, file := range files {
-		if file.Path != "" {
-			fmt.Fprintf(&out, "# %s\n", file.Path)
+	data := struct {
+		Files []nodeimages.File `json:"files"`
+	}{append([]nodeimages.File{}, files...)}
+	return a.print(data, func(p *page) {
+		for _, file := range files {
+			if file.Path != "" {
+				p.WriteString("# " + file.Path + "\n")
+			}
+			p.WriteString(file.Content)
 		}
-		out.WriteString(file.Content)
-	}
-	_, err := io.WriteString(a.stdout, out.String())
-	return err
+	})
 }

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -80,19 +81,14 @@ type page struct{ strings.Builder }
 func (p *page) line(format string, args ...any) {
 	safe := make([]any, len(args))
 	for i, arg := range args {
-		if safe[i] = arg; !isNumber(arg) {
+		switch arg.(type) {
+		case int, int32, int64:
+			safe[i] = arg
+		default:
 			safe[i] = text.Line(fmt.Sprint(arg), maxCell)
 		}
 	}
 	fmt.Fprintf(&p.Builder, format+"\n", safe...)
-}
-
-func isNumber(arg any) bool {
-	switch arg.(type) {
-	case int, int32, int64:
-		return true
-	}
-	return false
 }
 
 func (p *page) table(rows [][]string) {
@@ -100,9 +96,7 @@ func (p *page) table(rows [][]string) {
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			if cells[i] = text.Line(cell, maxCell); cells[i] == "" {
-				cells[i] = "-"
-			}
+			cells[i] = cmp.Or(text.Line(cell, maxCell), "-")
 		}
 		_, _ = fmt.Fprintln(columns, strings.Join(cells, "\t"))
 	}

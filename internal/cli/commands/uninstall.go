@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -68,7 +67,7 @@ func (a *app) uninstall(ctx context.Context, options uninstallOptions) error {
 	if result.Refused = len(result.InUseBy) > 0 && !options.force; !result.Refused || options.dryRun {
 		run := &teardown.Teardown{Client: cluster, Namespace: cluster.Namespace, Patience: options.timeout, DryRun: options.dryRun, Busy: busy, Progress: func(doing string) {
 			if !options.dryRun {
-				a.progress("%s", strings.ToUpper(doing[:1])+doing[1:])
+				a.progress("%s", text.Sentence(doing))
 			}
 		}}
 		if err := release.Uninstall(ctx, run); err != nil {
