@@ -30,8 +30,7 @@ func (f *chartFlags) request(stdin io.Reader) (*install.Request, error) {
 	if f.registry != "" && (f.mirror != "" || f.preloaded) {
 		return nil, errors.New("--registry, --mirror and --preloaded each say where nodes get the image: leave out --registry")
 	}
-	f.sources.Stdin = stdin
-	values, err := f.sources.Read()
+	values, err := f.sources.Read(stdin)
 	if err != nil {
 		return nil, err
 	}

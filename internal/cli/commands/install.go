@@ -84,7 +84,7 @@ func (a *app) install(ctx context.Context, options *installOptions) error {
 	release, err := install.Open(ctx, cluster)
 	if errors.Is(err, install.ErrNoRights) {
 		// The doctor names all that is lacking.
-		objects, renderErr := install.Objects(ctx, cluster.Namespace, nil)
+		objects, renderErr := install.Objects(ctx, cluster.Namespace, install.AnyRegistry)
 		return cmp.Or(renderErr, a.preflight(ctx, cluster, doctor.Preflight{Objects: objects, Provisional: true}), err)
 	}
 	if err != nil {

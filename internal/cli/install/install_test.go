@@ -16,7 +16,7 @@ import (
 )
 
 func fromText(text string) (Values, error) {
-	return (&Sources{Files: []string{"-"}, Stdin: strings.NewReader(text)}).Read()
+	return (&Sources{Files: []string{"-"}}).Read(strings.NewReader(text))
 }
 
 func TestChartAndProgramsShareOneVersion(t *testing.T) {

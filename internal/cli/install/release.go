@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"helm.sh/helm/v4/pkg/action"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
 	helmkube "helm.sh/helm/v4/pkg/kube"
 	"helm.sh/helm/v4/pkg/release/common"
 	release "helm.sh/helm/v4/pkg/release/v1"
@@ -92,6 +93,10 @@ func (r *Release) Values() Values {
 
 // Apply installs or upgrades. If the cluster refuses any part, it is put back as it was.
 func (r *Release) Apply(ctx context.Context, values Values) error {
+	loaded, err := loadChart()
+	if err != nil {
+		return err
+	}
 	// An interrupt is honored after this short step, not in the middle of it.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), applyTimeout)
 	defer cancel()
@@ -99,7 +104,7 @@ func (r *Release) Apply(ctx context.Context, values Values) error {
 	if r.Installed() {
 		apply = r.upgrade
 	}
-	undo, err := apply(ctx, values)
+	undo, err := apply(ctx, loaded, values)
 	if err == nil {
 		return nil
 	}
@@ -116,7 +121,7 @@ func (r *Release) Apply(ctx context.Context, values Values) error {
 
 type undoFunc func(context.Context) error
 
-func (r *Release) install(ctx context.Context, values Values) (undoFunc, error) {
+func (r *Release) install(ctx context.Context, loaded *chart.Chart, values Values) (undoFunc, error) {
 	// Helm keeps the CRDs, so we remove those if they were not there before.
 	var ours []client.Object
 	undo := func(ctx context.Context) error {
@@ -129,14 +134,10 @@ func (r *Release) install(ctx context.Context, values Values) (undoFunc, error) 
 		}
 	}
 
-	loaded, err := loadChart()
-	if err != nil {
-		return undo, err
-	}
 	install := action.NewInstall(r.helm)
 	install.ReleaseName, install.Namespace, install.Replace = releaseName, r.cluster.Namespace, r.last != nil
 	install.WaitStrategy, install.Timeout = helmkube.HookOnlyStrategy, applyTimeout
-	_, err = install.RunWithContext(ctx, loaded, values)
+	_, err := install.RunWithContext(ctx, loaded, values)
 	return undo, err
 }
 
@@ -149,7 +150,7 @@ func (r *Release) forget() error {
 	return err
 }
 
-func (r *Release) upgrade(ctx context.Context, values Values) (undoFunc, error) {
+func (r *Release) upgrade(ctx context.Context, loaded *chart.Chart, values Values) (undoFunc, error) {
 	before := r.last.Version
 	undo := func(context.Context) error {
 		if err := r.readLast(); err != nil || r.last.Version == before {
@@ -166,15 +167,11 @@ func (r *Release) upgrade(ctx context.Context, values Values) (undoFunc, error) 
 			return undo, err
 		}
 	}
-	loaded, err := loadChart()
-	if err != nil {
-		return undo, err
-	}
 	upgrade := action.NewUpgrade(r.helm)
 	upgrade.Namespace, upgrade.ResetValues, upgrade.MaxHistory = r.cluster.Namespace, true, history
 	upgrade.WaitStrategy, upgrade.Timeout = helmkube.HookOnlyStrategy, applyTimeout
 	// Installing again is also how an admin repairs a hand edit.
 	upgrade.ServerSideApply, upgrade.ForceConflicts = "true", true
-	_, err = upgrade.RunWithContext(ctx, releaseName, loaded, values)
+	_, err := upgrade.RunWithContext(ctx, releaseName, loaded, values)
 	return undo, err
 }

@@ -53,11 +53,8 @@ func Manifests(ctx context.Context, namespace string, values Values) (string, er
 	return "---\n" + string(header) + rendered.Manifest, err
 }
 
-// Objects returns what the chart installs with these values, or with its defaults if they are nil.
+// Objects returns what the chart installs with these values.
 func Objects(ctx context.Context, namespace string, values Values) ([]*unstructured.Unstructured, error) {
-	if values == nil {
-		values = AnyRegistry
-	}
 	rendered, err := render(ctx, namespace, values)
 	if err != nil {
 		return nil, err

@@ -17,18 +17,17 @@ type Values = common.Values
 
 // Sources are the places that a user gives values in. Later ones win, as with helm.
 type Sources struct {
-	// Files may hold "-" for Stdin.
+	// Files may hold "-" for stdin.
 	Files     []string
 	Set       []string
 	SetString []string
-	Stdin     io.Reader
 }
 
 // Read merges the sources.
-func (s *Sources) Read() (Values, error) {
+func (s *Sources) Read(stdin io.Reader) (Values, error) {
 	values := map[string]any{}
 	for _, name := range s.Files {
-		file, err := s.readFile(name)
+		file, err := readValues(name, stdin)
 		if err != nil {
 			return nil, fmt.Errorf("cannot read values from %s: %w", name, err)
 		}
@@ -47,8 +46,8 @@ func (s *Sources) Read() (Values, error) {
 	return values, nil
 }
 
-func (s *Sources) readFile(name string) (map[string]any, error) {
-	content, err := userfile.ReadYAML(userfile.MaxSize, name, s.Stdin)
+func readValues(name string, stdin io.Reader) (map[string]any, error) {
+	content, err := userfile.ReadYAML(userfile.MaxSize, name, stdin)
 	if err != nil {
 		return nil, err
 	}
