@@ -116,12 +116,10 @@ func (p *packer) blob(ctx context.Context, image *Image, blob v1.Descriptor, rep
 	// fill keeps up to so many of the bytes that are there already, and reports how many it has kept.
 	fill := func(start, keep int64) (kept int64, err error) {
 		sum := sha256.New()
-		if kept, err = io.Copy(sum, io.NewSectionReader(p.file, start, keep)); err != nil || kept == blob.Size && matches(sum, blob.Digest) {
+		if kept, err = io.Copy(sum, io.NewSectionReader(p.file, start, keep)); err != nil {
 			return kept, err
 		}
-		if kept == blob.Size {
-			return kept, fmt.Errorf("%s: %w", blob.Digest, errWrongContent)
-		}
+		// If all of it is there, this fetches nothing and only checks the sum.
 		rest, err := image.openFrom(ctx, blob, kept, sum)
 		if err != nil {
 			return kept, err

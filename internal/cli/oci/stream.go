@@ -59,14 +59,10 @@ func (r *checkedReader) Read(p []byte) (int, error) {
 	n, err := r.from.Read(p)
 	r.sum.Write(p[:n])
 	r.left -= int64(n)
-	if (r.left <= 0 || errors.Is(err, io.EOF)) && (r.left != 0 || !matches(r.sum, r.want)) {
+	if (r.left <= 0 || errors.Is(err, io.EOF)) && (r.left != 0 || hex.EncodeToString(r.sum.Sum(nil)) != r.want.Hex) {
 		return 0, fmt.Errorf("%s: %w", r.want, errWrongContent)
 	}
 	return n, err
-}
-
-func matches(sum hash.Hash, digest v1.Hash) bool {
-	return hex.EncodeToString(sum.Sum(nil)) == digest.Hex
 }
 
 // Memory is a source for an image that is being built.
