@@ -16,9 +16,9 @@ import (
 	"github.com/gpuwright/gpuwright/internal/cli/install"
 	"github.com/gpuwright/gpuwright/internal/cli/oci"
 	"github.com/gpuwright/gpuwright/internal/cli/overview"
+	"github.com/gpuwright/gpuwright/internal/cluster/apiclient"
 	"github.com/gpuwright/gpuwright/internal/cluster/classes"
 	"github.com/gpuwright/gpuwright/internal/cluster/openshift"
-	"github.com/gpuwright/gpuwright/internal/cluster/teardown"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
 )
 
@@ -44,7 +44,7 @@ func (d *Doctor) Examine(ctx context.Context, proposal *Proposal) error {
 		live.SetGroupVersionKind(object.GroupVersionKind())
 		if err := d.cluster.Get(ctx, client.ObjectKeyFromObject(object), live); err == nil && podTemplate(live) != nil {
 			workloads = append(workloads, live)
-		} else if err != nil && teardown.IgnoreAbsent(err) == nil && !optional(object) {
+		} else if err != nil && apiclient.IgnoreAbsent(err) == nil && !optional(object) {
 			missing = append(missing, object.GetKind()+" "+object.GetName())
 		}
 	}
@@ -126,7 +126,7 @@ func noGPUNodes(nodes int) *v1alpha1.Finding {
 func (d *Doctor) checkPolicies(ctx context.Context) error {
 	var policies v1alpha1.GPUPolicyList
 	if err := d.cluster.List(ctx, &policies); err != nil {
-		return teardown.IgnoreAbsent(err)
+		return apiclient.IgnoreAbsent(err)
 	}
 	for _, policy := range policies.Items {
 		if ready, _ := findings.OfCondition(&policy.Status.ExplainedConditions, v1alpha1.ConditionReady); ready.Reason != "" && ready.State != findings.Ready {

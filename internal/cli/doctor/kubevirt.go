@@ -14,7 +14,7 @@ import (
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/cli/overview"
-	"github.com/gpuwright/gpuwright/internal/cluster/teardown"
+	"github.com/gpuwright/gpuwright/internal/cluster/apiclient"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
 )
 
@@ -51,7 +51,7 @@ func (d *Doctor) checkKubeVirt(ctx context.Context, state *overview.Overview) er
 	objects.SetGroupVersionKind(schema.GroupVersionKind{Group: "kubevirt.io", Version: "v1", Kind: "KubeVirtList"})
 	if err := d.cluster.List(ctx, objects); apierrors.IsForbidden(err) {
 		return nil
-	} else if teardown.IgnoreAbsent(err) != nil {
+	} else if apiclient.IgnoreAbsent(err) != nil {
 		return err
 	}
 	for _, object := range objects.Items {

@@ -12,12 +12,12 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/base/version"
+	"github.com/gpuwright/gpuwright/internal/cluster/apiclient"
 	"github.com/gpuwright/gpuwright/internal/cluster/nodemarks"
 	"github.com/gpuwright/gpuwright/internal/model/acceptance"
 	"github.com/gpuwright/gpuwright/internal/model/distro"
@@ -101,7 +101,7 @@ func Collect(ctx context.Context, reader client.Reader, namespace string) (*Over
 	}
 	// GPUNodes are read first: a node loses its GPUNode only after it has been labeled.
 	var gpuNodes v1alpha1.GPUNodeList
-	if err := reader.List(ctx, &gpuNodes); err != nil && !meta.IsNoMatchError(err) && !apierrors.IsNotFound(err) {
+	if err := reader.List(ctx, &gpuNodes); apiclient.IgnoreAbsent(err) != nil {
 		return nil, err
 	}
 	var nodes corev1.NodeList

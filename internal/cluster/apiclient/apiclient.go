@@ -1,4 +1,4 @@
-// Package apiclient has a bare client for gpuwright's own API group, which needs no discovery, and the patch that its writers share.
+// Package apiclient has a bare client for gpuwright's own API group, which needs no discovery, and what the users of other clients share.
 package apiclient
 
 import (

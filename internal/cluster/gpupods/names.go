@@ -6,11 +6,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/cluster/apiclient"
 	"github.com/gpuwright/gpuwright/internal/model/gpuresources"
 )
 
@@ -22,14 +21,7 @@ func FindNames(ctx context.Context, reader client.Reader, node string) (gpuresou
 		options = append(options, client.MatchingFields{"metadata.name": node})
 	}
 	err := reader.List(ctx, &gpuNodes, options...)
-	return gpuresources.NamesOn(gpuNodes.Items...), ignoreAbsent(err)
-}
-
-func ignoreAbsent(err error) error {
-	if meta.IsNoMatchError(err) || apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
+	return gpuresources.NamesOn(gpuNodes.Items...), apiclient.IgnoreAbsent(err)
 }
 
 // ClaimsGPU reports whether a pod has a claim that has been given a GPU, or asks for one.
@@ -46,7 +38,7 @@ func ClaimsGPU(ctx context.Context, reader client.Reader, pod *corev1.Pod) (bool
 		if name == nil {
 			continue
 		}
-		if err := reader.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: *name}, &claim); ignoreAbsent(err) != nil || isForGPU(&claim) {
+		if err := reader.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: *name}, &claim); apiclient.IgnoreAbsent(err) != nil || isForGPU(&claim) {
 			return err == nil, err
 		}
 	}

@@ -10,10 +10,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpuwright/gpuwright/internal/cluster/apiclient"
 )
 
 // toolkitTTL is how long OpenShift's answers are used. They matter only to a node that is about to build.
@@ -104,10 +105,8 @@ func readInto(ctx context.Context, reader client.Reader, apiVersion, kind string
 	object := &unstructured.Unstructured{}
 	object.SetAPIVersion(apiVersion)
 	object.SetKind(kind)
-	if err := reader.Get(ctx, key, object); meta.IsNoMatchError(err) {
-		return nil
-	} else if err != nil {
-		return client.IgnoreNotFound(err)
+	if err := reader.Get(ctx, key, object); err != nil {
+		return apiclient.IgnoreAbsent(err)
 	}
 	return runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, into)
 }

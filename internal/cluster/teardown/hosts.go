@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/cluster/apiclient"
 	"github.com/gpuwright/gpuwright/internal/cluster/nodemarks"
 	"github.com/gpuwright/gpuwright/internal/model/findings"
 )
@@ -21,7 +22,7 @@ import (
 func (t *Teardown) cleanHosts(ctx context.Context) error {
 	var before v1alpha1.GPUNodeList
 	if err := t.Client.List(ctx, &before); err != nil {
-		return IgnoreAbsent(err)
+		return apiclient.IgnoreAbsent(err)
 	}
 	after := map[string]*v1alpha1.GPUNode{}
 	var running map[string]bool

@@ -12,7 +12,6 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
@@ -111,16 +110,11 @@ func (t *Teardown) Remove(ctx context.Context, object client.Object) error {
 	if err = t.Client.Delete(ctx, object, options...); err == nil {
 		t.Removed = append(t.Removed, Item{What: kind.Kind + " " + object.GetName()})
 	}
-	return IgnoreAbsent(err)
+	return apiclient.IgnoreAbsent(err)
 }
 
-// IgnoreAbsent is nil for an error that says that an object, or its whole kind, is not there.
-func IgnoreAbsent(err error) error {
-	if meta.IsNoMatchError(err) {
-		return nil
-	}
-	return client.IgnoreNotFound(err)
-}
+// IgnoreAbsent is apiclient.IgnoreAbsent.
+func IgnoreAbsent(err error) error { return apiclient.IgnoreAbsent(err) }
 
 // await returns when done says so, or patience has run out.
 func await(ctx context.Context, patience time.Duration, done func() (bool, error)) error {
@@ -224,14 +218,14 @@ func (t *Teardown) cleanCluster(ctx context.Context) error {
 	}
 	for _, class := range classes.DeviceClasses() {
 		class.Labels = nil
-		if err := t.Client.Get(ctx, client.ObjectKeyFromObject(class), class); IgnoreAbsent(err) != nil {
+		if err := t.Client.Get(ctx, client.ObjectKeyFromObject(class), class); apiclient.IgnoreAbsent(err) != nil {
 			return err
 		} else if err == nil && v1alpha1.IsOurs(class) {
 			objects = append(objects, class)
 		}
 	}
 	var gpuNodes v1alpha1.GPUNodeList
-	if err := t.Client.List(ctx, &gpuNodes); IgnoreAbsent(err) != nil {
+	if err := t.Client.List(ctx, &gpuNodes); apiclient.IgnoreAbsent(err) != nil {
 		return err
 	}
 	for i := range gpuNodes.Items {
