@@ -211,7 +211,7 @@ func (t *Teardown) cleanCluster(ctx context.Context) error {
 	}
 	if class != nil && v1alpha1.IsOurs(class) {
 		objects = append(objects, class)
-	} else if class != nil {
+	} else if class != nil && !t.DryRun {
 		if err := classes.SetBypassed(ctx, t.Client, class, false); err != nil {
 			return err
 		}
