@@ -4,5 +4,5 @@ package version
 // Version is that of Chart.yaml, as a test checks, unless `make VERSION=...` has had the linker set another.
 var Version = "0.2.0"
 
-// ExitMismatch is the exit code of a job whose chart is of another release. The first images gave it in every pod.
+// ExitMismatch is the exit code of a job whose chart is of another release.
 const ExitMismatch = 78

@@ -99,7 +99,7 @@ func TestOfPod(t *testing.T) {
 	}{
 		{waiting: "ContainerCreating"},
 		{waiting: "CreateContainerError", message: `path "/" is mounted on "/" but it is not a shared or slave mount`, want: v1alpha1.ReasonRootNotShared},
-		{waiting: "CrashLoopBackOff", last: corev1.ContainerStateTerminated{ExitCode: 78}, want: v1alpha1.ReasonImageVersionMismatch},
+		{waiting: "CrashLoopBackOff", last: corev1.ContainerStateTerminated{ExitCode: 78}, want: v1alpha1.ReasonPodFailing},
 		{waiting: "ImagePullBackOff", want: v1alpha1.ReasonImagePullFailed},
 		{waiting: "CrashLoopBackOff", last: corev1.ContainerStateTerminated{ExitCode: 1}, want: v1alpha1.ReasonPodFailing},
 		{waiting: "CrashLoopBackOff", last: corev1.ContainerStateTerminated{ExitCode: 137, Reason: "OOMKilled"}, want: v1alpha1.ReasonPodFailing},

@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
-	"github.com/gpuwright/gpuwright/internal/base/version"
 )
 
 // OfPod returns why a pod cannot run, or nil if it runs or is only slow to start.
@@ -28,12 +27,8 @@ func OfPod(pod *corev1.Pod) *v1alpha1.Finding {
 		case "CreateContainerError", "CreateContainerConfigError":
 			return New(v1alpha1.ReasonPodFailing, "Pod %s cannot start: %s", name, waiting.Message)
 		case "CrashLoopBackOff", "RunContainerError":
-			last := container.LastTerminationState.Terminated
-			if last != nil && last.ExitCode == version.ExitMismatch {
-				return New(v1alpha1.ReasonImageVersionMismatch, "Pod %s refuses to start: %s", name, last.Message)
-			}
 			// A reboot or a kill also ends in a short back-off, and that is no failure.
-			if last != nil && failedByItself(last) {
+			if last := container.LastTerminationState.Terminated; last != nil && failedByItself(last) {
 				return New(v1alpha1.ReasonPodFailing, "Pod %s keeps stopping (%s, exit code %d): %s", name, last.Reason, last.ExitCode, last.Message)
 			}
 		}
