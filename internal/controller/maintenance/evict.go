@@ -1,7 +1,6 @@
 package maintenance
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -91,15 +90,15 @@ func (d *Drainer) evict(ctx context.Context, victims []*victim, current *drain) 
 		}
 	}
 
-	var names []string
+	var refused, names []string
 	verb := "to go"
 	result.finishing = true
-	slices.SortStableFunc(victims, func(a, b *victim) int { return cmp.Compare(falseFirst(a.obstacle == ""), falseFirst(b.obstacle == "")) })
 	for _, v := range victims {
 		name, leaving := gpupods.Name(v.Pod), v.DeletionTimestamp != nil && time.Since(v.DeletionTimestamp.Time) < terminationSlack
 		switch {
 		case v.obstacle != "":
-			name += fmt.Sprintf(" (not evicted: %s)", v.obstacle)
+			refused, result.finishing = append(refused, fmt.Sprintf("%s (not evicted: %s)", name, v.obstacle)), false
+			continue
 		case v.afterGPUPods:
 			continue
 		case leaving:
@@ -112,15 +111,9 @@ func (d *Drainer) evict(ctx context.Context, victims []*victim, current *drain) 
 		}
 		names, result.finishing = append(names, name), result.finishing && leaving
 	}
+	names = append(refused, names...)
 	result.awaited = fmt.Sprintf("%s %s: %s", text.Count(len(names), "pod"), verb, text.Some(names))
 	return result
-}
-
-func falseFirst(last bool) int {
-	if last {
-		return 1
-	}
-	return 0
 }
 
 // findObstacles notes on each pod why it could not be evicted, and reports whether there is such a pod. It evicts none.
