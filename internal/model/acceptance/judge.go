@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/base/text"
 )
 
 // Verdict is the outcome for one card.
@@ -43,13 +44,14 @@ func Judge(run Run, earlier []Sample) []Verdict {
 	verdicts := make([]Verdict, len(samples))
 	for i := range samples {
 		verdict := &verdicts[i]
+		failures, doubts := text.Sentence(strings.Join(proven[i], "; ")), text.Sentence(strings.Join(doubted[i], "; "))
 		switch verdict.Measured = samples[i].Measurements; {
 		case len(proven[i]) > 0:
-			verdict.Result, verdict.Message = v1alpha1.TestFailed, sentence(proven[i])
+			verdict.Result, verdict.Message = v1alpha1.TestFailed, failures
 		case len(doubted[i]) > 0 && len(samples) == 1:
-			verdict.Result, verdict.Message = v1alpha1.TestInconclusive, sentence(doubted[i])+". No like card was tested beside it"
+			verdict.Result, verdict.Message = v1alpha1.TestInconclusive, doubts+". No like card was tested beside it"
 		case len(doubted[i]) > 0:
-			verdict.Result, verdict.Message = v1alpha1.TestInconclusive, sentence(doubted[i])+". "+AllAlike
+			verdict.Result, verdict.Message = v1alpha1.TestInconclusive, doubts+". "+AllAlike
 		default:
 			verdict.Result = v1alpha1.TestPassed
 		}
@@ -69,8 +71,3 @@ func (f family) isComparableFor(s *subject) bool {
 
 // AllAlike ends the message of a card that is not condemned for that reason.
 const AllAlike = "All the tested cards fail alike, so the test or the node may be to blame"
-
-func sentence(flaws []string) string {
-	joined := strings.Join(flaws, "; ")
-	return strings.ToUpper(joined[:1]) + joined[1:]
-}

@@ -49,12 +49,8 @@ func cardsOf(gpus []v1alpha1.GPU) (cards []card) {
 		if err != nil || gpu.State == v1alpha1.GPUHidden || gpu.Offer.Passthrough != "" || gpu.HasProblem(v1alpha1.ReasonHeldByOtherDriver) {
 			continue
 		}
-		for _, generation := range generations {
-			if id < generation.below {
-				cards = append(cards, card{generation, fmt.Sprintf("GPU %d (10de:%04x)", gpu.Index, id)})
-				break
-			}
-		}
+		at := slices.IndexFunc(generations, func(g generation) bool { return id < g.below }) // the last takes any ID
+		cards = append(cards, card{generations[at], fmt.Sprintf("GPU %d (10de:%04x)", gpu.Index, id)})
 	}
 	return cards
 }

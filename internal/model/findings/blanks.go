@@ -1,6 +1,7 @@
 package findings
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 )
@@ -42,10 +43,7 @@ func (o Outcome) OnNode(name string) Outcome { return o.fill(blankNode, name) }
 
 // UnderPolicies names the policies in an outcome's commands.
 func (o Outcome) UnderPolicies(names ...string) Outcome {
-	if len(names) == 0 {
-		return o.fill(blankPolicy, "--all")
-	}
-	return o.fill(blankPolicy, strings.Join(names, " "))
+	return o.fill(blankPolicy, cmp.Or(strings.Join(names, " "), "--all"))
 }
 
 // ForPod names the pod in an outcome's commands.

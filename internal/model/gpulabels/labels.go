@@ -128,10 +128,7 @@ func derive(report *v1alpha1.Report) map[string]string {
 		}
 		return value
 	}
-	var driver v1alpha1.Driver
-	if report.Driver != nil {
-		driver = *report.Driver
-	}
+	driver := cmp.Or(report.Driver, &v1alpha1.Driver{})
 	machine := "unknown"
 	if report.Platform != nil && clean(report.Platform.Machine) != "" {
 		machine = report.Platform.Machine
@@ -211,10 +208,7 @@ func family(computeCapability string) string {
 	case major == 8 && minor >= 9:
 		return "ada-lovelace"
 	}
-	if name, known := families[major]; known {
-		return name
-	}
-	return "undefined"
+	return cmp.Or(families[major], "undefined")
 }
 
 var families = map[int]string{

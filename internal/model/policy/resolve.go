@@ -186,13 +186,11 @@ func (s Set) Resolve(nodeLabels labels.Set) Resolved {
 // ResolveFor is Resolve for a node as it would be labeled with no sharing. A policy must not unmatch itself by changing the product's label.
 func (s Set) ResolveFor(node *corev1.Node, gpuNode *v1alpha1.GPUNode) Resolved {
 	nodeLabels, unknown := gpulabels.Unshared(node.Labels, &gpuNode.Status.Report), []string(nil)
-	if s.selectsOnGPUs() {
+	if s.selectsOn(isGPULabel) {
 		nodeLabels, unknown = gpulabels.WithFacts(nodeLabels, &gpuNode.Status.Report)
 	}
 	resolved := s.resolveGPUNode(nodeLabels, gpuNode)
-	for key := range s.selectedKeys {
-		resolved.Spec.Provisional = resolved.Spec.Provisional || slices.Contains(unknown, key) && !KeptOff(nodeLabels)
-	}
+	resolved.Spec.Provisional = !KeptOff(nodeLabels) && s.selectsOn(func(key string) bool { return slices.Contains(unknown, key) })
 	if resolved.Spec.Allocation == v1alpha1.AllocationDRA {
 		resolved.Spec.KubeletVersion = node.Status.NodeInfo.KubeletVersion
 	}
@@ -239,24 +237,15 @@ func (p compiled) problem() *v1alpha1.Finding {
 	return nil
 }
 
-// selectedKeys yields the key of each label that a selector asks about.
-func (s Set) selectedKeys(yield func(string) bool) {
-	for _, policy := range s {
+// selectsOn reports whether a selector asks about such a label.
+func (s Set) selectsOn(matches func(key string) bool) bool {
+	return slices.ContainsFunc(s, func(policy compiled) bool {
 		requirements, _ := policy.selector.Requirements()
-		for i := range requirements {
-			if !yield(requirements[i].Key()) {
-				return
-			}
-		}
-	}
+		return slices.ContainsFunc(requirements, func(requirement labels.Requirement) bool { return matches(requirement.Key()) })
+	})
 }
 
-// selectsOnGPUs reports whether a policy may select on a label that gpuwright sets.
-func (s Set) selectsOnGPUs() bool {
-	for key := range s.selectedKeys {
-		if strings.HasPrefix(key, gpulabels.Prefix) || key == gpulabels.PCIPresent {
-			return true
-		}
-	}
-	return false
+// isGPULabel reports whether a label may be one that gpuwright sets.
+func isGPULabel(key string) bool {
+	return strings.HasPrefix(key, gpulabels.Prefix) || key == gpulabels.PCIPresent
 }
