@@ -5,6 +5,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	nvlib "github.com/NVIDIA/go-nvlib/pkg/nvlib/device"
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 	"github.com/NVIDIA/nvidia-container-toolkit/pkg/nvcdi"
+	"github.com/sirupsen/logrus"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/model/distro"
@@ -88,7 +90,7 @@ func (d *driver) editsGenerator() (nvcdi.Interface, error) {
 	options := []nvcdi.Option{
 		nvcdi.WithMode(nvcdi.ModeNvml),
 		nvcdi.WithNvmlLib(d.Interface),
-		nvcdi.WithLogger(silent{}),
+		nvcdi.WithLogger(silent),
 		nvcdi.WithNVIDIACDIHookPath("/" + probe.HookName),
 		// This hook loads NVML, which a static program cannot be relied on to do.
 		nvcdi.WithDisabledHooks("apply-cuda-memory-limits"),
@@ -120,12 +122,4 @@ func (d *driver) editsGenerator() (nvcdi.Interface, error) {
 }
 
 // silent drops nvcdi's log, which is dozens of warnings about optional files on a healthy host.
-type silent struct{}
-
-func (silent) Debugf(string, ...any)   {}
-func (silent) Errorf(string, ...any)   {}
-func (silent) Info(...any)             {}
-func (silent) Infof(string, ...any)    {}
-func (silent) Warning(...any)          {}
-func (silent) Warningf(string, ...any) {}
-func (silent) Tracef(string, ...any)   {}
+var silent = &logrus.Logger{Out: io.Discard, Level: logrus.PanicLevel}

@@ -69,9 +69,7 @@ func (f finder) describeOpenGPU(library *driver, device nvml.Device, pciAddress 
 	readIdentity(device, library.has, gpu)
 	readMemory(library, device, gpu)
 	readLinks(device, library.has, gpu)
-	if processes, result := device.GetComputeRunningProcesses(); result == nvml.SUCCESS {
-		gpu.InUse = len(processes) > 0
-	}
+	gpu.InUse = len(orZero(device.GetComputeRunningProcesses())) > 0
 	if gpu.Reading, err = (&meter{library: library, device: device, pciAddress: pciAddress}).read(); err != nil {
 		return nil, err
 	}
@@ -107,26 +105,24 @@ func queryFailure(what string, result nvml.Return) error {
 	return probe.Fail(reason, "NVML could not %s: %v", what, result)
 }
 
+// orZero takes the results of an NVML call, and drops the value of one that has failed.
+func orZero[T any](value T, result nvml.Return) (zero T) {
+	if result != nvml.SUCCESS {
+		return zero
+	}
+	return value
+}
+
 // readIdentity leaves out whatever the card cannot report.
 func readIdentity(device nvml.Device, has func(string) bool, gpu *probe.GPU) {
-	if name, result := device.GetName(); result == nvml.SUCCESS {
-		gpu.Product = name
-	}
-	if serial, result := device.GetSerial(); result == nvml.SUCCESS {
-		gpu.Serial = serial
-	}
-	if version, result := device.GetVbiosVersion(); result == nvml.SUCCESS {
-		gpu.VBIOS = version
-	}
-	if memory, result := device.GetMemoryInfo(); result == nvml.SUCCESS {
-		gpu.MemoryMiB = int64(memory.Total >> 20)
-	}
+	gpu.Product = orZero(device.GetName())
+	gpu.Serial = orZero(device.GetSerial())
+	gpu.VBIOS = orZero(device.GetVbiosVersion())
+	gpu.MemoryMiB = int64(orZero(device.GetMemoryInfo()).Total >> 20)
 	if major, minor, result := device.GetCudaComputeCapability(); result == nvml.SUCCESS {
 		gpu.ComputeCapability = fmt.Sprintf("%d.%d", major, minor)
 	}
-	if mode, result := device.GetVirtualizationMode(); result == nvml.SUCCESS {
-		gpu.VGPU = mode == nvml.GPU_VIRTUALIZATION_MODE_VGPU
-	}
+	gpu.VGPU = orZero(device.GetVirtualizationMode()) == nvml.GPU_VIRTUALIZATION_MODE_VGPU
 	if has("nvmlDeviceGetMigMode") {
 		_, _, result := device.GetMigMode()
 		gpu.MIGCapable = result == nvml.SUCCESS

@@ -55,7 +55,7 @@ func (f finder) searches() [][]string {
 
 func (f finder) search(name string) (found library) {
 	for _, dirs := range f.searches() {
-		paths, _ := lookup.NewLibraryLocator(lookup.WithLogger(silent{}), lookup.WithRoot(cmp.Or(f.Root, "/")), lookup.WithSearchPaths(dirs...)).Locate(name)
+		paths, _ := lookup.NewLibraryLocator(lookup.WithLogger(silent), lookup.WithRoot(cmp.Or(f.Root, "/")), lookup.WithSearchPaths(dirs...)).Locate(name)
 		for _, path := range paths {
 			if found.path == "" || !machine.AllowsPrograms(found.path) {
 				found = library{path: path, hidden: dirs != nil}

@@ -36,9 +36,7 @@ func (m *meter) read() (probe.Reading, error) {
 	if m.library.has("nvmlDeviceGetMigMode") {
 		readMIGMode(m.device, &reading.Modes)
 	}
-	if limit, result := m.device.GetPowerManagementLimit(); result == nvml.SUCCESS {
-		reading.PowerLimitMilliwatts = limit
-	}
+	reading.PowerLimitMilliwatts = orZero(m.device.GetPowerManagementLimit())
 	m.readHealth()
 	m.readFields()
 	m.readLoad()

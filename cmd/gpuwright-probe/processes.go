@@ -17,9 +17,9 @@ import (
 func readProcesses(library *driver, device nvml.Device) (processes []probe.Process) {
 	var mpsClients []nvml.ProcessInfo
 	if library.has("nvmlDeviceGetMPSComputeRunningProcesses_v3") {
-		mpsClients = listed(device.GetMPSComputeRunningProcesses())
+		mpsClients = orZero(device.GetMPSComputeRunningProcesses())
 	}
-	for _, info := range slices.Concat(listed(device.GetComputeRunningProcesses()), listed(device.GetGraphicsRunningProcesses()), mpsClients) {
+	for _, info := range slices.Concat(orZero(device.GetComputeRunningProcesses()), orZero(device.GetGraphicsRunningProcesses()), mpsClients) {
 		process := probe.Process{PID: int(info.Pid)}
 		if info.UsedGpuMemory != math.MaxUint64 { // NVML_VALUE_NOT_AVAILABLE
 			process.MemoryBytes = &info.UsedGpuMemory
@@ -48,13 +48,6 @@ func readProcesses(library *driver, device nvml.Device) (processes []probe.Proce
 			}
 		}
 		processes[i].UtilizationPercent = &latest.SmUtil
-	}
-	return processes
-}
-
-func listed(processes []nvml.ProcessInfo, result nvml.Return) []nvml.ProcessInfo {
-	if result != nvml.SUCCESS {
-		return nil
 	}
 	return processes
 }
