@@ -2,7 +2,6 @@ package probe
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -119,14 +118,12 @@ func (c *Client) Reset(ctx context.Context, pciAddress, smi string) error {
 
 // Split gives a card a MIG layout, and destroys the one that it has. That too takes a card that nobody has open.
 func (c *Client) Split(ctx context.Context, pciAddress string, split Split) error {
-	encoded, _ := json.Marshal(split) // of plain data, which cannot fail
-	return c.disrupt(ctx, CommandMIG, pciAddress, string(encoded))
+	return c.disrupt(ctx, CommandMIG, pciAddress, encode(split))
 }
 
 // SetInstances gives a card that has MIG on exactly these instances. Those that it has already are not disturbed.
 func (c *Client) SetInstances(ctx context.Context, pciAddress string, instances []mig.Instance) error {
-	encoded, _ := json.Marshal(instances) // of plain data, which cannot fail
-	_, err := change[struct{}](ctx, c, c.Timeout, CommandInstances, pciAddress, string(encoded))
+	_, err := change[struct{}](ctx, c, c.Timeout, CommandInstances, pciAddress, encode(instances))
 	return err
 }
 

@@ -2,7 +2,6 @@ package probe
 
 import (
 	"context"
-	"encoding/json"
 	"strconv"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
@@ -34,25 +33,20 @@ type MPSStatus struct {
 	Clients []int `json:"clients,omitempty"`
 }
 
-func (m *MPS) encode() string {
-	encoded, _ := json.Marshal(m) // of plain data, which cannot fail
-	return string(encoded)
-}
-
 // StartMPS starts a daemon on the host, where it outlives the agent's pod, and returns once its server is up.
 func (c *Client) StartMPS(ctx context.Context, daemon *MPS) (*MPSProcesses, error) {
-	return change[MPSProcesses](ctx, c, c.Timeout, CommandStartMPS, daemon.encode())
+	return change[MPSProcesses](ctx, c, c.Timeout, CommandStartMPS, encode(daemon))
 }
 
 // CheckMPS runs a client that has no more of the daemon than a container gets.
 func (c *Client) CheckMPS(ctx context.Context, daemon *MPS) error {
-	_, err := change[struct{}](ctx, c, c.Timeout, CommandCheckMPS, daemon.encode())
+	_, err := change[struct{}](ctx, c, c.Timeout, CommandCheckMPS, encode(daemon))
 	return err
 }
 
 // AskMPS asks a daemon about its server.
 func (c *Client) AskMPS(ctx context.Context, daemon *MPS) (*MPSStatus, error) {
-	return ask[MPSStatus](ctx, c, v1alpha1.ReasonMPSFailed, CommandAskMPS, daemon.encode())
+	return ask[MPSStatus](ctx, c, v1alpha1.ReasonMPSFailed, CommandAskMPS, encode(daemon))
 }
 
 // SetExclusive sets a card's compute mode to EXCLUSIVE_PROCESS or to DEFAULT.

@@ -83,6 +83,11 @@ func crash(err error, stderr *bytes.Buffer) error {
 	return fmt.Errorf("the probe crashed (%w): %s", err, firstLine)
 }
 
+func encode(argument any) string {
+	encoded, _ := json.Marshal(argument) // of plain data, which cannot fail
+	return string(encoded)
+}
+
 func decode[T any](r *run) (*T, error) {
 	if r.err != nil {
 		return nil, r.err

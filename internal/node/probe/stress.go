@@ -2,7 +2,6 @@ package probe
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"sync"
 	"time"
@@ -117,8 +116,7 @@ func (c *Client) Stress(ctx context.Context, cards []TestedCard, duration time.D
 // stage masks the other cards, so that none can hang it. As in CheckCUDA, the mask must never be what condemns a card.
 func (c *Client) stage(ctx context.Context, request StageRequest) StageResult {
 	for request.Masked = true; ; request.Masked = false {
-		encoded, _ := json.Marshal(request) // of plain data, which cannot fail
-		result, err := change[StageResult](ctx, c, request.Duration+stagePatience, CommandStress, string(encoded))
+		result, err := change[StageResult](ctx, c, request.Duration+stagePatience, CommandStress, encode(request))
 		if err != nil {
 			request.Sample.Error = fmt.Sprintf("its %s stage failed: %v", request.Stage, err)
 			return StageResult{Sample: request.Sample}
