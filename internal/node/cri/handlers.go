@@ -56,7 +56,7 @@ func (r *Runtime) learnHandlers(root host.Root, config *runtimeConfig, named []s
 			r.NVIDIAHandler = name
 		}
 		// MicroK8s defines such a handler whether or not its program is there.
-		if _, err := root.LookPath(path.Base(program)); !nvidias || err == nil || root.Exists(program) {
+		if !nvidias || root.HasProgram(path.Base(program)) || root.Exists(program) {
 			r.Handlers = append(r.Handlers, name)
 		}
 	}

@@ -138,7 +138,7 @@ func (b *build) prepare(ctx context.Context) error {
 	for name, content := range b.Certificates {
 		err = errors.Join(err, b.box.write(path.Join(anchors, name+".crt"), string(content), 0o644))
 	}
-	if len(b.Certificates) > 0 && b.box.has(trust) {
+	if len(b.Certificates) > 0 && b.box.HasProgram(trust) {
 		err = errors.Join(err, b.box.run(ctx, trust))
 	}
 	if err == nil {
@@ -311,7 +311,7 @@ func (b *build) mirrorFailure(version string) *v1alpha1.Finding {
 // explain finds an error's cause. That of a program's is in the log.
 func (b *build) explain(version string, err error) *v1alpha1.Finding {
 	run := driverimage.Run{Version: version, Kernel: b.Recipe.Kernel, Pod: b.LogName}
-	_, ofProgram := errors.AsType[*commandError](err)
+	_, ofProgram := errors.AsType[commandError](err)
 	_, ofArchive := errors.AsType[archiveError](err)
 	_, ofSource := errors.AsType[sourceError](err)
 	switch {

@@ -33,7 +33,7 @@ func (b *build) compile(ctx context.Context, source string) error {
 	if !b.box.Exists(headers + "/Makefile") {
 		lacking = kernel
 	}
-	if b.manager != nil && (lacking != "" || !b.box.has("make") || !b.box.has("gcc")) {
+	if b.manager != nil && (lacking != "" || !b.box.HasProgram("make") || !b.box.HasProgram("gcc")) {
 		if err := b.manager.installTools(ctx, lacking); err != nil {
 			return err
 		}
@@ -53,10 +53,10 @@ func (b *build) compile(ctx context.Context, source string) error {
 	var withCompiler []string
 	if compiler := kernelCompiler.FindStringSubmatch(b.box.Value(headers + "/.config")); compiler != nil {
 		// Ubuntu builds its newer kernels with a newer compiler than its own.
-		if apt, isApt := b.manager.(apt); isApt && !b.box.has(compiler[1]) {
+		if apt, isApt := b.manager.(apt); isApt && !b.box.HasProgram(compiler[1]) {
 			_ = apt.get(ctx, compiler[2])
 		}
-		if b.box.has(compiler[1]) {
+		if b.box.HasProgram(compiler[1]) {
 			withCompiler = []string{"CC=" + compiler[1]}
 		}
 	}

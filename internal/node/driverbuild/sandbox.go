@@ -144,11 +144,6 @@ func (s *sandbox) remove() error {
 	return os.RemoveAll(s.dir)
 }
 
-func (s *sandbox) has(program string) bool {
-	_, err := s.LookPath(program)
-	return err == nil
-}
-
 func (s *sandbox) run(ctx context.Context, command ...string) error {
 	return s.start(ctx, s.log, command)
 }
@@ -185,16 +180,12 @@ func (s *sandbox) start(ctx context.Context, output io.Writer, command []string)
 		result <- cmd.Run()
 	}()
 	if err := <-result; err != nil {
-		return &commandError{command[0], err}
+		return commandError{fmt.Errorf("%s: %w", command[0], err)}
 	}
 	return nil
 }
 
 // commandError is a program's failure, whose cause is in the log.
-type commandError struct {
-	program string
-	err     error
-}
+type commandError struct{ error }
 
-func (e *commandError) Error() string { return e.program + ": " + e.err.Error() }
-func (e *commandError) Unwrap() error { return e.err }
+func (e commandError) Unwrap() error { return e.error }

@@ -19,18 +19,13 @@ type pendingRead struct {
 	err      error
 }
 
-type rootedPath struct {
-	root     Root
-	hostPath string
-}
-
-// pendingReads maps a rootedPath to its *pendingRead.
+// pendingReads maps a file, by our own path, to its *pendingRead.
 var pendingReads sync.Map
 
 // readFileWithin reads a file that a hung GPU can block, and returns ErrHung rather than wait for long.
 // Nothing interrupts such a read, and it keeps a thread. So callers share one read of a file until that returns.
 func (r Root) readFileWithin(hostPath string) ([]byte, error) {
-	key := rootedPath{r, hostPath}
+	key := string(r) + hostPath
 	stored, shared := pendingReads.LoadOrStore(key, &pendingRead{deadline: time.Now().Add(readTimeout), done: make(chan struct{})})
 	read := stored.(*pendingRead)
 	if !shared {

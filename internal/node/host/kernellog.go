@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -47,11 +48,8 @@ func (l *KernelLog) Read(wanted ...string) (records []LogRecord) {
 		}
 		l.unread = append(l.unread, buffer[:count]...)
 		for line, rest, whole := bytes.Cut(l.unread, []byte("\n")); whole; line, rest, whole = bytes.Cut(rest, []byte("\n")) {
-			for _, text := range wanted {
-				if bytes.Contains(line, []byte(text)) {
-					records = appendRecord(records, string(line))
-					break
-				}
+			if slices.ContainsFunc(wanted, func(text string) bool { return bytes.Contains(line, []byte(text)) }) {
+				records = appendRecord(records, string(line))
 			}
 			l.unread = rest
 		}

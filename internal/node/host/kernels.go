@@ -40,19 +40,15 @@ func (r Root) BuildsWith() string {
 	if r.Exists("/run/ostree-booted") || r.OSRelease("OSTREE_VERSION") != "" {
 		return ""
 	}
-	has := func(program string) bool {
-		_, err := r.LookPath(program)
-		return err == nil
-	}
 	// Each of these can be installed on the others' systems too.
 	switch family := r.OSRelease("ID") + " " + r.OSRelease("ID_LIKE"); {
-	case (strings.Contains(family, "debian") || strings.Contains(family, "ubuntu")) && has("apt-get"):
+	case (strings.Contains(family, "debian") || strings.Contains(family, "ubuntu")) && r.HasProgram("apt-get"):
 		return "apt"
-	case (strings.Contains(family, "fedora") || strings.Contains(family, "rhel")) && has("dnf"):
+	case (strings.Contains(family, "fedora") || strings.Contains(family, "rhel")) && r.HasProgram("dnf"):
 		return "dnf"
-	case strings.Contains(family, "suse") && has("zypper"):
+	case strings.Contains(family, "suse") && r.HasProgram("zypper"):
 		return "zypper"
-	case has("make") && has("gcc"):
+	case r.HasProgram("make") && r.HasProgram("gcc"):
 		return "make"
 	}
 	return ""

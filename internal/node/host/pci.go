@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path"
 	"slices"
 	"strconv"
@@ -87,9 +86,7 @@ func (r Root) readPCIDevice(address string) (gpu PCIDevice, isGPU bool, err erro
 	}
 	gpu = r.placeOf(dir)
 	gpu.Address, gpu.DeviceID, gpu.Class = address, firstHexWord(attributes.Value("device")), firstHexWord(string(class))
-	if driver, err := os.Readlink(path.Join(string(attributes), "driver")); err == nil {
-		gpu.Driver = path.Base(driver)
-	}
+	gpu.Driver = r.BoundDriver(address)
 	return gpu, slices.Contains(gpuClasses, gpu.Class), nil
 }
 

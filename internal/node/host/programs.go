@@ -26,6 +26,12 @@ func (r Root) LookPath(name string) (string, error) {
 	return "", fmt.Errorf("the host has no %s in %s", name, strings.Join(programDirs, ", "))
 }
 
+// HasProgram reports whether LookPath finds a program.
+func (r Root) HasProgram(name string) bool {
+	_, err := r.LookPath(name)
+	return err == nil
+}
+
 // Command is one of the host's programs, with its arguments from the name on.
 type Command struct {
 	Path string
@@ -77,7 +83,7 @@ func (r Root) Output(ctx context.Context, command Command) (output string, err e
 // RebootCommand returns the host's command for an orderly reboot, or nil where it has none, as on Talos.
 func (r Root) RebootCommand() []string {
 	for _, command := range [][]string{{"systemctl", "reboot"}, {"reboot"}} {
-		if _, err := r.LookPath(command[0]); err == nil {
+		if r.HasProgram(command[0]) {
 			return command
 		}
 	}

@@ -48,7 +48,7 @@ func (s *Survey) ChooseInjection(root host.Root) Injection {
 	if !root.CanHoldFiles(s.Runtime.CDIDir) {
 		return PlainMounts(s.Runtime.CDINote + ", but its directory for specs is read-only")
 	}
-	if _, err := root.LookPath("ldconfig"); err != nil {
+	if !root.HasProgram("ldconfig") {
 		return PlainMounts(s.Runtime.CDINote + ", but the host has no ldconfig for the hook to run")
 	}
 	for _, dir := range hookDirs {
