@@ -13,6 +13,7 @@ import (
 	"github.com/gpuwright/gpuwright/internal/base/text"
 	"github.com/gpuwright/gpuwright/internal/cli/connect"
 	"github.com/gpuwright/gpuwright/internal/cli/install"
+	"github.com/gpuwright/gpuwright/internal/cluster/apiclient"
 	"github.com/gpuwright/gpuwright/internal/cluster/gpupods"
 	"github.com/gpuwright/gpuwright/internal/cluster/teardown"
 )
@@ -83,7 +84,7 @@ func (a *app) uninstall(ctx context.Context, options uninstallOptions) error {
 func gpuUsers(ctx context.Context, cluster *connect.Cluster) ([]corev1.Pod, error) {
 	var gpuNodes v1alpha1.GPUNodeList
 	if err := cluster.List(ctx, &gpuNodes); err != nil || len(gpuNodes.Items) == 0 {
-		return nil, teardown.IgnoreAbsent(err)
+		return nil, apiclient.IgnoreAbsent(err)
 	}
 	ours := map[string]bool{}
 	for i := range gpuNodes.Items {

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
+	"github.com/gpuwright/gpuwright/internal/cluster/apiclient"
 	"github.com/gpuwright/gpuwright/internal/cluster/teardown"
 	"github.com/gpuwright/gpuwright/internal/model/overlay"
 )
@@ -49,7 +50,7 @@ func (r *Release) removeObjects(ctx context.Context, run *teardown.Teardown) err
 		return err
 	}
 	var policies v1alpha1.GPUPolicyList
-	if err := r.cluster.List(ctx, &policies); teardown.IgnoreAbsent(err) != nil {
+	if err := r.cluster.List(ctx, &policies); apiclient.IgnoreAbsent(err) != nil {
 		return err
 	}
 	// In reverse, so that the agents' rights go before the policy that narrows them.
@@ -136,9 +137,6 @@ func relabel(ctx context.Context, run *teardown.Teardown, namespace *corev1.Name
 		return nil
 	}
 	run.Removed = append(run.Removed, teardown.Item{What: "gpuwright's PodSecurity label on Namespace " + namespace.Name})
-	if run.DryRun {
-		return nil
-	}
 	return run.Client.Patch(ctx, restored, client.MergeFrom(namespace))
 }
 
@@ -157,7 +155,7 @@ func (r *Release) findStranger(ctx context.Context) (string, error) {
 		for _, resource := range group.APIResources {
 			var list metav1.PartialObjectMetadataList
 			list.SetGroupVersionKind(schema.FromAPIVersionAndKind(group.GroupVersion, resource.Kind+"List"))
-			if err := r.cluster.List(ctx, &list, client.InNamespace(r.cluster.Namespace)); teardown.IgnoreAbsent(err) != nil {
+			if err := r.cluster.List(ctx, &list, client.InNamespace(r.cluster.Namespace)); apiclient.IgnoreAbsent(err) != nil {
 				return "", errors.Join(errors.New("listing "+resource.Name), err)
 			}
 			for i := range list.Items {

@@ -76,6 +76,9 @@ type Teardown struct {
 func (t *Teardown) Run(ctx context.Context) error {
 	t.givenUp, t.asked, t.Result = map[string]bool{}, map[string]bool{}, Result{Removed: []Item{}, Remaining: []Item{}}
 	t.driverKeptOn = map[string]bool{}
+	if t.DryRun { // whatever a step writes then changes nothing
+		t.Client = client.NewDryRunClient(t.Client)
+	}
 	for _, step := range []struct {
 		doing string
 		run   func(context.Context) error
@@ -103,18 +106,11 @@ func (t *Teardown) Remove(ctx context.Context, object client.Object) error {
 	if err != nil {
 		return err
 	}
-	options := []client.DeleteOption{client.PropagationPolicy(metav1.DeletePropagationBackground)}
-	if t.DryRun {
-		options = append(options, client.DryRunAll)
-	}
-	if err = t.Client.Delete(ctx, object, options...); err == nil {
+	if err = t.Client.Delete(ctx, object, client.PropagationPolicy(metav1.DeletePropagationBackground)); err == nil {
 		t.Removed = append(t.Removed, Item{What: kind.Kind + " " + object.GetName()})
 	}
 	return apiclient.IgnoreAbsent(err)
 }
-
-// IgnoreAbsent is apiclient.IgnoreAbsent.
-func IgnoreAbsent(err error) error { return apiclient.IgnoreAbsent(err) }
 
 // await returns when done says so, or patience has run out.
 func await(ctx context.Context, patience time.Duration, done func() (bool, error)) error {
@@ -211,7 +207,7 @@ func (t *Teardown) cleanCluster(ctx context.Context) error {
 	}
 	if class != nil && v1alpha1.IsOurs(class) {
 		objects = append(objects, class)
-	} else if class != nil && !t.DryRun {
+	} else if class != nil {
 		if err := classes.SetBypassed(ctx, t.Client, class, false); err != nil {
 			return err
 		}

@@ -22,8 +22,8 @@ func TestADryRunLeavesARuntimeClassBypassed(t *testing.T) {
 		cluster := fake.NewClientBuilder().WithScheme(scheme).WithObjects(&nodev1.RuntimeClass{
 			ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.RuntimeClassName, Annotations: map[string]string{v1alpha1.AnnotationBypassed: "true"}},
 		}).Build()
-		run := Teardown{Client: cluster, DryRun: dryRun}
-		if err := run.cleanCluster(t.Context()); err != nil {
+		run := Teardown{Client: cluster, DryRun: dryRun, Patience: DefaultPatience, Progress: func(string) {}}
+		if err := run.Run(t.Context()); err != nil {
 			t.Fatal(err)
 		}
 		if class, err := classes.RuntimeClass(t.Context(), cluster); class == nil || classes.Bypassed(class) != dryRun {
