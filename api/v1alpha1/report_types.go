@@ -106,7 +106,7 @@ type HostChange struct {
 	// Kind is File, Directory, Link, Device, Module, Setting, Unbound, VFIO or Edit.
 	// +kubebuilder:validation:MaxLength=32
 	Kind string `json:"kind"`
-	// Target is a path, or a module's name.
+	// Target is a path, or a module's name. Links are listed once, by their directory.
 	// +kubebuilder:validation:MaxLength=1024
 	Target string `json:"target"`
 	// UntilReboot is true of what a reboot removes.

@@ -289,6 +289,24 @@ func TestANodeInAContainerHasOnlyWhatWasPassedIn(t *testing.T) {
 	}
 }
 
+func TestTheLinksOfManyMIGDevicesHideNoOtherChange(t *testing.T) {
+	f := newFixture(t, 1)
+	for minor := range maxHostChanges {
+		if err := f.agent.journal.Symlink("../nvidia-caps/nvidia-cap0", fmt.Sprint("/dev/char/238:", minor)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := f.agent.journal.WriteFile(host.File{Path: "/etc/last.conf", Mode: 0o644}); err != nil {
+		t.Fatal(err)
+	}
+	changes := f.agent.hostChanges()
+	for _, want := range []v1alpha1.HostChange{{Kind: "Link", Target: "/dev/char", UntilReboot: true}, {Kind: "File", Target: "/etc/last.conf"}} {
+		if !slices.Contains(changes, want) {
+			t.Errorf("%+v is not among the %d changes", want, len(changes))
+		}
+	}
+}
+
 func TestAnUninstallCanBeRepeatedAndTakenBack(t *testing.T) {
 	f := newFixture(t, 1)
 	if report := f.want("GPU-1", "cuda GPU-1, open GPU-1"); len(report.HostChanges) == 0 {

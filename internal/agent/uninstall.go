@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"path"
+	"slices"
 
 	"github.com/gpuwright/gpuwright/api/v1alpha1"
 	"github.com/gpuwright/gpuwright/internal/agent/engine"
@@ -100,8 +102,13 @@ func (a *Agent) hostChanges() (changes []v1alpha1.HostChange) {
 	changes = append(changes, a.mps.HostChanges()...)
 	changes = append(changes, a.runtime.HostChanges()...)
 	for _, change := range a.journal.Changes() {
-		if change.Target != host.StateDir && len(changes) < maxHostChanges {
-			changes = append(changes, v1alpha1.HostChange{Kind: string(change.Kind), Target: change.Target, UntilReboot: change.BootID != ""})
+		listed := v1alpha1.HostChange{Kind: string(change.Kind), Target: change.Target, UntilReboot: change.BootID != ""}
+		// Each GPU and MIG device has several links, which would crowd out the changes that outlast a reboot.
+		if change.Kind == host.ChangeLink {
+			listed.Target = path.Dir(change.Target)
+		}
+		if change.Target != host.StateDir && len(changes) < maxHostChanges && !slices.Contains(changes, listed) {
+			changes = append(changes, listed)
 		}
 	}
 	return changes

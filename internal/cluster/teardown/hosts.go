@@ -157,14 +157,15 @@ func isShared(change v1alpha1.HostChange) bool {
 	return change.Kind == "Directory" && !strings.Contains(change.Target, v1alpha1.AppName)
 }
 
-// describe names the changes, and counts the links, of which each GPU has several.
+// describe names the changes, and the links only once: an agent of 0.1.0 lists each.
 func describe(changes []v1alpha1.HostChange) string {
 	var names []string
-	links := 0
 	for _, change := range changes {
 		switch change.Kind {
 		case "Link":
-			links++
+			if links := "links in /dev/char"; !slices.Contains(names, links) {
+				names = append(names, links)
+			}
 		case "Setting":
 			if path.IsAbs(change.Target) {
 				change.Target = "the value of " + change.Target
@@ -177,9 +178,6 @@ func describe(changes []v1alpha1.HostChange) string {
 		default:
 			names = append(names, change.Target)
 		}
-	}
-	if links > 0 {
-		names = append(names, fmt.Sprintf("%d links in /dev/char", links))
 	}
 	return strings.Join(names, ", ")
 }

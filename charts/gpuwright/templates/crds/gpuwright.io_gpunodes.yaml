@@ -2112,7 +2112,8 @@ spec:
                       maxLength: 32
                       type: string
                     target:
-                      description: Target is a path, or a module's name.
+                      description: Target is a path, or a module's name. Links are
+                        listed once, by their directory.
                       maxLength: 1024
                       type: string
                     untilReboot:
