@@ -2,6 +2,7 @@ package nodes
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -52,15 +53,17 @@ func registered(node *corev1.Node, gpuNode *v1alpha1.GPUNode) readiness.Counts {
 
 // setAllocatable changes only resources that the Node has. The kubelet writes its own count over ours at its next status update.
 func (r *Reconciler) setAllocatable(ctx context.Context, node *corev1.Node, counts readiness.Counts) error {
-	wanted, changed := node.DeepCopy(), false
+	changed := corev1.ResourceList{}
 	for name, count := range counts {
 		if has, known := node.Status.Allocatable[corev1.ResourceName(name)]; known && has.Value() != int64(count) {
-			wanted.Status.Allocatable[corev1.ResourceName(name)], changed = *resource.NewQuantity(int64(count), resource.DecimalSI), true
+			changed[corev1.ResourceName(name)] = *resource.NewQuantity(int64(count), resource.DecimalSI)
 		}
 	}
-	if !changed {
+	if len(changed) == 0 {
 		return nil
 	}
+	wanted := node.DeepCopy()
+	maps.Copy(wanted.Status.Allocatable, changed)
 	if err := r.Writer.PatchStatus(ctx, wanted, client.MergeFrom(node)); err != nil {
 		return err
 	}
