@@ -14,8 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
-
 	"github.com/gpuwright/gpuwright/lab/gpusim"
 )
 
@@ -121,12 +119,15 @@ func eventually(t testing.TB, check func() error) {
 }
 
 // within returns nil as soon as check does, or else its last error.
-func within(limit time.Duration, check func() error) (last error) {
-	_ = wait.PollUntilContextTimeout(context.Background(), time.Second/4, limit, true, func(context.Context) (bool, error) {
-		last = check()
-		return last == nil, nil
-	})
-	return last
+func within(limit time.Duration, check func() error) error {
+	for deadline := time.Now().Add(limit); ; {
+		began := time.Now()
+		if err := check(); err == nil || time.Now().After(deadline) {
+			return err
+		}
+		// A check that runs a program would otherwise take the cores from what it waits for.
+		time.Sleep(min(max(4*time.Since(began), time.Second/4), 2*time.Second))
+	}
 }
 
 func must(t testing.TB, err error) {

@@ -43,9 +43,6 @@ type suite struct {
 
 // The longest come first, so that none is left to run alone.
 var suites = []suite{
-	{"distro", "TestDistro", distroNodes()},
-	{"sharing", "TestSharing", sharingNodes},
-	{"queue", "TestQueue", queueNodes},
 	{"release", "TestRelease", []string{"steady:gpus=1xT4"}},
 	{"core", "Test", []string{
 		"v16:containerd=1.6,gpus=2xT4",
@@ -54,15 +51,18 @@ var suites = []suite{
 		"big:containerd=2,gpus=8xA100",
 		"cpu:gpus=0",
 	}},
-	{"doctor", "TestDoctor", []string{"juju:distro=charmed,gpus=2xA100", "plain:gpus=1xT4"}},
-	{"situations", "TestSituations", situationNodes},
+	{"distro", "TestDistro", distroNodes()},
+	{"sharing", "TestSharing", sharingNodes},
+	{"queue", "TestQueue", queueNodes},
 	{"health", "TestHealth", healthNodes},
+	{"doctor", "TestDoctor", []string{"juju:distro=charmed,gpus=2xA100", "plain:gpus=1xT4"}},
 	{"driver", "TestDriver", []string{
 		"f1:driver=none,gpus=1xT4,os=ubuntu22.04",
 		"f2:driver=none,gpus=1xT4,os=ubuntu22.04,containerd=1.7",
 		"f3:driver=none,gpus=1xT4,os=rocky9",
 		"cpu:gpus=0",
 	}},
+	{"situations", "TestSituations", situationNodes},
 	{"hosts", "TestHosts", hostsNodes},
 	{"howto", "TestHowTo", howToNodes},
 	{"handover", "TestHandover", handoverNodes},
@@ -154,7 +154,7 @@ func runSuites() error {
 		return strings.HasPrefix(name, "Benchmark") || testing.Short() && slices.Contains(longTests, name)
 	})
 	var labs sync.WaitGroup
-	room := semaphore.NewWeighted(int64(runtime.NumCPU() + 1))
+	room := semaphore.NewWeighted(int64(runtime.NumCPU() + 2))
 	planned := planLabs()
 	failures := make([]error, len(planned))
 	for i, s := range planned {

@@ -4,6 +4,7 @@ package property
 
 import (
 	"flag"
+	"log/slog"
 	"slices"
 	"testing"
 
@@ -18,6 +19,7 @@ func TestMain(m *testing.M) {
 	// Defaults, which the command line overrides.
 	_ = flag.Set("rapid.seed", "7")
 	_ = flag.Set("rapid.checks", "1000")
+	slog.SetDefault(slog.New(slog.DiscardHandler)) // thousands of lines would bury a failure
 	m.Run()
 }
 
