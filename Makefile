@@ -204,8 +204,9 @@ $(OWN_WORK)/checksums $(DIST_WORK)/checksums: $(wildcard hack/image/*.go interna
 FOR_IMAGE = GOOS=linux GOARCH=$(*F)
 WITH_CGO = $(FOR_IMAGE) CC=$(call compiler,$(*F)) CGO_ENABLED=1 go build -tags netgo,osusergo
 
+# gRPC's tracing brings text/template, beside which the linker keeps every exported method: a quarter of the program.
 %/gpuwrightd: FORCE
-	$(FOR_IMAGE) go build -ldflags '$(LINK)' -o $@ ./cmd/gpuwrightd
+	$(FOR_IMAGE) go build -tags grpcnotrace -ldflags '$(LINK)' -o $@ ./cmd/gpuwrightd
 
 %/gpuwright-probe: FORCE | compiler-$$(notdir $$*)
 	$(WITH_CGO) -ldflags '$(LINK)' -o $@ ./cmd/gpuwright-probe
