@@ -183,6 +183,7 @@ func (s plannedLab) run(ctx context.Context, self, pattern string, out io.Writer
 		cmd := exec.CommandContext(ctx, filepath.Join(filepath.Dir(self), "lab"), args...)
 		// One name for each checkout lets a run clear away what a killed run left.
 		cmd.Env = append(os.Environ(), fmt.Sprintf("LAB_NAME=%s-%08x", s.name, crc32.ChecksumIEEE([]byte(self))))
+		cmd.Env = append(cmd.Env, "GOGC=400") // a fifth of an API server's CPU is otherwise its garbage collector's
 		cmd.Stdout, cmd.Stderr = out, out
 		cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 		if err := cmd.Run(); err != nil {

@@ -115,8 +115,9 @@ var uuidPattern = regexp.MustCompile(`GPU-[0-9a-f-]{36}`)
 // reachable returns the GPUs on which a pod completes a CUDA round trip. NVML has to show the same ones.
 func reachable(t *testing.T, pod *corev1.Pod) []string {
 	t.Helper()
-	byCUDA := slices.Sorted(slices.Values(uuidPattern.FindAllString(in(t, pod, "cuda-check"), -1)))
-	byNVML := slices.Sorted(slices.Values(uuidPattern.FindAllString(in(t, pod, "nvidia-smi -L"), -1)))
+	ofCUDA, ofNVML, _ := strings.Cut(in(t, pod, "cuda-check; echo ====; nvidia-smi -L"), "====")
+	byCUDA := slices.Sorted(slices.Values(uuidPattern.FindAllString(ofCUDA, -1)))
+	byNVML := slices.Sorted(slices.Values(uuidPattern.FindAllString(ofNVML, -1)))
 	if !slices.Equal(byCUDA, byNVML) {
 		t.Fatalf("CUDA reaches %v and NVML %v", byCUDA, byNVML)
 	}

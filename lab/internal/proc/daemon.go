@@ -51,7 +51,7 @@ func (r Running) Check() error {
 	return fmt.Errorf("%w%s", ErrGone, files.Tail(r.LogFile))
 }
 
-// Start starts the daemon, which shares no terminal, stream or environment with the caller.
+// Start starts the daemon, which shares no terminal or stream with the caller.
 func (d Daemon) Start(ctx context.Context) (Running, error) {
 	log, err := os.OpenFile(d.LogFile, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	if err != nil {
@@ -97,7 +97,7 @@ func Launch(args []string) error {
 	if path == Self {
 		args[0] = "lab"
 	}
-	return fmt.Errorf("run %s: %w", path, syscall.Exec(path, args, []string{SystemPath}))
+	return fmt.Errorf("run %s: %w", path, syscall.Exec(path, args, cleanEnvironment()))
 }
 
 // SelfCommand prepares another run of the lab's program, with a clean environment.
@@ -105,6 +105,9 @@ func SelfCommand(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, Self, args...)
 	cmd.Args[0] = "lab"
 	cmd.Dir = "/"
-	cmd.Env = []string{SystemPath}
+	cmd.Env = cleanEnvironment()
 	return cmd
 }
+
+// cleanEnvironment keeps only GOGC, with which a caller can spend memory to save the control plane's CPU.
+func cleanEnvironment() []string { return []string{SystemPath, "GOGC=" + os.Getenv("GOGC")} }
