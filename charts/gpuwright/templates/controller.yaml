@@ -73,7 +73,7 @@ spec:
             {{- include "gpuwright.env" $ | nindent 12 }}
             - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
             {{- /* The heap is nearly all cache, which Go's default would let garbage double. */}}
-            - {name: GOGC, value: "35"}
+            - {name: GOGC, value: "40"}
             {{- /* Without a limit, the field would give the node's whole memory. */}}
             {{- if dig "resources" "limits" "memory" "" .Values.controller }}
             - {name: GOMEMLIMIT, valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}}

@@ -80,16 +80,6 @@ func trimGPUNode(gpuNode *v1alpha1.GPUNode) {
 	for i := range status.GPUs {
 		gpu := &status.GPUs[i]
 		gpu.Serial, gpu.VBIOS, gpu.Slowdowns, gpu.Test, gpu.Measured, gpu.NearestNIC, gpu.NUMANode = "", "", nil, nil, nil, nil, nil
-		intern(&gpu.PCIAddress, &gpu.PCIDeviceID, &gpu.PCIClass, &gpu.Product, &gpu.ComputeCapability, (*string)(&gpu.State), (*string)(&gpu.CUDACheck))
-	}
-	if p := status.Platform; p != nil {
-		intern(&p.Distribution, &p.OS, &p.OSID, &p.OSVersion, &p.Kernel, &p.BuildsWith, &p.Machine)
-	}
-	if r := status.Runtime; r != nil {
-		intern(&r.Name, &r.Version, &r.Socket, &r.DefaultHandler)
-	}
-	if d := status.Driver; d != nil {
-		intern(&d.Version, &d.CUDAVersion, &d.LibraryDir, (*string)(&d.Source))
 	}
 	// It only matters whether there are any.
 	status.HostChanges = slices.Clone(status.HostChanges[:min(len(status.HostChanges), 1)])
@@ -99,13 +89,6 @@ func trimMeta(meta *metav1.ObjectMeta) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Name: meta.Name, Namespace: meta.Namespace, UID: meta.UID, ResourceVersion: meta.ResourceVersion, Labels: interned(meta.Labels),
 		CreationTimestamp: meta.CreationTimestamp, DeletionTimestamp: meta.DeletionTimestamp,
-	}
-}
-
-// intern shares strings that like nodes have in common. A small string of its own also keeps the garbage around it in memory.
-func intern(texts ...*string) {
-	for _, text := range texts {
-		*text = unique.Make(*text).Value()
 	}
 }
 
