@@ -62,10 +62,11 @@ demo-down: bin/lab ## Stop the demo's cluster
 	$(AS_ROOT) bin/lab down
 
 # The suites before the end-to-end tests each use one core for much of their time, so two run side by side.
+test: E2E_FLAGS := -test.short
+test: RACE_PACKAGES := ./internal/agent/... ./internal/controller/... ./internal/node/... ./internal/cluster/...
 test: compiler-$(NATIVE) ## Run the tests of CI, which leave out the longest end-to-end ones
-	$(MAKE) --no-print-directory --jobs=2 --output-sync test-quick test-race test-controller test-kernel test-gpu-simulated build bin/e2e.test \
-		RACE_PACKAGES='./internal/agent/... ./internal/controller/... ./internal/node/... ./internal/cluster/...'
-	$(MAKE) --no-print-directory test-e2e E2E_FLAGS=-test.short
+	$(MAKE) --no-print-directory --jobs=2 test-quick test-race test-controller test-kernel test-gpu-simulated build bin/e2e.test RACE_PACKAGES='$(RACE_PACKAGES)'
+	$(MAKE) --no-print-directory test-e2e E2E_FLAGS='$(E2E_FLAGS)'
 
 test-quick: compiler-$(NATIVE) ## Run the unit tests, which need neither root nor the lab
 	go test ./...

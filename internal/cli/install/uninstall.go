@@ -137,6 +137,9 @@ func relabel(ctx context.Context, run *teardown.Teardown, namespace *corev1.Name
 		return nil
 	}
 	run.Removed = append(run.Removed, teardown.Item{What: "gpuwright's PodSecurity label on Namespace " + namespace.Name})
+	if run.DryRun {
+		return nil
+	}
 	return run.Client.Patch(ctx, restored, client.MergeFrom(namespace))
 }
 
